@@ -1,0 +1,110 @@
+"""What the runtime asks of a model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Literal, TypeAlias
+
+import attrs
+
+from .._core.errors import ActorsError
+from .._core.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
+from .._core.values import JsonObject
+
+Emit: TypeAlias = Callable[[TextDelta | ReasoningDelta], None]
+
+
+@attrs.frozen
+class ToolSpec:
+    """A tool as a model is told of it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: JsonObject
+
+
+@attrs.frozen(slots=False)
+class Request:
+    """All that a model is sent. `step` counts the run's earlier replies, from 0."""
+
+    messages: Sequence[Message]
+    instructions: str = ""
+    tools: Sequence[ToolSpec] = ()
+    output_schema: JsonObject | None = None
+    run_id: str = ""
+    step: int = 0
+
+
+@attrs.frozen(slots=False)
+class Reply:
+    """A model's whole answer. A call's `arguments` may be left as the raw text that the model wrote.
+
+    `finish` is `length` for a reply cut at the token limit, and `refusal` if the model declined.
+    """
+
+    content: Sequence[Part]
+    usage: Usage = NO_USAGE
+    finish: Literal["stop", "length", "refusal"] = "stop"
+
+
+class ModelError(ActorsError):
+    """A model call failed. The message is stored in the journal, so it must hold no secret.
+
+    The runtime tries again if `retryable` is set. `retry_after` marks a rate limit: every run that
+    uses the model's account pauses for that many seconds. `usage` is what the failed call spent.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        usage: Usage = NO_USAGE,
+        code: str = "model_error",
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable or retry_after is not None
+        self.retry_after = retry_after
+        self.usage = usage
+        self.code = code
+
+
+class Provider:
+    """What a model and a remote loop have in common: a name, a price and a rate limit."""
+
+    name: str = "model"
+    #: Calls a second, shared by all of a runtime's runs. None is no limit.
+    rate_limit: float | None = None
+
+    @property
+    def account(self) -> Hashable:
+        """Providers with equal accounts share one rate limit and one `Retry-After` pause."""
+        return id(self)
+
+    def price(self, usage: Usage) -> float | None:
+        """What `usage` costs in US dollars, or None if that is not known."""
+        return None
+
+    def check(self) -> None:
+        """Raise `ModelError` if no call could succeed, as with no API key. Asked before a run starts."""
+
+    async def aclose(self) -> None:
+        """Close idle connections. A runtime calls this as it exits; another may go on using the model."""
+
+
+class Model(Provider, ABC):
+    """A model that answers one request at a time. The runtime owns the loop and the retries."""
+
+    @abstractmethod
+    async def respond(self, request: Request, emit: Emit) -> Reply:
+        """Make one attempt, passing text to `emit` as it arrives. Raise `ModelError` on failure.
+
+        Cancelling it must close the connection.
+        """
+
+    @property
+    def candidates(self) -> Sequence[Model]:
+        """The models that the runtime tries, in order, until one answers."""
+        return (self,)
