@@ -1,0 +1,121 @@
+"""One type hint as JSON: its schema, its parser, and the way back."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import attrs
+
+from .._core.errors import InvalidArguments
+from .._core.validation import located, shortened
+from .._core.values import Json, JsonObject, canonical, plain
+
+#: Below Python's recursion limit at the several frames that parsing takes for each level.
+MAX_DEPTH = 128
+_MAX_PROBLEMS = 5
+_AS_IS = frozenset({str, int, bool, type(None)})
+
+Parser: TypeAlias = Callable[[Json], Any]
+Problem: TypeAlias = tuple[tuple[str | int, ...], str]
+
+
+@attrs.frozen
+class Form:
+    """A schema and its parser, made together so that they cannot disagree. `parse` raises `Misfit`."""
+
+    schema: JsonObject
+    parse: Parser
+
+    def noting(self, **keywords: Json) -> Form:
+        """The same parser, with more said in the schema."""
+        return Form(self.schema | keywords, self.parse)
+
+
+class Misfit(Exception):
+    """The first few things that are wrong with a value, each with the path to it."""
+
+    def __init__(self, problems: str | list[Problem]) -> None:
+        self.problems: list[Problem] = (
+            [((), problems)] if isinstance(problems, str) else problems[:_MAX_PROBLEMS]
+        )
+
+    def __str__(self) -> str:
+        return "; ".join(located(path, text) for path, text in self.problems)
+
+    def under(self, step: str | int) -> list[Problem]:
+        """The problems as seen from the container that holds the value at `step`."""
+        return [((step, *path), text) for path, text in self.problems]
+
+
+def expected(what: str, value: Json) -> Misfit:
+    """The misfit of a value that is not `what`."""
+    return Misfit(f"expected {what}, got {shown(value)}")
+
+
+def refused(error: Exception) -> Misfit:
+    """The misfit of a value for which the user's own validator raised `error`."""
+    # attrs' validators pass the field and the value after their message.
+    message = error.args[0] if error.args and isinstance(error.args[0], str) else str(error)
+    return Misfit(message or f"refused with {type(error).__name__}")
+
+
+def shown(value: Json) -> str:
+    """A value, short enough for a message."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "an array"
+    return shortened(json.dumps(value, ensure_ascii=False), 60)
+
+
+def is_pydantic(cls: type) -> bool:
+    """Whether `cls` is a pydantic model. Nobody has one without having imported pydantic."""
+    module = sys.modules.get("pydantic.main")
+    return module is not None and issubclass(cls, module.BaseModel)
+
+
+def dump(value: Any) -> Json:
+    """The JSON that parses back to `value`. Unlike `plain`, it writes a class as its constructor takes it."""
+    cls = type(value)
+    if cls in _AS_IS:
+        return value
+    if isinstance(value, dict):
+        items = {key: dump(item) for key, item in value.items()}
+        return items if all(type(key) is str for key in items) else plain(items, MAX_DEPTH)
+    if isinstance(value, list | tuple):
+        return [dump(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return _in_order([dump(item) for item in value])
+    if attrs.has(cls):
+        return {f.alias: dump(getattr(value, f.name)) for f in attrs.fields(cls) if f.init}
+    if dataclasses.is_dataclass(cls):
+        return {f.name: dump(getattr(value, f.name)) for f in dataclasses.fields(cls) if f.init}
+    if cls is not float and is_pydantic(cls):
+        return _dump_model(value)
+    return plain(value, MAX_DEPTH)
+
+
+def _dump_model(model: Any) -> Json:
+    try:
+        form = model.model_dump(mode="json", by_alias=True, round_trip=True)
+        native = model.model_dump(by_alias=True, round_trip=True)
+    except (TypeError, ValueError) as error:
+        raise InvalidArguments(f"a {type(model).__name__} has no JSON form: {error}") from error
+    return plain(_sets_in_order(form, native), MAX_DEPTH)
+
+
+def _sets_in_order(form: Json, native: object) -> Json:
+    """pydantic writes a set in the order of its hashes, which differs from one process to the next."""
+    if isinstance(form, list) and isinstance(native, set | frozenset):
+        return _in_order(form)
+    if isinstance(form, list) and isinstance(native, list | tuple) and len(form) == len(native):
+        return list(map(_sets_in_order, form, native))
+    if isinstance(form, dict) and isinstance(native, dict) and len(form) == len(native):
+        return dict(zip(form, map(_sets_in_order, form.values(), native.values()), strict=True))
+    return form
+
+
+def _in_order(items: list[Json]) -> list[Json]:
+    return sorted(items, key=lambda item: (0, item) if type(item) in (int, float) else (1, canonical(item)))
