@@ -1,0 +1,186 @@
+"""One streamed attempt through an SDK, whatever the wire format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from .._core.errors import InvalidArguments
+from .._core.messages import Part, Text, ToolCall, Usage
+from .._core.values import JsonObject, changed
+from .._define.model import Emit, Model, ModelError, Reply, Request
+from ._endpoint import Endpoint, secret_headers
+from ._history import prepared, sendable, wire_name
+from ._prices import Price, cost
+from ._wire import Wire
+
+STALL_TIMEOUT = 300.0
+STREAM_BYTES = 256 * 2**20
+# After its last word a server has this long to report usage and end the response.
+_LINGER = 5.0
+
+_OURS = frozenset({"model", "messages", "input", "system", "instructions", "stream", "tools"})
+_NEED_TOOLS = ("tool_choice", "parallel_tool_calls")
+_SDK_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
+
+
+class Adapter(Model):
+    """A model that speaks `wire` to `endpoint`."""
+
+    def __init__(
+        self,
+        name: str,
+        endpoint: Endpoint,
+        wire: type[Wire],
+        *,
+        settings: Mapping[str, Any] | None,
+        price: Price | None,
+        rate_limit: float | None,
+        stall_timeout: float | None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InvalidArguments("a model's name must be a string that is not empty")
+        if not isinstance(price, Price | None):
+            raise InvalidArguments(f"price= must be an actors.models.Price, not {type(price).__name__}")
+        given = dict(settings or {})
+        self.name = name
+        self.rate_limit = _positive("rate_limit", rate_limit)
+        self._stall_timeout = _positive("stall_timeout", stall_timeout) or math.inf
+        self._endpoint = endpoint
+        self._wire = wire
+        self._price = price
+        self._options = {option: given.pop(key) for key, option in _SDK_OPTIONS.items() if key in given}
+        extra = given.pop("extra_body", None) or {}
+        self._settings = {**given, **extra}
+        if taken := sorted(_OURS & self._settings.keys()):
+            raise InvalidArguments(f"settings= cannot hold {taken[0]!r}: the agent and the run supply it")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @property
+    def account(self) -> Hashable:
+        return self._endpoint.account(self.name)
+
+    def price(self, usage: Usage) -> float | None:
+        return cost(usage, self.name, self._endpoint.url, self._price)
+
+    def check(self) -> None:
+        self._endpoint.check()
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+    async def respond(self, request: Request, emit: Emit) -> Reply:
+        """Make one attempt. Cancelling it closes the connection, so the server stops writing."""
+        endpoint = self._endpoint
+        endpoint.check()
+        wire = self._wire(self._wire.label + ("" if endpoint.is_vendor else f"@{endpoint.host}"), emit)
+        try:
+            body = self._body(wire, prepared(request, wire.provider, wire.valid_id))
+            async with endpoint.connect() as client:
+                await self._stream(client, wire, body)
+            return _reply(wire, request)
+        except Exception as error:
+            secrets = secret_headers(self._options.get("headers") or {})
+            failure = endpoint.failure(error, self.name, usage=wire.usage, secrets=secrets)
+        raise failure  # Out here it has no `__context__`, which could quote the key.
+
+    def _body(self, wire: Wire, request: Request) -> JsonObject:
+        settings = wire.allowed(request, self._settings)
+        body = {"model": self.name, "stream": True, **wire.body(request, settings)}
+        for key, value in settings.items():
+            if request.tools or key not in _NEED_TOOLS:
+                ours = body.get(key) or {}
+                shared = key in ("text", "output_config") and ours and value
+                body[key] = {**ours, **value} if shared else value
+        return {key: sendable(value) for key, value in body.items() if value is not None}
+
+    async def _stream(self, client: Any, wire: Wire, body: JsonObject) -> None:
+        import anyio
+
+        sdk = self._endpoint.sdk.load()
+        options = dict(self._options)
+        if self._endpoint.client is None:  # The SDK's own read timeout must not undercut the stall timeout.
+            options.setdefault("timeout", sdk.Timeout(None, connect=30.0))
+        with anyio.move_on_after(self._stall_timeout) as scope:
+            # `post` yields plain JSON. The typed methods would walk the whole history again on every
+            # call, and refuse the settings that only other servers know.
+            stream = await client.post(
+                wire.path,
+                body=body,
+                options=options,
+                cast_to=object,
+                stream=True,
+                stream_cls=sdk.AsyncStream[object],
+            )
+            await self._read(stream, wire, scope)
+        if wire.failure is not None:
+            raise wire.failure
+        if wire.finish is None:
+            raise ModelError(f"nothing came for {self._stall_timeout:g} s (stall_timeout)", retryable=True)
+
+    async def _read(self, stream: Any, wire: Wire, scope: Any) -> None:
+        """Feed `wire` until the stream ends or `scope` does."""
+        import anyio
+
+        try:
+            async for event in stream:
+                wire.failure = wire.failure or _feed(wire, event, stream.response)
+                scope.deadline = anyio.current_time() + (_LINGER if wire.finish else self._stall_timeout)
+                if wire.failure:
+                    # Leaving by a cancel unwinds the SDK's nested generators; `break` would strand them.
+                    scope.cancel()
+            if wire.finish is None:
+                raise _ended_early(stream.response)
+        except Exception as error:
+            if wire.finish is None:  # A whole reply is worth keeping, whatever befalls the connection next.
+                wire.failure = wire.failure or _unreadable(error)
+        finally:
+            with anyio.move_on_after(_LINGER, shield=True):
+                await stream.close()
+
+
+def _feed(wire: Wire, event: Any, response: Any) -> Exception | None:
+    if response.num_bytes_downloaded > STREAM_BYTES:
+        return ModelError(f"the reply's stream is over the limit of {STREAM_BYTES:,} bytes")
+    try:
+        wire.read(event)
+    except Exception as error:
+        return _unreadable(error)
+    return None
+
+
+def _unreadable(error: Exception) -> Exception:
+    if isinstance(error, ValueError | LookupError | TypeError | AttributeError):
+        return ModelError(f"an event could not be read ({type(error).__name__}: {error})", retryable=True)
+    return error
+
+
+def _ended_early(response: Any) -> ModelError:
+    kind = response.headers.get("content-type", "")
+    if kind and "stream" not in kind:
+        return ModelError(f"the answer is {kind}, not a stream of events: check base_url")
+    return ModelError("the stream ended before the reply did", retryable=True)
+
+
+def _reply(wire: Wire, request: Request) -> Reply:
+    parts = [part for part in wire.parts() if part != Text("")]
+    # A call cut off before its arguments began must not pass for a call that has none.
+    if wire.finish != "stop" and parts and isinstance(parts[-1], ToolCall) and not parts[-1].arguments:
+        parts.pop()
+    names = {wire_name(tool.name): tool.name for tool in request.tools}
+    return Reply([_named(part, names) for part in parts], wire.usage, wire.finish or "stop")
+
+
+def _named(part: Part, names: Mapping[str, str]) -> Part:
+    if not isinstance(part, ToolCall):
+        return part
+    return changed(part, name=names.get(part.name, part.name), arguments=part.arguments or {})
+
+
+def _positive(option: str, value: float | None) -> float | None:
+    if value is not None and not (isinstance(value, int | float) and value > 0):
+        raise InvalidArguments(f"{option}= must be a number above 0, or None, not {value!r}")
+    return value

@@ -1,0 +1,119 @@
+"""Turning whatever went wrong with a call into a `ModelError` that holds no key."""
+
+from __future__ import annotations
+
+import email.utils
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._core.messages import NO_USAGE, Usage
+from .._define.model import ModelError
+
+MESSAGE_CHARACTERS = 1_000
+LONGEST_PAUSE = 3_600.0
+
+_NO_QUOTA = frozenset({"insufficient_quota", "billing_hard_limit_reached", "enforced_spend_limit_reached"})
+# An error inside a stream comes after the status 200, so only its own words say what kind it is.
+_STATUS_OF = {
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "server_error": 500,
+    "api_error": 500,
+    "overloaded_error": 529,
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "context_length_exceeded": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+}
+# By name, because each SDK has classes of its own, and a user's client may run on httpx or httpx2.
+_CONNECTION_ERRORS = frozenset({"APIConnectionError", "RequestError", "OSError"})
+_KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}")
+
+
+class ReportedError(Exception):
+    """An error object that a server sent as an ordinary event."""
+
+    def __init__(self, body: object) -> None:
+        super().__init__()
+        self.body = body
+
+
+def model_error(error: Exception, who: str, secrets: Iterable[str], usage: Usage = NO_USAGE) -> ModelError:
+    """`error` as the runtime wants it. Raise it `from None`: the original may quote a key."""
+    if isinstance(error, ModelError):
+        text, retryable, pause = str(error), error.retryable, error.retry_after
+    elif any(kind.__name__ in _CONNECTION_ERRORS for kind in type(error).__mro__):
+        cause = error.__cause__ or error
+        text, retryable, pause = f"the connection failed ({_described(cause)})", True, None
+    elif hasattr(error, "body"):
+        text, retryable, pause = _rejection(error)
+    else:
+        text, retryable, pause = _described(error), False, None
+    message = " ".join(scrubbed(f"{who}: {text}", secrets).split())[:MESSAGE_CHARACTERS]
+    return ModelError(message, retryable=retryable, retry_after=pause, usage=usage)
+
+
+def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    """`text` without the secrets, or anything shaped like a key: servers echo keys, whole or masked."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        # A stand-in key such as "x" would otherwise be found inside ordinary words.
+        pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
+        text = re.sub(pattern, "[key]", text)
+    return _KEY_LIKE.sub("[key]", text)
+
+
+def _described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def _rejection(error: Any) -> tuple[str, bool, float | None]:
+    body = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
+    fields = body if isinstance(body, dict) else {"message": body}
+    details = fields.get("details") if isinstance(fields.get("details"), dict) else {}
+    labels = [str(of.get(key)) for of in (fields, details or {}) for key in ("error_code", "code", "type")]
+    status = getattr(error, "status_code", 200)
+    text = str(fields.get("message") or body or "no reason was given")
+    if status >= 300:
+        text, headers = f"HTTP {status}: {text}", error.response.headers
+    else:
+        status, headers = _implied_status(labels), {}
+    if _NO_QUOTA.intersection(labels):
+        return text, False, None
+    if status == 429:
+        asked = retry_after(headers)
+        return text, True, 1.0 if asked is None else asked
+    advice = headers.get("x-should-retry")
+    retryable = advice == "true" or (advice != "false" and (status in (408, 409) or status >= 500))
+    return text, retryable, retry_after(headers) if retryable else None
+
+
+def _implied_status(labels: list[str]) -> int:
+    for label in labels:
+        if label in _STATUS_OF:
+            return _STATUS_OF[label]
+        if re.fullmatch("[45][0-9][0-9]", label):
+            return int(label)
+        if re.search("^invalid_|image|policy", label):
+            return 400
+    return 500
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The pause that a response asks for, in seconds, up to `LONGEST_PAUSE`."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        value = headers.get(name, "")
+        try:
+            seconds = float(value) * unit
+        except ValueError:
+            date = email.utils.parsedate_tz(value)
+            seconds = email.utils.mktime_tz(date) - time.time() if date and date[0] < 10_000 else math.nan
+        if not math.isnan(seconds):
+            return min(max(seconds, 0.0), LONGEST_PAUSE)
+    return None

@@ -1,0 +1,156 @@
+"""Anthropic's Messages API."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from .._core.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from .._core.values import JsonObject
+from .._define.model import Emit, ModelError, Request
+from ._schemas import anthropic_format
+from ._wire import Finish, Wire, count, joined
+
+#: The API has no default of its own. A thinking budget is added to this.
+MAX_TOKENS = 8_192
+
+_FINISH: dict[str, Finish] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
+
+
+@attrs.define
+class _Block:
+    start: JsonObject
+    text: list[str] = attrs.Factory(list)
+    signature: str = ""
+
+
+class Messages(Wire):
+    label = "anthropic"
+    path = "/v1/messages"
+    valid_id = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+    def __init__(self, provider: str, emit: Emit) -> None:
+        super().__init__(provider, emit)
+        self._blocks: list[_Block] = []
+        self._by_index: dict[int, _Block] = {}
+        self._counts: JsonObject = {}
+
+    def body(self, request: Request, settings: Mapping[str, Any]) -> JsonObject:
+        tools = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+        output = anthropic_format(request.output_schema)
+        return {
+            "system": request.instructions or None,
+            "messages": [
+                {
+                    "role": message.role,
+                    "content": [block for part in message.content if (block := _block(part))],
+                }
+                for message in request.messages
+            ],
+            "tools": tools or None,
+            "output_config": output and {"format": output},
+            "max_tokens": MAX_TOKENS + count(settings.get("thinking"), "budget_tokens"),
+        }
+
+    def allowed(self, request: Request, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        if (settings.get("thinking") or {}).get("type") == "enabled" and _began_unsigned(request.messages):
+            return {**settings, "thinking": None}
+        return settings
+
+    def read(self, event: JsonObject) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._count(event["message"].get("usage"))
+            case "content_block_start":
+                start = event["content_block"]
+                block = self._by_index[event["index"]] = _Block(start, signature=start.get("signature") or "")
+                self._blocks.append(block)
+                self._extend(block, start)
+            case "content_block_delta":
+                self._extend(self._by_index[event["index"]], event["delta"])
+            case "message_delta":
+                self._count(event.get("usage"))
+                if (reason := event["delta"].get("stop_reason")) == "schema_enforcement_failed":
+                    raise ModelError("the reply did not fit its schema, and was withdrawn", retryable=True)
+                if reason:
+                    self.finish = _FINISH.get(reason, "stop")
+
+    def parts(self) -> Iterator[Part]:
+        for block in self._blocks:
+            start, text = block.start, joined(block.text)
+            match start["type"]:
+                case "text":
+                    yield Text(text)
+                case "thinking":
+                    yield Reasoning(text, block.signature or None, self.provider)
+                case "redacted_thinking":
+                    yield Reasoning(provider=self.provider, data=start)
+                case "tool_use":
+                    yield ToolCall(
+                        start.get("name") or "", text or start.get("input") or "", start.get("id") or ""
+                    )
+
+    def _extend(self, block: _Block, delta: JsonObject) -> None:
+        self.say(block.text, delta.get("text"))
+        self.say(block.text, delta.get("thinking"), reasoning=True)
+        if delta["type"] == "input_json_delta":
+            block.text.append(delta["partial_json"])
+        elif delta["type"] == "signature_delta":
+            block.signature += delta["signature"]
+
+    def _count(self, usage: JsonObject | None) -> None:
+        """Each report holds running totals, and its `input_tokens` leaves out the cached ones."""
+        counts = self._counts
+        counts.update({name: value for name, value in (usage or {}).items() if value})
+        read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
+        sent = count(counts, "input_tokens") + read + written
+        self.usage = Usage(sent, count(counts, "output_tokens"), read, written)
+
+
+def _began_unsigned(messages: Sequence[Message]) -> bool:
+    """Whether a round of calls is under way that began without thinking, as on another provider.
+
+    Thinking cannot be switched on until such a round is over.
+    """
+    at = len(messages) - 1
+    while messages[at].tool_results:
+        at -= 2
+    if at == len(messages) - 1:
+        return False
+    return not any(isinstance(part, Reasoning) and _block(part) for part in messages[at + 1].content)
+
+
+def _block(part: Part) -> JsonObject | None:
+    match part:
+        case Text(text):
+            return {"type": "text", "text": text}
+        case Image(url) if url.startswith("data:"):
+            media_type, _, data = url.removeprefix("data:").partition(";base64,")
+            return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+        case Image(url):
+            return {"type": "image", "source": {"type": "url", "url": url}}
+        case ToolCall(name, arguments, id):
+            return {"type": "tool_use", "id": id, "name": name, "input": arguments}
+        case ToolResult():
+            text = part.text if part.text.strip() else "(no text)"
+            content = [_block(Text(text)), *map(_block, part.images)] if part.images else text
+            return {
+                "type": "tool_result",
+                "tool_use_id": part.id,
+                "content": content,
+                "is_error": part.is_error,
+            }
+        case Reasoning(text, str(signature)):
+            return {"type": "thinking", "thinking": text, "signature": signature}
+        case _:
+            return part.data

@@ -1,0 +1,116 @@
+"""OpenAI's Responses API, used without stored state: the journal is the only history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from .._core.messages import Image, Message, Part, Reasoning, Text, ToolCall
+from .._core.values import JsonObject, as_text
+from .._define.model import Emit, Request
+from ._failures import ReportedError
+from ._schemas import openai_format
+from ._wire import Wire, joined, openai_usage
+
+
+class Responses(Wire):
+    label = "openai-responses"
+    path = "/responses"
+
+    def __init__(self, provider: str, emit: Emit) -> None:
+        super().__init__(provider, emit)
+        self._items: list[JsonObject] = []
+        self._streamed: list[str] = []
+
+    def body(self, request: Request, settings: Mapping[str, Any]) -> JsonObject:
+        items: list[JsonObject] = []
+        for message in request.messages:
+            items.extend(_user(message) if message.role == "user" else _assistant(message))
+        # Left to itself this API makes a tool strict, and with that every optional parameter required.
+        tools = [{"type": "function", "strict": False, **attrs.asdict(tool)} for tool in request.tools]
+        output = openai_format(request.output_schema)
+        return {
+            "instructions": request.instructions or None,
+            "input": items,
+            "tools": tools or None,
+            "text": output and {"format": {"type": "json_schema", **output}},
+            "store": False,
+        }
+
+    def read(self, event: JsonObject) -> None:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self.say(self._streamed, event["delta"])
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self.say([], event["delta"], reasoning=True)
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._end(event["type"], event["response"])
+            case "error":
+                raise ReportedError(event)
+
+    def parts(self) -> Iterator[Part]:
+        for item in self._items:
+            if item["type"] == "function_call":
+                yield ToolCall(item.get("name") or "", item.get("arguments") or "", item.get("call_id") or "")
+            elif item["type"] == "reasoning":
+                yield self._reasoning(item)
+            elif item["type"] == "message":
+                if item.get("phase"):  # The API wants it back, and text has no place for it.
+                    yield Reasoning(provider=self.provider, data={"phase": item["phase"]})
+                yield Text("".join(part.get("text") or part.get("refusal") or "" for part in item["content"]))
+        if not any(item["type"] == "message" for item in self._items):
+            yield Text(joined(self._streamed))  # A message that was cut short may never become an item.
+
+    def _reasoning(self, item: JsonObject) -> Reasoning:
+        text = "\n\n".join(part["text"] for part in item.get("content") or item.get("summary") or ())
+        data = {"summary": [], **{key: item[key] for key in ("id", "summary", "content") if item.get(key)}}
+        return Reasoning(text, item.get("encrypted_content") or None, self.provider, data)
+
+    def _end(self, kind: str, response: JsonObject) -> None:
+        self.usage = openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        if kind == "response.failed":
+            raise ReportedError(response.get("error"))
+        self._items = max(self._items, response.get("output") or [], key=len)
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        content = [part for item in self._items for part in item.get("content") or ()]
+        if reason == "content_filter" or any(part.get("type") == "refusal" for part in content):
+            self.finish = "refusal"
+        else:
+            self.finish = "length" if reason or kind == "response.incomplete" else "stop"
+
+
+def _content(part: Text | Image) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    return {"type": "input_image", "image_url": part.url, "detail": "auto"}
+
+
+def _user(message: Message) -> Iterator[JsonObject]:
+    for result in message.tool_results:
+        shown = [_content(Text(result.text)), *map(_content, result.images)] if result.images else result.text
+        yield {"type": "function_call_output", "call_id": result.id, "output": shown}
+    if content := [_content(part) for part in message.content if isinstance(part, Text | Image)]:
+        yield {"type": "message", "role": "user", "content": content}
+
+
+def _assistant(message: Message) -> Iterator[JsonObject]:
+    phase: JsonObject = {}
+    for part in message.content:
+        match part:
+            case Text(text):
+                yield {"type": "message", "role": "assistant", "content": text, **phase}
+                phase = {}
+            case ToolCall(name, arguments, id):
+                yield {"type": "function_call", "call_id": id, "name": name, "arguments": as_text(arguments)}
+            case Reasoning(data={"phase": label}):
+                phase = {"phase": label}
+            case Reasoning(signature=str(signature), data=data):
+                yield {"type": "reasoning", **(data or {}), "encrypted_content": signature}
+            case Reasoning(data=data) if (
+                data and "content" in data
+            ):  # An open model's reasoning is plain text.
+                yield {"type": "reasoning", **data}

@@ -1,0 +1,69 @@
+"""What each wire format supplies: a request's body, and a reader of the events that answer it."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Literal
+
+from .._core.messages import NO_USAGE, Part, ReasoningDelta, TextDelta, Usage
+from .._core.values import Json, JsonObject
+from .._define.model import Emit, Request
+
+Finish = Literal["stop", "length", "refusal"]
+
+
+class Wire(ABC):
+    """One call in one format. `finish` stays None until the server has said how the reply ends."""
+
+    #: Marks the reasoning that this format made, with the host unless that is the vendor's.
+    label: ClassVar[str]
+    path: ClassVar[str]
+    valid_id: ClassVar[re.Pattern[str]] = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+
+    def __init__(self, provider: str, emit: Emit) -> None:
+        self.provider = provider
+        self.usage: Usage = NO_USAGE
+        self.finish: Finish | None = None
+        self.failure: Exception | None = None
+        self._emit = emit
+
+    @abstractmethod
+    def body(self, request: Request, settings: Mapping[str, Any]) -> JsonObject:
+        """The body for a `prepared` request. The settings are laid over it afterwards."""
+
+    def allowed(self, request: Request, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The settings, less any that the provider would refuse with this history."""
+        return settings
+
+    @abstractmethod
+    def read(self, event: JsonObject) -> None:
+        """Take in one event of the stream."""
+
+    @abstractmethod
+    def parts(self) -> Iterable[Part]:
+        """The reply's content. A call's arguments are the text that the model wrote."""
+
+    def say(self, pieces: list[str], text: str | None, *, reasoning: bool = False) -> None:
+        """Keep `text`, and pass it on to whoever is watching."""
+        if text:
+            pieces.append(text)
+            self._emit(ReasoningDelta(text) if reasoning else TextDelta(text))
+
+
+def joined(pieces: Iterable[str]) -> str:
+    """The pieces as one string, mending a surrogate pair that was split between two of them."""
+    return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def count(fields: Json, name: str) -> int:
+    """A token count that a server may have left out, or set to null."""
+    return max(0, int((fields or {}).get(name) or 0))
+
+
+def openai_usage(usage: JsonObject, sent: str, received: str) -> Usage:
+    """Usage as either OpenAI API reports it; they differ in the names of the two totals."""
+    details = usage.get(f"{sent}_details")
+    cached = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
+    return Usage(count(usage, sent), count(usage, received), cached, count(details, "cache_write_tokens"))
