@@ -9,7 +9,7 @@ import json
 import reprlib
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar, get_origin, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import attrs
 
@@ -73,10 +73,15 @@ def load(data: JsonObject | str | bytes, type: builtins.type[Any] | None = None)
         _check_class(type)
     cls, payload = _unwrap(_document(data), type)
     try:
-        return _converter().structure(payload, cls)
+        loaded: Any = _converter().structure(payload, cls)
     except cattrs.BaseValidationError as error:
         problems = cattrs.transform_error(error, format_exception=_problem)
         raise InvalidArguments(f"not a valid {cls.__name__}: {'; '.join(problems[:5])}") from None
+    try:
+        getattr(loaded, "expires_at", None)  # read from metadata on use, which must not be where it fails
+    except InvalidArguments as error:
+        raise InvalidArguments(f"not a valid {cls.__name__}: {error} @ $.metadata.expires_at") from None
+    return loaded
 
 
 def _check_class(cls: object) -> None:
@@ -157,7 +162,7 @@ def _converter() -> cattrs.Converter:
     converter.register_structure_hook(datetime, lambda value, _: records.parse_time(value))
     converter.register_structure_hook_func(lambda hint: hint == JsonObject, _only(dict, "an object"))
     converter.register_structure_hook_factory(
-        lambda hint: get_origin(hint) is list,
+        lambda hint: getattr(hint, "__origin__", None) is list,
         lambda hint: _only(list, "an array", list_structure_factory(hint, converter)),
     )
     converter.register_unstructure_hook(datetime, records.rfc3339)

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
-from .._core.values import Json, JsonObject
+from .._core.values import Json, JsonObject, copied
 from .form import Form, Misfit, Parser, Problem, expected, refused, shown
 
 
@@ -106,7 +106,7 @@ def fields(forms: Mapping[str, Form], required: Sequence[str], build: Callable[.
         if type(value) is not dict:
             raise expected("an object", value)
         try:
-            parsed = structure()(defaults | value, None)
+            parsed = structure()(copied(defaults) | value if defaults else value, None)
         except ExceptionGroup as group:
             raise Misfit([p for error in group.exceptions for p in _problems(error, names)]) from None
         try:

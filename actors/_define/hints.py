@@ -18,6 +18,7 @@ from .pydantic_models import model_form
 from .scalars import SCALARS, choice
 from .unions import nullable, union
 
+_MAX_NESTING = 40
 _SEQUENCES = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
 _SETS = (set, frozenset, abc.Set, abc.MutableSet)
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
@@ -146,20 +147,29 @@ class Hints:
     def _once(self, hint: Any, make: Callable[[], Form]) -> Form:
         """The form of a class or alias: written in place, or under `$defs` if it holds itself."""
         origin = get_origin(hint) or hint
-        given = [self.of(argument) for argument in get_args(hint)]
-        key = origin, tuple(form.parse for form in given)
+        variables = self._bindings(hint)
+        free = getattr(hint, "__parameters__", ()) if get_args(hint) else ()
+        key = origin, repr(get_args(hint)), tuple(self.of(variable).parse for variable in free)
         if key in self._open:
             return self._reference(key)
         if key not in self._named:
-            outer = self._variables
-            self._variables = dict(zip(getattr(origin, "__parameters__", ()), given, strict=False))
+            if len(self._open) >= _MAX_NESTING:
+                raise TypeError("its classes nest without end")
+            outer, self._variables = self._variables, variables
             self._open.add(key)
+            for base in getattr(origin, "__orig_bases__", ()):
+                self._variables = self._bindings(base) | self._variables
             self._named[key] = make()
             self._open.remove(key)
             self._variables = outer
             if key in self._references:
                 self._definitions[self._references[key]] = self._named[key].schema
         return self._reference(key) if key in self._references else self._named[key]
+
+    def _bindings(self, hint: Any) -> dict[Any, Form]:
+        """The forms that a subscripted class gives to its type variables."""
+        pairs = zip(getattr(get_origin(hint), "__parameters__", ()), get_args(hint), strict=False)
+        return {variable: self.of(argument) for variable, argument in pairs}
 
     def _reference(self, key: Any) -> Form:
         if key not in self._references:

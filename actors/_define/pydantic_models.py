@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._core.validation import misfit
-from .._core.values import Json, JsonObject, plain
+from .._core.values import Json, JsonObject, canonical, plain
 from .form import MAX_DEPTH, Form, Misfit, refused
 
 
@@ -54,7 +54,7 @@ def _check_nothing_is_lost(model: Any) -> None:
     written = dict(_objects(_schema(model, "{model}", "serialization")))
     for owner, part in _objects(_schema(model, "{model}")):
         for name, field in part["properties"].items():
-            hidden = any(option.get("writeOnly") for option in [field, *field.get("anyOf", ())])
+            hidden = '"writeOnly":true' in canonical(field)
             if hidden or name not in written.get(owner, part)["properties"]:
                 raise TypeError(
                     f"{owner or model.__name__}.{name} would be lost when it is stored: "

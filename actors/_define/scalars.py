@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._core.errors import InvalidArguments
 from .._core.values import Json, JsonObject, canonical, copied, plain, same
 from .form import Form, expected, shown
 
@@ -126,7 +127,10 @@ SCALARS: dict[object, Form] = {
 
 def choice(options: Iterable[object]) -> Form:
     """One of an enum's members or of a literal's values."""
-    pairs = [(plain(option), option) for option in options]
+    try:
+        pairs = [(plain(option), option) for option in options]
+    except InvalidArguments as error:
+        raise TypeError(str(error)) from None
     if not pairs:
         raise TypeError("an enum with no members allows no value")
     texts = {form: option for form, option in pairs if type(form) is str}

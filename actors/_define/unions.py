@@ -50,13 +50,15 @@ def _remembered(members: Sequence[Form], value: Json) -> Any:
             _OUTCOMES.reset(token)
     key = id(members), id(value)
     if key not in outcomes:
-        outcomes[key] = _best(members, value)
-    return outcomes[key]
+        outcomes[key] = _best(members, value), value  # kept alive, so that no other takes its id
+    return outcomes[key][0]
 
 
 def _best(members: Sequence[Form], value: Json) -> Any:
     """A member that leaves `value` as it is; else one that only adds defaults; else one that converts it."""
-    misfits, kept, converted = [], [], []
+    misfits: list[Misfit] = []
+    kept: list[Any] = []
+    converted: list[Any] = []
     for member in members:
         try:
             parsed = member.parse(value)
