@@ -91,7 +91,10 @@ def _simpler(value: Any, depth: int) -> object:
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(type(value), "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
+        try:
+            return value.model_dump(mode="json", by_alias=True)
+        except ValueError as error:
+            raise InvalidArguments(f"a {type(value).__name__} has no JSON form: {error}") from None
     raise InvalidArguments(f"a value of type {type(value).__name__} has no JSON form")
 
 

@@ -112,3 +112,10 @@ def test_a_bound_counts_bytes_and_names_the_value():
 def test_a_changed_copy_leaves_the_original():
     point = Point(1, 2)
     assert (changed(point, y=3), point) == (Point(1, 3), Point(1, 2))
+
+
+def test_a_pydantic_model_has_a_plain_form_only_if_its_fields_do():
+    box = pytest.importorskip("pydantic").create_model("Box", item=(object, ...))
+    assert plain(box(item=(1,))) == {"item": [1]}
+    with pytest.raises(InvalidArguments, match="Box"):
+        plain(box(item=object()))
