@@ -1,0 +1,139 @@
+"""The OpenAI Agents API as a `RemoteLoop`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .._core.errors import InvalidArguments
+from .._core.messages import ToolResult, Usage
+from .._core.values import JsonObject, plain
+from .._define.model import Emit, ModelError, Request
+from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
+from ..models._adapter import STALL_TIMEOUT, _positive
+from ..models._endpoint import OPENAI, Endpoint
+from ..models._prices import Price, cost
+from ._openai_input import renamed_tools, session_setup
+
+if TYPE_CHECKING:
+    import openai
+
+    from ._openai_sessions import Sessions
+
+T = TypeVar("T")
+
+_OURS = ("input", "events", "stream", "stream_options")
+
+
+class OpenAIAgents(RemoteLoop):
+    """A model whose loop runs at OpenAI, in a session of its Agents API, which is a beta.
+
+    The options are those of `actors.models.OpenAI`, but that `settings` go into the creation of a session.
+    Those under `"agent"` join ours, so hosted tools and MCP servers go in `{"agent": {"tools": [...]}}`.
+    A session has no sandbox unless `"environment"` asks for one. Computer-use approvals, and function
+    calls by the provider's subagents, are not answered: they fail the run.
+
+    Runs in one of our sessions share one of the provider's. If that has expired, or the agent has changed,
+    a new one is given the history as a transcript.
+
+    The API takes no idempotency key for creating a session. A start whose reply was lost is found again by
+    the session's metadata, or among the project's 100 newest sessions while the search lags. If it is in
+    neither, the turn is started, and billed, a second time; the first gets no results.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        client: openai.AsyncOpenAI | None = None,
+        settings: Mapping[str, Any] | None = None,
+        price: Price | None = None,
+        rate_limit: float | None = None,
+        stall_timeout: float | None = STALL_TIMEOUT,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InvalidArguments("a model's name must be a string that is not empty")
+        if not isinstance(price, Price | None):
+            raise InvalidArguments(f"price= must be an actors.models.Price, not {type(price).__name__}")
+        self.name = name
+        self.rate_limit = _positive("rate_limit", rate_limit)
+        self._stall_timeout = _positive("stall_timeout", stall_timeout) or math.inf
+        self._endpoint = Endpoint(sdk=OPENAI, base_url=base_url, api_key=api_key, client=client)
+        self._settings = _checked(plain(settings or {}))
+        self._price = price
+
+    def __repr__(self) -> str:
+        return f"OpenAIAgents({self.name!r})"
+
+    @property
+    def account(self) -> Hashable:
+        return self._endpoint.account(self.name)
+
+    def price(self, usage: Usage) -> float | None:
+        return cost(usage, self.name, self._endpoint.url, self._price)
+
+    def check(self) -> None:
+        self._endpoint.check()
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+    async def start(
+        self, request: Request, *, key: str, previous: JsonObject | None = None, new_messages: int = 0
+    ) -> JsonObject:
+        setup = session_setup(self.name, request, self._settings)
+        turn = await self._attempt(
+            lambda api: api.start(setup, request.messages, key, previous, new_messages)
+        )
+        return {**turn, "names": names} if (names := renamed_tools(request)) else turn
+
+    async def find(self, key: str, *, previous: JsonObject | None = None) -> JsonObject | None:
+        return await self._attempt(lambda api: api.find(key, previous))
+
+    async def follow(self, turn: JsonObject, seen: Collection[str], emit: Emit) -> RemoteStep:
+        return await self._attempt(lambda api: api.follow(turn, seen, emit))
+
+    async def submit(self, turn: JsonObject, action: RemoteAction, result: ToolResult, *, key: str) -> None:
+        await self._attempt(lambda api: api.submit(turn, action, result, key))
+
+    async def cancel(self, turn: JsonObject) -> None:
+        await self._attempt(lambda api: api.cancel(turn))
+
+    async def usage(self, turn: JsonObject) -> Usage | None:
+        return await self._attempt(lambda api: api.usage(turn))
+
+    async def _attempt(self, work: Callable[[Sessions], Awaitable[T]]) -> T:
+        """Do `work` within the stall timeout, turning whatever goes wrong into a `ModelError`."""
+        self.check()
+        import anyio
+
+        from ._openai_sessions import Sessions
+
+        def progressed() -> None:
+            scope.deadline = anyio.current_time() + self._stall_timeout
+
+        try:
+            async with self._endpoint.connect() as client:
+                with anyio.move_on_after(self._stall_timeout) as scope:
+                    return await work(Sessions(client.beta.agents.sessions, progressed))
+            raise ModelError(f"nothing came for {self._stall_timeout:g} s (stall_timeout)", retryable=True)
+        except Exception as error:
+            failure = self._endpoint.failure(error, self.name)
+            if isinstance(error, ModelError):
+                failure.code = error.code
+        raise failure  # Out here it has no `__context__`, which could quote the key.
+
+
+def _checked(settings: JsonObject) -> JsonObject:
+    for name in _OURS:
+        if name in settings:
+            raise InvalidArguments(f"settings= cannot hold {name!r}: the run supplies it")
+    for name in ("agent", "metadata"):
+        if not isinstance(settings.get(name, {}), dict):
+            raise InvalidArguments(f"settings[{name!r}] must be a mapping")
+    if "model" in settings.get("agent", {}):
+        raise InvalidArguments("settings['agent'] cannot hold 'model': the first argument names it")
+    return settings

@@ -1,0 +1,23 @@
+import contextlib
+
+import pytest
+
+from actors.remote import OpenAIAgents
+
+from .host import Host
+from .server import AgentsServer
+
+
+@pytest.fixture
+async def serve():
+    """`serve(*script)` gives a server, and a host whose adapter points at it."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        def serve(*script, live=True, **options):
+            server = stack.enter_context(AgentsServer(*script, live=live))
+            options = {"api_key": "sk-not-a-real-key", "stall_timeout": 20, **options}
+            remote = OpenAIAgents("some-model", base_url=server.url, **options)
+            stack.push_async_callback(remote.aclose)
+            return server, Host(remote)
+
+        yield serve
