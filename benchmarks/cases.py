@@ -1,0 +1,107 @@
+"""Every measurement: a workload, a store, its sizes and who takes part."""
+
+import attrs
+
+from .contenders import PEERS
+
+
+@attrs.frozen
+class Case:
+    """`quick` replaces sizes under `--quick`, and None leaves the case out of that."""
+
+    name: str
+    workload: str
+    store: str
+    title: str
+    contenders: tuple[str, ...]
+    sizes: dict[str, float]
+    quick: dict[str, float] | None = None
+    #: It reads resident memory, so it needs a process that has done nothing else.
+    fresh: bool = False
+
+
+_US = ("actors",)
+_OURS = ("actors", "floor")
+_IN_MEMORY = ("langgraph", "pydantic_ai", "openai_agents")
+_DURABLE = ("langgraph", "dbos")
+_APPROVE, _APPROVE_QUICK = {"seconds": 1, "at_once": 100}, {"seconds": 0.3}
+_LOOP = {"steps": 1000, "seconds": 3}
+_PARKED = "{runs:,} runs wait, against {few:,}"
+MILLION = "parked-million"
+
+# fmt: off
+CASES = {case.name: case for case in (
+    Case("approve-memory", "approve", "memory", "{at_once} runs at a time",
+         (*_OURS, "actors_aio", *_IN_MEMORY), _APPROVE, _APPROVE_QUICK),
+    Case("approve-sqlite", "approve", "sqlite", "{at_once} runs at a time",
+         (*_OURS, "actors_aio", *PEERS), _APPROVE, _APPROVE_QUICK),
+    Case("approve-postgres", "approve", "postgres", "{at_once} runs at a time",
+         (*_US, *_DURABLE), _APPROVE, _APPROVE_QUICK),
+    Case("loop-memory", "loop", "memory", "{steps:,} steps, or {seconds} s",
+         (*_OURS, *_IN_MEMORY), _LOOP, {"steps": 100}),
+    Case("loop-long-memory", "loop", "memory", "{steps:,} steps", _US, {"steps": 10_000}, {"steps": 1000}),
+    Case("loop-sqlite", "loop", "sqlite", "{steps:,} steps, or {seconds} s",
+         (*_OURS, *_DURABLE), _LOOP, {"steps": 100}),
+    Case("loop-long-sqlite", "loop", "sqlite", "{steps:,} steps", _US, {"steps": 10_000}),
+    Case("cancel-memory", "cancel", "memory", "{runs:,} runs inside a tool",
+         (*_OURS, *_IN_MEMORY), {"runs": 1000}, {"runs": 100}),
+    Case("cancel-sqlite", "cancel", "sqlite", "{runs:,} runs inside a tool",
+         _OURS, {"runs": 1000}, {"runs": 100}),
+    Case("decision", "decision", "memory", "to the tool's start, {runs:,} runs awake",
+         (*_OURS, *_IN_MEMORY), {"runs": 1000, "decisions": 200}, {"runs": 100, "decisions": 50}),
+    Case("import", "imports", "memory", "the floor is Trio's", (*_OURS, *PEERS), {}, {}),
+    Case("wake", "wake", "sqlite", "{events:,} events, against ten times as many",
+         _US, {"events": 1000}, {"events": 50}),
+    Case("session", "session", "sqlite", "a session's run {runs:,}, against one a tenth as far in",
+         _US, {"runs": 1000}, {"runs": 100}),
+    Case("parked", "parked", "sqlite", _PARKED, _US,
+         {"runs": 10_000, "few": 1000, "finish": 10_000, "idle": 2},
+         {"runs": 300, "few": 30, "idle": 0.5}, fresh=True),
+    Case(MILLION, "parked", "sqlite", _PARKED, _US,
+         {"runs": 1_000_000, "few": 1000, "finish": 10_000, "idle": 10}, fresh=True),
+    Case("finished", "finished", "sqlite", "memory over {runs:,} runs",
+         _US, {"runs": 200_000}, {"runs": 500}, fresh=True),
+    Case("scale", "scale", "postgres", "a model of {model_seconds} s, {awake_runs} awake runs to a worker",
+         _US, {"runs": 400, "awake_runs": 10, "model_seconds": 0.2}, {"runs": 40}),
+    Case("handoff", "handoff", "postgres", "a decision to the tool's start in another process",
+         _US, {"decisions": 200}, {"decisions": 20}),
+)}
+# fmt: on
+
+#: What each figure is called in the report. A workload's first figure is the one that is charted.
+FIGURES = {
+    "runs_per_s": "runs/s",
+    "bytes_per_run": "bytes stored a run",
+    "steps_per_s": "steps/s",
+    "steps": "steps timed",
+    "bytes_per_step": "bytes stored a step",
+    "ms": "ms",
+    "p99_ms": "p99, ms",
+    "p50_ms": "median, ms",
+    "short_events": "events, short",
+    "long_events": "events, long",
+    "short_ms": "ms, short",
+    "long_ms": "ms, long",
+    "parked_per_s": "runs parked/s",
+    "tasks": "tasks more than with none",
+    "resident_mb": "resident, MB",
+    "idle_cpu_percent": "idle, % of a core",
+    "visit_ms": "open, list and approve, ms",
+    "visit_few_ms": "the same with few, ms",
+    "finished": "runs then approved and finished",
+    "finished_per_s": "runs finished/s",
+    "first_mb": "MB after a tenth",
+    "middle_mb": "MB after half",
+    "last_mb": "MB at the end",
+    "one_runs_per_s": "runs/s, one worker",
+    "four_runs_per_s": "runs/s, four workers",
+}
+
+
+def parse_size(text: str) -> tuple[str, float]:
+    """`runs=500` as a name and a number."""
+    name, _, number = text.partition("=")
+    value = float(number) if "." in number else int(number)
+    if value <= 0:
+        raise ValueError(text)
+    return name, value

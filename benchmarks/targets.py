@@ -1,0 +1,136 @@
+"""What the figures must be, and what we aim at. Each is worked out from the medians of one run."""
+
+import attrs
+
+from .cases import CASES, MILLION
+from .contenders import PEERS
+from .results import Cell
+
+
+@attrs.frozen
+class Figure:
+    """Ours, unless `who` names another contender, or is `peers` for the best of them."""
+
+    case: str
+    name: str
+    who: str = "actors"
+
+    def cells(self, cells: list[Cell]) -> list[Cell]:
+        names = PEERS if self.who == "peers" else (self.who,)
+        return [cell for cell in cells if cell.case == self.case and cell.contender in names]
+
+    def value(self, cells: list[Cell]) -> float | None:
+        medians = [cell.median(self.name) for cell in self.cells(cells) if self.name in cell.figures]
+        return (max if self.name.endswith("_per_s") else min)(medians, default=None)
+
+
+@attrs.frozen
+class Target:
+    """`figure`, divided by `base` if there is one, must be at most `must`; or at least, if `higher`.
+
+    `title` starts with the name of its case.
+    """
+
+    title: str
+    figure: Figure
+    base: Figure | None = None
+    must: float | None = None
+    goal: float | None = None
+    higher: bool = False
+
+
+@attrs.frozen
+class Outcome:
+    target: Target
+    value: float | None
+    verdict: str
+
+
+def judge(cells: list[Cell]) -> list[Outcome]:
+    """An outcome for each target whose case was chosen."""
+    chosen = {cell.case for cell in cells}
+    return [_judge(target, cells) for target in TARGETS if target.title.partition(":")[0] in chosen]
+
+
+def _judge(target, cells):
+    figures = [target.figure, target.base] if target.base else [target.figure]
+    values = [figure.value(cells) for figure in figures]
+    if None in values:
+        return Outcome(target, None, "not measured")
+    value = values[0] / values[1] if target.base else values[0]
+    if not all(cell.full_size for figure in figures for cell in figure.cells(cells)):
+        return Outcome(target, value, "not judged at this size")
+    if target.base and target.base.who == "peers" and not _has_all_peers(target.base, cells):
+        return Outcome(target, value, "not judged: a peer is missing")
+    return Outcome(target, value, _verdict(target, value))
+
+
+def _has_all_peers(figure, cells):
+    measured = {cell.contender for cell in figure.cells(cells) if cell.figures}
+    return measured == set(PEERS) & set(CASES[figure.case].contenders)
+
+
+def _verdict(target, value):
+    def meets(bound):
+        return value >= bound if target.higher else value <= bound
+
+    if target.must is not None and not meets(target.must):
+        return "MISSED"
+    if target.goal is None:
+        return "met"
+    if meets(target.goal):
+        return "goal met"
+    return "goal missed" if target.must is None else "met, goal missed"
+
+
+def _against(title, case, name, who, **bounds):
+    """Our figure over another contender's."""
+    return Target(f"{case}: {title}", Figure(case, name), Figure(case, name, who), **bounds)
+
+
+def _cost(title, case, other, who="actors", **bounds):
+    """The time that `who` takes for an approved run, over the time that `other` takes."""
+    return Target(
+        f"{case}: {title}", Figure(case, "runs_per_s", other), Figure(case, "runs_per_s", who), **bounds
+    )
+
+
+def _within(title, case, name, base=None, **bounds):
+    """One of our figures, alone or over another of the same case."""
+    return Target(f"{case}: {title}", Figure(case, name), base and Figure(case, base), **bounds)
+
+
+_FASTEST = "over the fastest peer's"
+# fmt: off
+TARGETS = (
+    *(_against(f"runs/s {_FASTEST}", f"approve-{store}", "runs_per_s", "peers", must=5, goal=10, higher=True)
+      for store in ("memory", "sqlite", "postgres")),
+    *(_cost("cost over the floor's", f"approve-{store}", "floor", goal=2) for store in ("memory", "sqlite")),
+    *(_cost("cost on asyncio over that on Trio", f"approve-{store}", "actors", "actors_aio", must=2)
+      for store in ("memory", "sqlite")),
+    _within("bytes stored a run", "approve-sqlite", "bytes_per_run", must=4000, goal=2000),
+    _against(f"steps/s {_FASTEST}", "loop-memory", "steps_per_s", "peers", must=2, goal=4, higher=True),
+    *(Target(f"loop-long-{store}: time a step, over loop-{store}'s", Figure(f"loop-{store}", "steps_per_s"),
+             Figure(f"loop-long-{store}", "steps_per_s"), must=1.3, goal=1.1)
+      for store in ("memory", "sqlite")),
+    Target("loop-long-sqlite: bytes a step, over loop-sqlite's", Figure("loop-long-sqlite", "bytes_per_step"),
+           Figure("loop-sqlite", "bytes_per_step"), must=1.3, goal=1.1),
+    _against(f"time {_FASTEST}", "cancel-memory", "ms", "peers", must=1),
+    *(_against("time over the floor's", f"cancel-{store}", "ms", "floor", goal=1.5)
+      for store in ("memory", "sqlite")),
+    _against(f"p99 {_FASTEST}", "decision", "p99_ms", "peers", goal=1),
+    _against(f"time {_FASTEST}", "import", "ms", "peers", must=0.2),
+    _against("time over Trio's", "import", "ms", "floor", goal=1.5),
+    _within("time for ten times the events", "wake", "long_ms", "short_ms", must=10),
+    _within("time ten times as far in", "session", "long_ms", "short_ms", must=10),
+    *(target for case in ("parked", MILLION) for target in (
+        _within("tasks for waiting runs", case, "tasks", must=0),
+        _within("resident MB", case, "resident_mb", must=150, goal=80),
+        _within("idle, % of a core", case, "idle_cpu_percent", must=1),
+        _within("open, list and approve, over the same with few", case, "visit_ms", "visit_few_ms",
+                must=2, goal=1.2))),
+    _within("memory at the end over that after a tenth", "finished", "last_mb", "first_mb", must=1.1),
+    _within("runs/s of four workers over one's", "scale", "four_runs_per_s", "one_runs_per_s",
+            must=3, higher=True),
+)
+# fmt: on
