@@ -1,0 +1,128 @@
+"""A workload gives figures for honest work, and none for work that was skipped."""
+
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from benchmarks.contenders import floor
+from benchmarks.loops import Asyncio, Trio
+from benchmarks.stores import Store
+from benchmarks.work import ANSWER, Work, WorkNotDone
+from benchmarks.workloads import approve, cancel, decision, loop
+
+MEMORY = Store("memory")
+
+
+def contender(behave, event_loop=Trio, **extras):
+    """One whose runs are `behave(work, name)`."""
+
+    @asynccontextmanager
+    async def open_driver(store, work):
+        yield SimpleNamespace(run=lambda: behave(work, object()), **extras)
+
+    return SimpleNamespace(LOOP=event_loop, open_driver=open_driver)
+
+
+def measure(workload, who, store=MEMORY, **sizes):
+    return who.LOOP.run(lambda: workload.measure(who, store, **sizes))
+
+
+async def honest(work, run):
+    step = 0
+    while step < work.steps:
+        await work.review(run)
+        await work.tool(run)
+        step += 1
+    work.finished(run, ANSWER)
+
+
+async def skips_the_tool(work, run):
+    work.finished(run, ANSWER)
+
+
+async def repeats_the_tool(work, run):
+    await work.review(run)
+    await work.tool(run)
+    await honest(work, run)
+
+
+async def skips_the_approval(work, run):
+    await work.tool(run)
+    work.finished(run, ANSWER)
+
+
+async def answers_wrongly(work, run):
+    await work.review(run)
+    await work.tool(run)
+    work.finished(run, None)
+
+
+async def never_answers(work, run):
+    pass
+
+
+def not_done(message):
+    return lambda error: isinstance(error, WorkNotDone) and message in str(error)
+
+
+def assert_void(message, *arguments, **sizes):
+    with pytest.raises((WorkNotDone, ExceptionGroup)) as caught:
+        measure(*arguments, **sizes)
+    assert ExceptionGroup("", [caught.value]).subgroup(not_done(message))
+
+
+@pytest.mark.parametrize("event_loop", [Trio, Asyncio])
+def test_honest_work_gives_figures_on_either_loop(event_loop):
+    who = contender(honest, event_loop)
+    assert measure(approve, who, seconds=0, at_once=3).keys() == {"runs_per_s"}
+    assert measure(loop, who, steps=30)["steps"] == 30
+    assert measure(cancel, who, runs=3).keys() == {"ms"}
+    assert measure(decision, who, runs=3, decisions=3).keys() == {"p99_ms", "p50_ms"}
+
+
+@pytest.mark.parametrize(
+    ("cheat", "message"),
+    [
+        (skips_the_tool, "tool calls in a run: expected 1, found 0"),
+        (repeats_the_tool, "tool calls in a run: expected 1, found 2"),
+        (skips_the_approval, "tool calls with no approval"),
+        (answers_wrongly, "the answer"),
+        (never_answers, "finished runs"),
+    ],
+)
+def test_approve_fails_when_the_work_was_not_done(cheat, message):
+    assert_void(message, approve, contender(cheat), seconds=0, at_once=3)
+
+
+def test_loop_fails_when_steps_are_missing():
+    assert_void("tool calls in a run", loop, contender(skips_the_approval), steps=30)
+
+
+def test_a_loop_that_is_cut_short_counts_only_the_steps_that_it_took():
+    assert measure(loop, contender(honest), steps=30, seconds=-1)["steps"] == 1
+
+
+def test_cancel_fails_when_a_run_was_never_in_its_tool():
+    assert_void("should be blocked", cancel, contender(skips_the_tool), runs=3)
+
+
+def test_cancel_fails_when_an_end_was_not_recorded():
+    async def cancelled(run):
+        return False
+
+    assert_void("ends recorded", cancel, contender(honest, cancelled=cancelled), runs=3)
+
+
+async def test_the_floor_stores_twelve_rows_in_six_commits():
+    commits = []
+
+    async def commit(rows):
+        commits.append(len(rows))
+
+    driver = floor.Floor(SimpleNamespace(commit=commit), Work(gated=True))
+    async with Trio.tasks() as tasks:
+        tasks.spawn(driver.approve_all)
+        await driver.run()
+        tasks.cancel()
+    assert commits == [2] * 6
