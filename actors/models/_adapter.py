@@ -88,6 +88,9 @@ class Adapter(Model):
         raise failure  # Out here it has no `__context__`, which could quote the key.
 
     def _body(self, wire: Wire, request: Request) -> JsonObject:
+        if request.tools and not self._endpoint.is_vendor:
+            # Other servers hold every reply to the schema, so that the model could never call a tool.
+            request = changed(request, output_schema=None)
         settings = wire.allowed(request, self._settings)
         body = {"model": self.name, "stream": True, **wire.body(request, settings)}
         for key, value in settings.items():

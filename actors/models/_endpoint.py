@@ -26,6 +26,7 @@ from ._failures import model_error
 
 CACHED_CLIENTS = 256
 _CLOSE_SECONDS = 5.0
+_SENT_KEY = "_actors_sent_key"
 # The SDKs insist on a key, and a local server wants none.
 _NO_KEY = (("api_key", "not-needed"),)
 
@@ -128,7 +129,13 @@ class Endpoint:
         """An SDK client that never retries, which stays open for the block whoever calls `aclose`."""
         self.check()
         if self.client is not None:
-            yield self.client.with_options(max_retries=0)
+            client = self.client.with_options(max_retries=0)
+            try:
+                yield client
+            except Exception as error:
+                # A client may fetch its token as it goes, and then only this copy knows what was sent.
+                vars(error)[_SENT_KEY] = getattr(client, "api_key", None)
+                raise
             return
         pools = _pools()
         pool = pools.get(self.sdk) or pools.setdefault(self.sdk, _Pool(self.sdk))
@@ -154,7 +161,8 @@ class Endpoint:
         url = urlsplit(self.url)
         known = [key for _, key in self._credentials()] + [unquote(url.password or ""), *secrets]
         known += [value for _, value in parse_qsl(url.query)]
-        # A client may fetch its token as it goes, so only the request knows what was sent.
+        known.append(vars(error).pop(_SENT_KEY, None) or "")
+        known += secret_headers(getattr(self.client, "default_headers", {}))
         with contextlib.suppress(AttributeError, RuntimeError):
             known += secret_headers(error.request.headers)  # type: ignore[attr-defined]
         return model_error(error, f"{name} at {self.host}", known, usage)
@@ -182,11 +190,14 @@ class _Pool:
     def __init__(self, sdk: Sdk) -> None:
         from http.cookiejar import CookieJar, DefaultCookiePolicy
 
+        from ._body import unwind_on_close
+
         self.calls = 0
         self.retired = False
         module = sdk.load()
         # Tenants with different keys share the pool, so it must not remember cookies.
-        http = module.DefaultAsyncHttpxClient(cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])))
+        cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+        http = module.DefaultAsyncHttpxClient(cookies=cookies, event_hooks={"response": [unwind_on_close]})
         make = functools.partial(getattr(module, sdk.client_class), http_client=http, max_retries=0)
 
         @functools.lru_cache(CACHED_CLIENTS)

@@ -12,7 +12,7 @@ from .._core.messages import Image, Message, Part, Reasoning, Text, ToolCall, To
 from .._core.values import JsonObject
 from .._define.model import Emit, ModelError, Request
 from ._schemas import anthropic_format
-from ._wire import Finish, Wire, count, joined
+from ._wire import Finish, Wire, count, joined, simplest
 
 #: The API has no default of its own. A thinking budget is added to this.
 MAX_TOKENS = 8_192
@@ -53,7 +53,7 @@ class Messages(Wire):
             "messages": [
                 {
                     "role": message.role,
-                    "content": [block for part in message.content if (block := _block(part))],
+                    "content": simplest([block for part in message.content if (block := _block(part))]),
                 }
                 for message in request.messages
             ],

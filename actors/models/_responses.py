@@ -12,7 +12,7 @@ from .._core.values import JsonObject, as_text
 from .._define.model import Emit, Request
 from ._failures import ReportedError
 from ._schemas import openai_format
-from ._wire import Wire, joined, openai_usage
+from ._wire import Wire, joined, openai_usage, simplest
 
 
 class Responses(Wire):
@@ -94,7 +94,7 @@ def _user(message: Message) -> Iterator[JsonObject]:
         shown = [_content(Text(result.text)), *map(_content, result.images)] if result.images else result.text
         yield {"type": "function_call_output", "call_id": result.id, "output": shown}
     if content := [_content(part) for part in message.content if isinstance(part, Text | Image)]:
-        yield {"type": "message", "role": "user", "content": content}
+        yield {"type": "message", "role": "user", "content": simplest(content)}
 
 
 def _assistant(message: Message) -> Iterator[JsonObject]:

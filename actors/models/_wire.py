@@ -57,6 +57,11 @@ def joined(pieces: Iterable[str]) -> str:
     return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 
 
+def simplest(content: list[JsonObject]) -> str | list[JsonObject]:
+    """Content that is one piece of text as a string, which every server's chat template can print."""
+    return content[0]["text"] if len(content) == 1 and "text" in content[0] else content
+
+
 def count(fields: Json, name: str) -> int:
     """A token count that a server may have left out, or set to null."""
     return max(0, int((fields or {}).get(name) or 0))

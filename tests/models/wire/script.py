@@ -128,7 +128,9 @@ def default(seen):
     if seen.tools and not seen.ends_with_results:
         name, schema = next(iter(seen.tools.items()))
         return Call(name, fitting(schema))
-    return "Done." if seen.output_schema is None else json.dumps(fitting(seen.output_schema))
+    told = re.search(r"Its JSON Schema: (.*)$", seen.system)
+    schema = seen.output_schema or (told and json.loads(told[1]))
+    return json.dumps(fitting(schema)) if schema else "Done."
 
 
 def fitting(schema, root=None):
