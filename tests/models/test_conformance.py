@@ -7,6 +7,7 @@ import traceback
 
 import anthropic
 import openai
+import pydantic
 import pytest
 import trio
 
@@ -385,3 +386,32 @@ def test_faults_and_cancellation_work_under_asyncio(api, server):
         assert (await failure(server.model(api))).retryable
 
     asyncio.run(main())
+
+
+def consumed(value):
+    """pydantic checks an `Iterable` field only as it is read."""
+    if isinstance(value, dict):
+        return {key: consumed(item) for key, item in value.items()}
+    return value if isinstance(value, str | int | None) else [consumed(item) for item in value]
+
+
+async def test_every_field_that_is_sent_is_one_that_the_sdk_declares(api, server):
+    from anthropic.types.message_create_params import MessageCreateParamsStreaming
+    from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+    from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+
+    declared = {
+        "chat": CompletionCreateParamsStreaming,
+        "responses": ResponseCreateParamsStreaming,
+        "anthropic": MessageCreateParamsStreaming,
+    }
+    adapter = pydantic.TypeAdapter(declared[api])
+    # Reasoning in a chat message is other servers' addition.
+    server.interject([*([] if api == "chat" else [Think("Hm.")]), "On it.", Call("refund", {"order": 7})])
+    prompt = Message("user", [Text("Look"), PNG])
+    reply = await ask(server.model(api), prompt, tools=[REFUND], instructions="Be brief.")
+    results = Message("user", [ToolResult("ok", images=(PNG,))])
+    history = [prompt, Message("assistant", reply.content), results]
+    await ask(server.model(api), *history, output_schema=closed(ok={"type": "boolean"}))
+    for seen in server.requests:
+        assert consumed(adapter.validate_python(seen.body)) == seen.body
