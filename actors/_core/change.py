@@ -1,0 +1,112 @@
+"""A `Change`: the events that one decision adds to one or more logs, before they are committed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Protocol, TypeVar
+
+from .errors import NotFound
+from .events import Event, RunStarted
+from .fold import apply
+from .session import NO_SESSION, Session, apply_to_session, is_session_log, session_log
+from .state import State
+
+S = TypeVar("S", State, Session)
+T_co = TypeVar("T_co", covariant=True)
+
+
+class NotAtHand(Exception):
+    """A decision looked at a log that has to be read first, or that has a commit on its way."""
+
+
+class Draft(Generic[S]):
+    """One log's part of a change. `state` already has the new `events` folded in."""
+
+    __slots__ = ("_apply", "before", "change", "deleted", "events", "log", "state")
+
+    def __init__(
+        self, change: Change, log: str, before: S | None, state: S, apply: Callable[[S, Event], S]
+    ) -> None:
+        self.change = change
+        self.log = log
+        self.before: S | None = before
+        self.state: S = state
+        self.events: list[Event] = []
+        self.deleted = False
+        self._apply: Callable[[S, Event], S] = apply
+
+    def emit(self, event: Event) -> None:
+        """Add an event, which must be newly made: it gets its place and time here."""
+        event.__dict__.update(run_id=self.log, seq=self.state.next_seq, at=self.change.now)
+        self.state = self._apply(self.state, event)
+        self.events.append(event)
+
+    def copy(self, event: Event) -> None:
+        """Add an event that already has its place and time."""
+        self.state = self._apply(self.state, event)
+        self.events.append(event)
+
+
+RunDraft = Draft[State]
+
+
+class Command(Protocol[T_co]):
+    """Something that was asked or that happened. Deciding it adds events, or raises a refusal."""
+
+    def decide(self, run: RunDraft, /) -> T_co: ...
+
+
+class Change:
+    """The logs that a decision has looked at. The commit holds only if none of them has moved since.
+
+    `read` gives a log's fold, or None for a log that does not exist. It may raise `NotAtHand` to have the
+    decision made again once the log is at hand, so a decision must have no other effect.
+    """
+
+    __slots__ = ("_read", "drafts", "now", "vacant")
+
+    def __init__(self, read: Callable[[str], Any], now: int) -> None:
+        self._read = read
+        self.now = now
+        self.drafts: dict[str, Draft[Any]] = {}
+        #: Runs that the decision takes to have no live worker.
+        self.vacant: tuple[str, ...] = ()
+
+    def find(self, run_id: str) -> RunDraft | None:
+        draft = self.drafts.get(run_id)
+        if draft is None and not is_session_log(run_id) and (state := self._read(run_id)) is not None:
+            draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
+        return draft
+
+    def find_all(self, run_ids: Iterable[str]) -> list[RunDraft]:
+        """Those that exist. All are asked for before any is missed, so that they are read together."""
+        found, missed = [], None
+        for run_id in run_ids:
+            try:
+                found.append(self.find(run_id))
+            except NotAtHand as error:
+                missed = error
+        if missed is not None:
+            raise missed
+        return [draft for draft in found if draft is not None]
+
+    def run(self, run_id: str) -> RunDraft:
+        draft = self.find(run_id)
+        if draft is None:
+            raise NotFound(f"there is no run {run_id!r}")
+        return draft
+
+    def create(self, run_id: str, event: RunStarted) -> RunDraft:
+        """Begin a new run's log."""
+        event.__dict__.update(run_id=run_id, seq=0, at=event.at or self.now)
+        draft = self.drafts[run_id] = Draft(self, run_id, None, apply(None, event), apply)
+        draft.events.append(event)
+        return draft
+
+    def session(self, session_id: str) -> Draft[Session]:
+        log = session_log(session_id)
+        draft = self.drafts.get(log)
+        if draft is None:
+            state = self._read(log)
+            draft = self.drafts[log] = Draft(self, log, state, state or NO_SESSION, apply_to_session)
+        return draft

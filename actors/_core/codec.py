@@ -1,0 +1,139 @@
+"""The JSON form of events. The data classes know nothing of it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from . import events as ev
+from . import session
+from .errors import DamagedLog, InvalidArguments
+from .messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from .state import Wait
+from .values import JsonObject, copied, decode, encode
+
+if TYPE_CHECKING:
+    import cattrs
+
+KINDS: dict[str, type] = {
+    cls.kind: cls
+    for module in (ev, session)
+    for cls in vars(module).values()
+    if isinstance(cls, type) and issubclass(cls, ev.Event) and "kind" in vars(cls)
+}
+_PARTS: dict[str, type[Part]] = {
+    "text": Text,
+    "image": Image,
+    "reasoning": Reasoning,
+    "tool_call": ToolCall,
+    "tool_result": ToolResult,
+}
+
+
+def _exactly(*kinds: type) -> Callable[[Any, Any], Any]:
+    def check(value: Any, _: Any) -> Any:
+        if type(value) not in kinds:
+            raise TypeError(f"expected {kinds[0].__name__}, found {type(value).__name__}")
+        return value
+
+    return check
+
+
+@functools.cache
+def _converter() -> cattrs.Converter:
+    import cattrs
+
+    converter = cattrs.Converter(omit_if_default=True, forbid_extra_keys=True, detailed_validation=False)
+    for kinds in ((str,), (int,), (bool,), (float, int)):
+        converter.register_structure_hook(kinds[0], _exactly(*kinds))
+    # JSON values are plain already, so neither direction needs to walk them.
+    converter.register_unstructure_hook_func(
+        lambda hint: hint is Any or hint == JsonObject, lambda value: value
+    )
+    converter.register_structure_hook_func(lambda hint: hint == JsonObject, _exactly(dict))
+    for cls in (*_PARTS.values(), Message, Usage, ev.Parent):
+        attrs.resolve_types(cls)
+    writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
+    readers = {tag: converter.get_structure_hook(cls) for tag, cls in _PARTS.items()}
+
+    def write_part(part: Part) -> JsonObject:
+        tag, write = writers[type(part)]
+        return {"type": tag, **write(part)}
+
+    def read_part(data: JsonObject, _: Any) -> Any:
+        return readers[data["type"]]({key: value for key, value in data.items() if key != "type"}, None)
+
+    converter.register_unstructure_hook_func(lambda hint: hint == Part, write_part)
+    converter.register_structure_hook_func(lambda hint: hint == Part, read_part)
+    return converter
+
+
+@functools.cache
+def _writer(cls: Any) -> Callable[[Any], JsonObject]:
+    from cattrs.gen import make_dict_unstructure_fn, override
+
+    attrs.resolve_types(cls)
+    # A journal keeps these two beside an event's data.
+    placed: dict[str, Any] = {}
+    if issubclass(cls, ev.Event):
+        placed = {"run_id": override(omit=True), "seq": override(omit=True)}
+    return make_dict_unstructure_fn(cls, _converter(), _cattrs_omit_if_default=True, **placed)
+
+
+@functools.cache
+def _reader(cls: Any) -> Callable[[Any, Any], Any]:
+    attrs.resolve_types(cls)
+    return _converter().get_structure_hook(cls)
+
+
+def encode_event(event: ev.Event) -> bytes:
+    cls: type = type(event)
+    return encode(_writer(cls)(event))
+
+
+def decode_event(log: str, seq: int, kind: str, data: bytes) -> ev.Event:
+    """A stored event. Raises `DamagedLog`, whatever is wrong with it."""
+    try:
+        fields = decode(data)
+        fields["run_id"], fields["seq"] = log, seq
+        event: ev.Event = _reader(KINDS[kind])(fields, None)
+    except Exception as error:
+        raise DamagedLog(f"run {log}: event {seq} ({kind!r:.40}) cannot be read: {error!r:.200}") from None
+    return event
+
+
+def encode_wait(wait: Wait) -> bytes:
+    return encode(_writer(Wait)(wait))
+
+
+def decode_wait(record_id: str, data: bytes) -> Wait:
+    try:
+        wait: Wait = _reader(Wait)(decode(data), None)
+    except Exception as error:
+        raise DamagedLog(f"the index entry of {record_id} cannot be read: {error!r:.200}") from None
+    return wait
+
+
+def dump(event: ev.Event) -> JsonObject:
+    """An event as plain JSON: `kind`, `run_id`, `seq`, and each field that is not at its default."""
+    fields = decode(encode_event(event))
+    return {"kind": event.kind, "run_id": event.run_id, "seq": event.seq, **fields}
+
+
+def load(data: JsonObject) -> ev.Event:
+    """The inverse of `dump`. Raises `InvalidArguments` for anything else."""
+    try:
+        fields = copied(data)
+        event: ev.Event = _reader(KINDS[fields.pop("kind")])(fields, None)
+    except Exception as error:
+        raise InvalidArguments(f"this is not an event: {error!r:.200}") from None
+    return event
+
+
+def dump_message(message: Message) -> JsonObject:
+    """A message as plain JSON, as it stands in events."""
+    fields: JsonObject = decode(encode(_writer(Message)(message)))
+    return fields

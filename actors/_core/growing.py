@@ -1,0 +1,127 @@
+"""Immutable views of shared append-only storage, so that folding one more event costs O(1).
+
+Each view knows how much of the storage is its own. Growing the newest view appends in place; growing
+an older one, as the loser of a race does, copies first.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar, overload
+
+T = TypeVar("T")
+
+
+class _View(Sequence[T]):
+    __slots__ = ()
+
+    def _at(self, index: int) -> T:
+        raise NotImplementedError
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        if isinstance(index, slice):
+            return [self._at(each) for each in range(len(self))[index]]
+        return self._at(range(len(self))[index])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _View | list | tuple) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+class Growing(_View[T]):
+    """A sequence that `plus` extends without changing."""
+
+    __slots__ = ("_items", "_length")
+
+    def __init__(self, items: list[T]) -> None:
+        self._items = items
+        self._length = len(items)
+
+    def plus(self, item: T) -> Growing[T]:
+        items = self._items
+        # An empty view is shared by every run, so it never grows in place.
+        if len(items) != self._length or not items:
+            items = items[: self._length]
+        items.append(item)
+        return Growing(items)
+
+    def _at(self, index: int) -> T:
+        return self._items[index]
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[T]:
+        return itertools.islice(self._items, self._length)
+
+
+class Joined(_View[T]):
+    """One sequence after another, with neither copied."""
+
+    __slots__ = ("_first", "_second")
+
+    def __init__(self, first: Sequence[T], second: Sequence[T]) -> None:
+        self._first = first
+        self._second = second
+
+    def _at(self, index: int) -> T:
+        split = len(self._first)
+        return self._first[index] if index < split else self._second[index - split]
+
+    def __len__(self) -> int:
+        return len(self._first) + len(self._second)
+
+    def __iter__(self) -> Iterator[T]:
+        return itertools.chain(self._first, self._second)
+
+
+class GrowingMap(Mapping[str, T]):
+    """A mapping that `plus` extends, or overrides a key of, without changing."""
+
+    __slots__ = ("_entries", "_latest", "_length")
+
+    def __init__(self, entries: list[tuple[str, T, int]], latest: dict[str, int]) -> None:
+        # An entry ends with the position of its key's previous entry, or -1.
+        self._entries = entries
+        self._latest = latest
+        self._length = len(entries)
+
+    def plus(self, key: str, value: T) -> GrowingMap[T]:
+        entries, latest = self._entries, self._latest
+        if len(entries) != self._length or not entries:
+            entries = entries[: self._length]
+            latest = {entry[0]: position for position, entry in enumerate(entries)}
+        entries.append((key, value, latest.get(key, -1)))
+        latest[key] = self._length
+        return GrowingMap(entries, latest)
+
+    def __getitem__(self, key: str) -> T:
+        position = self._latest[key]
+        while position >= self._length:
+            position = self._entries[position][2]
+        if position < 0:
+            raise KeyError(key)
+        return self._entries[position][1]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, _, previous in self._entries[: self._length] if previous < 0)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return self._length > 0
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+EMPTY: Growing[Any] = Growing([])
+EMPTY_MAP: GrowingMap[Any] = GrowingMap([], {})

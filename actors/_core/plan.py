@@ -1,0 +1,65 @@
+"""Which effects a state calls for."""
+
+from __future__ import annotations
+
+import enum
+
+from .ending import in_flight
+from .limits import SOLO_TAKEOVERS
+from .state import Call, Stage, State
+
+
+class Need(enum.IntEnum):
+    """What a run needs from a worker. The numbers are stored."""
+
+    #: It waits, or has ended.
+    NOTHING = 0
+    WORK = 1
+    #: It may be what kills workers, so it gets one to itself.
+    SOLITUDE = 2
+    #: Its stop is recorded, and only has to be seen through. That never queues for a slot.
+    FINISH = 3
+
+
+def wants_reply(state: State) -> bool:
+    """Whether the next thing to happen is a model call."""
+    return not state.unanswered and state.live and not state.queued
+
+
+def outbox(state: State) -> list[Call]:
+    """The results that a remote loop has yet to be sent."""
+    if not state.turn_open or not state.live:
+        return []
+    return [call for call in state.calls.values() if call.stage is Stage.DONE and not call.submitted]
+
+
+def need(state: State) -> Need:
+    if not state.live:
+        return Need.FINISH if in_flight(state) else Need.NOTHING
+    if state.queued:
+        return Need.NOTHING
+    if state.unanswered:
+        for call in state.calls.values():
+            if call.stage is Stage.READY or call.stage is Stage.RUNNING:
+                break
+        else:
+            if not outbox(state):
+                return Need.NOTHING
+    return Need.SOLITUDE if state.takeovers >= SOLO_TAKEOVERS else Need.WORK
+
+
+def only_waits(state: State) -> bool:
+    """Whether the run itself has nothing left to do but wait. Its children may have."""
+    if need(state) is Need.NOTHING:
+        return True
+    if not state.live or not state.unanswered or outbox(state) or state.at_stage(Stage.READY):
+        return False
+    return all(state.waits_of(call.call_id) for call in state.at_stage(Stage.RUNNING))
+
+
+def next_deadline(state: State) -> int | None:
+    if not state.waits:
+        return None
+    return min(
+        (wait.expires_at for wait in state.waits.values() if wait.expires_at is not None), default=None
+    )

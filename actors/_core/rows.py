@@ -1,0 +1,176 @@
+"""What a journal stores and is asked, as plain data; and a `Change` as such data."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+
+from .change import Draft
+from .codec import encode_event, encode_wait
+from .plan import Need, need, next_deadline
+from .state import State
+from .values import JsonObject
+
+
+class EventRow(NamedTuple):
+    """A stored event. `position` grows in the order of commits, over all logs, and is never used twice."""
+
+    log: str
+    seq: int
+    kind: str
+    data: bytes
+    commit_id: int
+    position: int
+
+
+class RunRow(NamedTuple):
+    """A run's index entry. Times are Unix milliseconds. Only the last five fields ever change."""
+
+    run_id: str
+    agent: str
+    #: The agent at the top of its tree of sub-agents. Workers claim runs by this.
+    root_agent: str
+    session_id: str
+    parent_id: str | None
+    metadata: JsonObject
+    created_at: int
+    updated_at: int
+    status: str
+    need: Need
+    deadline: int | None
+    origins: tuple[str, ...]
+
+
+class WaitRow(NamedTuple):
+    """A waiting record's index entry. It sorts at the position of the run's event `seq`."""
+
+    id: str
+    run_id: str
+    kind: str
+    seq: int
+    expires_at: int | None
+    data: bytes
+
+
+class Fence(enum.Enum):
+    """What an append demands of its run's lease, and does to it. A run that ends loses its lease anyway."""
+
+    #: Anyone may append. The lease is left as it is.
+    NONE = "none"
+    #: The append makes the run, and this connection takes its lease with the token 1.
+    TAKE = "take"
+    #: This connection must hold the lease, with the append's token.
+    HOLD = "hold"
+    #: As `HOLD`, and then the lease is given up.
+    RELEASE = "release"
+    #: No live connection may hold the lease.
+    VACANT = "vacant"
+
+
+@attrs.define
+class Append:
+    """One log's part of a commit. With no events it only checks `expected` and the fence."""
+
+    log: str
+    #: How many events the log must have now.
+    expected: int
+    #: The kind and the data of each new event.
+    events: Sequence[tuple[str, bytes]] = ()
+    #: The run's new index entry. It is None for a session's log, and where there are no events.
+    run: RunRow | None = None
+    #: Waiting records to add or replace, and the ids of those to remove.
+    opened: Sequence[WaitRow] = ()
+    closed: Sequence[str] = ()
+    ended: bool = False
+    fence: Fence = Fence.NONE
+    token: int = 0
+    #: Remove the log, with all that indexes it.
+    delete: bool = False
+
+
+class Commit(NamedTuple):
+    """Appends that are stored together or not at all. `id` is kept with each event."""
+
+    id: int
+    appends: Sequence[Append]
+
+
+class Outcome(enum.Enum):
+    """What became of a commit. A conflict on any of its logs is reported before a fence."""
+
+    COMMITTED = "committed"
+    CONFLICT = "conflict"
+    FENCED = "fenced"
+
+
+class Lease(NamedTuple):
+    """The right to perform a run's effects. `taken_over` means that its last holder never gave it up."""
+
+    run_id: str
+    token: int
+    taken_over: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Filter:
+    """Which runs, or whose records. A field that is None matches all."""
+
+    agents: Collection[str] | None = None
+    root_agents: Collection[str] | None = None
+    statuses: Collection[str] | None = None
+    session_id: str | None = None
+    run_ids: Collection[str] | None = None
+    #: This run and its descendants, whose ids are its id, `~` and more.
+    tree: str | None = None
+    #: Each of these keys must have this value, compared as canonical JSON.
+    metadata: JsonObject | None = None
+    #: One of the run's origins must be this.
+    origin: str | None = None
+
+
+class Due(NamedTuple):
+    """The runs whose deadline has passed, and when to ask again (Unix milliseconds), if ever."""
+
+    run_ids: Sequence[str]
+    next_at: int | None
+
+
+def run_row(state: State) -> RunRow:
+    return RunRow(
+        state.run_id,
+        state.agent,
+        state.root_agent,
+        state.session_id,
+        None if state.parent is None else state.parent.run_id,
+        state.metadata,
+        state.created_at,
+        state.updated_at,
+        state.status,
+        need(state),
+        next_deadline(state),
+        state.origins,
+    )
+
+
+def append_of(draft: Draft[Any]) -> Append:
+    """A draft's events, with the changes to the indexes that they make."""
+    before, state = draft.before, draft.state
+    append = Append(draft.log, 0 if before is None else before.next_seq, delete=draft.deleted)
+    if not draft.events:
+        return append
+    append.events = [(event.kind, encode_event(event)) for event in draft.events]
+    if isinstance(state, State):
+        append.run = run_row(state)
+        append.ended = state.end is not None
+        old = {} if before is None else before.waits
+        if old is not state.waits:
+            append.closed = [record_id for record_id in old if record_id not in state.waits]
+            append.opened = [
+                WaitRow(wait.id, wait.run_id, wait.kind, wait.seq, wait.expires_at, encode_wait(wait))
+                for wait in state.waits.values()
+                if old.get(wait.id) is not wait
+            ]
+    return append

@@ -1,0 +1,112 @@
+"""A session's log: its seeded history, its runs in order, and its grants."""
+
+from __future__ import annotations
+
+import datetime
+import hashlib
+
+import attrs
+
+from .errors import DamagedLog
+from .events import Event
+from .growing import EMPTY, Growing
+from .messages import Message
+from .values import JsonObject, canonical, changed
+
+#: No run id may hold this. It starts the name of a session's log, and joins a child's id to its parent's.
+RESERVED = "~"
+
+
+def session_log(session_id: str) -> str:
+    return RESERVED + session_id
+
+
+def is_session_log(log: str) -> bool:
+    return log.startswith(RESERVED)
+
+
+def call_key(agent: str, tool: str, arguments: JsonObject) -> str:
+    """A key that only identical calls share."""
+    return "call:" + hashlib.sha256(canonical([agent, tool, arguments]).encode()).hexdigest()[:32]
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class SessionSeeded(Event):
+    kind = "session_seeded"
+    messages: tuple[Message, ...]
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class RunJoined(Event):
+    kind = "run_joined"
+    member: str
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class RunLeft(Event):
+    kind = "run_left"
+    member: str
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Granted(Event):
+    kind = "granted"
+    key: str
+    agent: str
+    tool: str
+    approval_id: str
+    arguments: JsonObject | None = None
+    by: str | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Revoked(Event):
+    kind = "revoked"
+    key: str
+
+
+@attrs.frozen(kw_only=True)
+class Grant:
+    """A remembered approval. `arguments` is None for a key wider than one call."""
+
+    key: str
+    agent: str
+    tool: str
+    approval_id: str
+    arguments: JsonObject | None
+    by: str | None
+    created_at: datetime.datetime
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Session:
+    """The fold of a session's log. The first of `active` runs; the rest queue."""
+
+    next_seq: int = 0
+    seed: tuple[Message, ...] = ()
+    runs: Growing[str] = EMPTY
+    active: tuple[str, ...] = ()
+    grants: dict[tuple[str, str, str], Granted] = attrs.field(factory=dict)
+
+
+NO_SESSION = Session()
+
+
+def apply_to_session(session: Session | None, event: Event) -> Session:
+    """The session after one more event."""
+    session = session or NO_SESSION
+    if event.seq != session.next_seq:
+        raise DamagedLog(f"{event.run_id}: event {event.seq} came where {session.next_seq} was due")
+    session = changed(session, next_seq=event.seq + 1)
+    match event:
+        case SessionSeeded():
+            return changed(session, seed=event.messages)
+        case RunJoined(member=member):
+            return changed(session, runs=session.runs.plus(member), active=(*session.active, member))
+        case RunLeft(member=member):
+            return changed(session, active=tuple(each for each in session.active if each != member))
+        case Granted():
+            return changed(session, grants={**session.grants, (event.agent, event.tool, event.key): event})
+        case Revoked(key=key):
+            return changed(session, grants={at: one for at, one in session.grants.items() if one.key != key})
+    raise DamagedLog(f"{event.run_id}: {event.kind} does not belong in a session's log")

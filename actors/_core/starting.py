@@ -1,0 +1,199 @@
+"""Making runs, in sessions or from other runs, and removing them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import attrs
+
+from . import events as ev
+from .calls import Interrupted
+from .change import Change, Draft, RunDraft
+from .ending import Stop, settle
+from .errors import InvalidArguments, LimitExceeded, NotFound, SessionBusy
+from .fold import apply
+from .lifecycle import Status
+from .limits import Limits
+from .messages import Message
+from .session import RunJoined, RunLeft, Session, SessionSeeded
+from .state import Stage, State
+from .values import changed, same
+from .waits import record_id
+
+IfBusy: TypeAlias = Literal["reject", "queue", "replace"]
+
+
+@attrs.frozen
+class StartRun:
+    """Make a run, or find the one that was made with this id and prompt.
+
+    Gives whether it made one, and the runs that it replaces.
+    """
+
+    run_id: str
+    started: ev.RunStarted
+    #: A generated id is new, so nothing need be read to know that.
+    generated: bool
+    history: tuple[Message, ...]
+    if_busy: IfBusy
+    limits: Limits
+
+    def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> tuple[bool, tuple[str, ...]]:
+        started = changed(self.started, closed=closed)
+        if not self.generated:
+            if (existing := change.find(self.run_id)) is not None:
+                self._check_same(existing.state)
+                return False, ()
+            if started.session_id is None and change.session(self.run_id).before is not None:
+                raise InvalidArguments(f"the run id {self.run_id!r} is the name of a session")
+        if started.session_id is None and not self.history:
+            settle(change.create(self.run_id, started))
+            return True, ()
+        session_id = started.session_id or self.run_id
+        session = open_session(change, session_id)
+        self._seed(session, session_id)
+        replaced = self._make_way(session)
+        session.emit(RunJoined(member=self.run_id))
+        queued = len(session.state.active) > 1
+        settle(change.create(self.run_id, changed(started, session_id=session_id, queued=queued)))
+        return True, replaced
+
+    def _check_same(self, state: State) -> None:
+        started = self.started
+        if state.agent != started.agent:
+            raise InvalidArguments(f"run {self.run_id} exists, and belongs to the agent {state.agent!r}")
+        if not same(attrs.asdict(state.messages[0]), attrs.asdict(started.prompt)):
+            raise InvalidArguments(
+                f"run {self.run_id} exists, with {'other calls' if state.batch else 'another prompt'}"
+            )
+        if started.session_id not in (None, state.session_id):
+            raise InvalidArguments(f"run {self.run_id} exists, in another session")
+
+    def _seed(self, session: Draft[Session], session_id: str) -> None:
+        if session.state.next_seq >= self.limits.events_per_run:
+            raise LimitExceeded(f"the session {session_id} is full (Limits.events_per_run)")
+        if self.history:
+            if session.state.runs:
+                raise InvalidArguments(f"history= seeds an empty session, and {session_id} already has runs")
+            session.emit(SessionSeeded(messages=self.history))
+
+    def _make_way(self, session: Draft[Session]) -> tuple[str, ...]:
+        active, change = session.state.active, session.change
+        if not active:
+            return ()
+        if self.if_busy == "reject":
+            raise SessionBusy(active[0])
+        if self.if_busy == "queue":
+            if len(active) > self.limits.queued_runs:
+                raise LimitExceeded(
+                    f"{len(active) - 1} runs queue in the session already (Limits.queued_runs)"
+                )
+            return ()
+        if _in_doubt(change.run(active[0])):
+            raise SessionBusy(active[0], "has a call in doubt: resolve or retry that first")
+        for run_id in reversed(active):
+            Stop(ev.CancelRequested(reason=f"replaced by the run {self.run_id}")).decide(change.run(run_id))
+        return session.state.active
+
+
+def _in_doubt(run: RunDraft) -> bool:
+    children = (call.child_id for call in run.state.at_stage(Stage.DELEGATED) if call.child_id)
+    return any(wait.in_doubt for wait in run.state.waits.values()) or any(
+        _in_doubt(run.change.run(child)) for child in children
+    )
+
+
+def open_session(change: Change, session_id: str) -> Draft[Session]:
+    """A session's log. A run that named no session is its own, and is entered there once another joins."""
+    session = change.session(session_id)
+    own = None if session.state.runs else change.find(session_id)
+    if own is not None and own.state.session_id == session_id:
+        session.emit(RunJoined(member=session_id))
+        if own.state.end is None:
+            own.emit(ev.SessionOpened())
+        else:
+            session.emit(RunLeft(member=session_id))
+    return session
+
+
+def fork_point(events: Sequence[ev.Event], at: int | None) -> Sequence[ev.Event]:
+    """The events that a fork copies: through `at`, and on to where the run could have been found."""
+    if at is None:
+        failures = (Status.FAILED, Status.BUDGET_EXCEEDED)
+        stops = (one.seq for one in events if isinstance(one, ev.StopRequested) and one.status in failures)
+        return events[: next(stops, len(events))]
+    if not 0 <= at < len(events):
+        raise InvalidArguments(f"run {events[0].run_id} has the events 0 to {len(events) - 1}, not {at}")
+    state = None
+    for event in events:
+        state = apply(state, event)
+        answered = not state.unanswered and state.end is None and state.messages[-1].role == "assistant"
+        if event.seq >= at and state.live and not state.at_stage(Stage.CLOSING) and not answered:
+            return events[: event.seq + 1]
+    return events
+
+
+@attrs.frozen
+class Fork:
+    """Make a run from a copy of another's first events, in a new session that holds `history`."""
+
+    run_id: str
+    events: Sequence[ev.Event]
+    history: tuple[Message, ...]
+    origin: str
+
+    def decide(self, change: Change) -> None:
+        session = change.session(self.run_id)
+        if change.find(self.run_id) is not None or session.before is not None:
+            raise InvalidArguments(f"the id {self.run_id!r} is taken")
+        first, *rest = self.events
+        assert isinstance(first, ev.RunStarted)
+        own = {"session_id": self.run_id, "origins": (self.origin,), "closed": (), "queued": False}
+        run = change.create(self.run_id, changed(first, parent=None, **own))
+        names: dict[str, str] = {}
+        for event in rest:
+            run.copy(self._renamed(event, run.state, names))
+        if self.history:
+            session.emit(SessionSeeded(messages=self.history))
+        session.emit(RunJoined(member=self.run_id))
+        if run.state.end is not None:
+            session.emit(RunLeft(member=self.run_id))
+            return
+        run.emit(ev.RunForked(source=first.run_id))
+        for call in run.state.at_stage(Stage.RUNNING):
+            Interrupted(call.call_id, call.attempt, "the run was forked").decide(run)
+        if run.state.stop is not None:
+            Stop(run.state.stop, lambda state: True).decide(run)
+            change.vacant = ()
+        settle(run)
+
+    def _renamed(self, event: ev.Event, state: State, names: dict[str, str]) -> ev.Event:
+        if isinstance(event, ev.WaitOpened):
+            number = state.calls[event.call_id].records.get(event.face, 0) + 1
+            names[event.record_id] = record_id(event.face, self.run_id, event.call_id, number)
+        if isinstance(event, ev.WaitOpened | ev.WaitClosed | ev.RecordAmended):
+            return changed(event, run_id=self.run_id, record_id=names[event.record_id])
+        return changed(event, run_id=self.run_id)
+
+
+@attrs.frozen
+class DeleteSession:
+    """Remove a session's log, its runs and their descendants."""
+
+    session_id: str
+
+    def decide(self, change: Change) -> None:
+        session = change.session(self.session_id)
+        generation = list(session.state.runs) or [self.session_id]
+        while generation:
+            found = change.find_all(generation)
+            runs = [run for run in found if run.state.session_id == self.session_id]
+            for run in runs:
+                if run.state.end is None:
+                    raise SessionBusy(run.log)
+                run.deleted = True
+            generation = [child for run in runs for child in run.state.children]
+        session.deleted = session.before is not None
+        if not any(draft.deleted for draft in change.drafts.values()):
+            raise NotFound(f"there is no session {self.session_id!r}")

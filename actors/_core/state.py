@@ -1,0 +1,195 @@
+"""What a run's events fold to. `view.RunState` is the part of it that users see."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, Literal
+
+import attrs
+
+from .events import Channel, Effect, Face, Parent, RunEnded, StopRequested, TurnRequested, Update, WaitClosed
+from .growing import EMPTY, EMPTY_MAP, Growing, GrowingMap
+from .lifecycle import CallStatus, ResumeMode, Status
+from .messages import NO_USAGE, Message, ToolResult, Usage
+from .values import Json, JsonObject
+
+
+class Stage(enum.Enum):
+    """What the runtime owes a call. This is finer than its `CallStatus`."""
+
+    READY = "to pass the gate and start"
+    HELD = "to be kept until a sibling finishes"
+    RUNNING = "its body was entered"
+    DELEGATED = "a child run does the work"
+    WAITING = "a record waits for a decision"
+    CLOSING = "its wait ended, and its result is the next event"
+    DONE = "it has its result"
+
+
+@attrs.frozen(slots=False)
+class Resume:
+    """The decision that ended a call's last wait. `updated_at` is Unix milliseconds."""
+
+    decision_id: str
+    action: Literal["resume", "cancel"]
+    result: Json
+    reason: str | None
+    updated_at: int
+
+
+@attrs.frozen(slots=False)
+class Call:
+    """One call of the current step."""
+
+    call_id: str
+    name: str
+    wire_id: str
+    arguments: Json
+    updated_at: int
+    status: CallStatus = CallStatus.NEW
+    stage: Stage = Stage.READY
+    #: Whether `arguments` have been parsed, and so must now run exactly as they are.
+    fixed: bool = False
+    approved: bool = False
+    edited: bool = False
+    attempt: int = 0
+    key: str | None = None
+    effect: Effect = "write"
+    alone: bool = False
+    sandbox: Json = None
+    child_id: str | None = None
+    mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
+    suspension_id: str | None = None
+    suspension_reason: str | None = None
+    resume: Resume | None = None
+    #: How many records of each face it has had, and the record of each question asked in its body.
+    records: GrowingMap[int] = EMPTY_MAP
+    asks: GrowingMap[str] = EMPTY_MAP
+    updates: tuple[Update, ...] = ()
+    ms: int = 0
+    result: ToolResult | None = None
+    #: For a remote loop: its request to run a tool of its own, and whether it has the result.
+    question: str | None = None
+    submitted: bool = False
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Turn:
+    """The latest turn of a loop that a provider runs."""
+
+    request: TurnRequested
+    #: What the run has recorded of the turn's usage.
+    billed: Usage = NO_USAGE
+    ref: JsonObject | None = None
+    marks: Growing[str] = EMPTY
+    open: bool = True
+    #: How many of the run's messages the provider has too, or None if its copy differs.
+    synced: int | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Wait:
+    """An approval, a question or an outside result: all that its public record is made from."""
+
+    id: str
+    face: Face
+    run_id: str
+    session_id: str
+    agent: str
+    call_id: str
+    tool: str
+    created_at: int
+    updated_at: int
+    #: The event that last changed it.
+    seq: int
+    revision: int = 1
+    request: Json = None
+    arguments: JsonObject | None = None
+    schema: JsonObject | None = None
+    mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
+    expires_at: int | None = None
+    grant_keys: tuple[str, ...] = ()
+    inline: bool = False
+    in_doubt: bool = False
+    trace: JsonObject | None = None
+    #: The `decision_id` of the latest amendment.
+    amendment: str | None = None
+    closed: WaitClosed | None = None
+
+    @property
+    def kind(self) -> str:
+        return "in_doubt" if self.in_doubt else self.face
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class State:
+    """The fold of one run's events. Its dicts are never changed in place."""
+
+    run_id: str
+    agent: str
+    session_id: str
+    metadata: JsonObject
+    origins: tuple[str, ...]
+    closed: tuple[Channel, ...]
+    parent: Parent | None
+    trace: JsonObject | None
+    #: Whether the session's log lists this run, and whether the run still queues there.
+    member: bool
+    queued: bool
+    created_at: int
+    updated_at: int
+    next_seq: int = 1
+    status: Status = Status.RUNNING
+    #: Whether the run is one batch of a host's calls, with no model.
+    batch: bool = False
+
+    messages: Growing[Message] = EMPTY
+    inbox: tuple[Message, ...] = ()
+    steps: int = 0
+    usage: Usage = NO_USAGE
+    cost_usd: float | None = 0.0
+    worked_ms: int = 0
+    finish_rejections: int = 0
+
+    calls: dict[str, Call] = attrs.field(factory=dict)
+    calls_made: int = 0
+    children: Growing[str] = EMPTY
+    unanswered: int = 0
+    waits: dict[str, Wait] = attrs.field(factory=dict)
+    closed_waits: GrowingMap[Wait] = EMPTY_MAP
+    approvals: GrowingMap[bool] = EMPTY_MAP
+    denials: GrowingMap[str] = EMPTY_MAP
+    granted: bool = False
+    turn: Turn | None = None
+    hosted_calls: int = 0
+    map: GrowingMap[Any] = EMPTY_MAP
+
+    #: Takeovers in all, and since the run last made progress.
+    recoveries: int = 0
+    takeovers: int = 0
+    stop: StopRequested | None = None
+    #: Whether a model call may have been in flight when the stop was recorded.
+    stopped_mid_model: bool = False
+    end: RunEnded | None = None
+
+    @property
+    def live(self) -> bool:
+        """Whether anything new may start."""
+        return self.stop is None and self.end is None
+
+    @property
+    def turn_open(self) -> bool:
+        return self.turn is not None and self.turn.open
+
+    @property
+    def root_agent(self) -> str:
+        return self.agent if self.parent is None else self.parent.root_agent
+
+    def wait(self, record_id: str) -> Wait | None:
+        return self.waits.get(record_id) or self.closed_waits.get(record_id)
+
+    def waits_of(self, call_id: str) -> list[Wait]:
+        return [wait for wait in self.waits.values() if wait.call_id == call_id]
+
+    def at_stage(self, stage: Stage) -> list[Call]:
+        return [call for call in self.calls.values() if call.stage is stage]

@@ -1,0 +1,272 @@
+"""The one kind of wait: opening it, deciding it, and what its end does to the call."""
+
+from __future__ import annotations
+
+import re
+
+import attrs
+
+from . import events as ev
+from . import wording
+from .change import RunDraft
+from .ending import error_result, give_result
+from .errors import AlreadyDecided, InvalidArguments, NotFound, StaleRevision
+from .record_views import record_of
+from .session import Granted, call_key, is_session_log
+from .state import Call, Stage, Wait
+from .validation import misfit
+from .values import Json, JsonObject, changed
+
+_RECORD_ID = re.compile(r"(?:approval|input|deferred)_(.+)_c\d+(?:_\d+)?")
+_NAMES: dict[ev.Face, str] = {"approval": "an approval", "input": "a question", "deferred": "a deferred call"}
+
+
+def record_id(face: ev.Face, run_id: str, call_id: str, number: int) -> str:
+    return f"{face}_{run_id}_{call_id}" + (f"_{number}" if number > 1 else "")
+
+
+def run_of(record: str) -> str:
+    """The run that a record's id names."""
+    match = _RECORD_ID.fullmatch(record) if isinstance(record, str) else None
+    if match is None or is_session_log(match[1]):
+        raise NotFound(f"there is no record {record!r}")
+    return match[1]
+
+
+def deadline(now: int, seconds: float | None) -> int | None:
+    # The cap keeps a far deadline inside the years that a datetime can hold.
+    return None if seconds is None else now + round(min(seconds, 1e11) * 1000)
+
+
+def open_wait(run: RunDraft, event: ev.WaitOpened, expires_in: float | None = None) -> str:
+    """Begin a wait, and end it at once if a grant or a closed channel already decides it."""
+    call = run.state.calls[event.call_id]
+    name = record_id(event.face, run.log, call.call_id, call.records.get(event.face, 0) + 1)
+    run.emit(changed(event, record_id=name, expires_at=deadline(run.change.now, expires_in)))
+    wait = run.state.waits[name]
+    if event.face == "approval" and (grant := _grant_for(run, call, wait)) is not None:
+        close_wait(run, wait, ev.ApprovalDecided(outcome="approved", by=grant.by, grant=grant.key))
+    elif event.face != "deferred" and event.face in run.state.closed:
+        _close_by_channel(run, wait, event.face)
+    return name
+
+
+def _grant_for(run: RunDraft, call: Call, wait: Wait) -> Granted | None:
+    state = run.state
+    # A tool that asks again after an approval has something new to ask.
+    if call.approved or not (state.member or state.granted or state.parent):
+        return None
+    grants = run.change.session(state.session_id).state.grants
+    if grants:
+        for key in (call_key(state.agent, wait.tool, wait.arguments or {}), *wait.grant_keys):
+            if (grant := grants.get((state.agent, wait.tool, key))) is not None:
+                return grant
+    return None
+
+
+def _close_by_channel(run: RunDraft, wait: Wait, channel: ev.Channel) -> None:
+    close_wait(run, wait, ev.CLOSING[channel](outcome="cancelled", reason=wording.CHANNEL_CLOSED[channel]))
+
+
+def close_wait(run: RunDraft, wait: Wait, event: ev.WaitClosed) -> None:
+    """End a wait. A call that is not to run again gets its result in the same append."""
+    event = changed(event, record_id=wait.id, call_id=wait.call_id)
+    run.emit(event)
+    if run.state.calls[wait.call_id].stage is Stage.CLOSING:
+        give_result(run, _result(wait, event, remote=run.state.turn is not None))
+
+
+def refusal(wait: Wait, event: ev.WaitClosed) -> str:
+    """What the call is told of a wait that expired or was cancelled."""
+    if event.outcome != "expired":
+        return event.reason or wording.interrupted("its wait was cancelled")
+    if wait.face == "approval":
+        return wording.not_approved("expired")
+    return wording.interrupted(f"its {'question' if wait.face == 'input' else 'wait for a result'} expired")
+
+
+def _result(wait: Wait, event: ev.WaitClosed, *, remote: bool) -> ev.ToolCompleted | ev.ToolDenied:
+    call_id = wait.call_id
+    match event.outcome:
+        case "denied":
+            reason = event.reason or wording.NO_REASON
+            return ev.ToolDenied(call_id=call_id, reason=reason, arguments=wait.arguments)
+        case "approved":
+            return ev.ToolCompleted(call_id=call_id, content={"approved": True})
+        case "answered" | "completed":
+            return ev.ToolCompleted(call_id=call_id, content=event.value)
+        case "failed":
+            is_error_object = isinstance(event.value, dict) and "error" in event.value
+            content = event.value if is_error_object else {"error": event.value}
+            return ev.ToolCompleted(call_id=call_id, content=content, is_error=True)
+        case "cancelled" if remote and wait.face == "approval":
+            return error_result(call_id, wording.not_approved("no decision"), cancelled=True)
+        case _ if remote and wait.face == "deferred" and not wait.in_doubt:
+            return error_result(call_id, wording.NO_CLIENT_RESULT, cancelled=True)
+        case _:
+            return error_result(call_id, refusal(wait, event), cancelled=True)
+
+
+@attrs.frozen
+class Expire:
+    """End each wait whose deadline has passed."""
+
+    def decide(self, run: RunDraft) -> None:
+        for wait in list(run.state.waits.values()):
+            if (
+                wait.expires_at is not None
+                and wait.expires_at <= run.change.now
+                and wait.id in run.state.waits
+            ):
+                close_wait(run, wait, ev.CLOSING[wait.face](outcome="expired"))
+
+
+@attrs.frozen
+class CloseChannel:
+    """End a run's approvals or its questions, now and later, and those of its children."""
+
+    channel: ev.Channel
+
+    def decide(self, run: RunDraft) -> None:
+        if not run.state.live or self.channel in run.state.closed:
+            return
+        run.emit(ev.ChannelClosed(channel=self.channel))
+        for call in run.state.at_stage(Stage.DELEGATED):
+            assert call.child_id is not None
+            self.decide(run.change.run(call.child_id))
+        for wait in list(run.state.waits.values()):
+            if wait.face == self.channel and wait.id in run.state.waits:
+                _close_by_channel(run, wait, self.channel)
+
+
+def _pending(run: RunDraft, record: str, face: ev.Face | None, revision: int) -> Wait:
+    wait = run.state.wait(record)
+    if wait is None:
+        raise NotFound(f"there is no record {record!r}")
+    if face is not None and wait.face != face:
+        raise InvalidArguments(f"{record} is {_NAMES[wait.face]}, not {_NAMES[face]}")
+    if wait.closed is not None:
+        raise AlreadyDecided(record_of(wait))
+    if wait.revision != revision:
+        raise StaleRevision(record_of(wait), revision)
+    return wait
+
+
+def _expired_just_now(run: RunDraft, record: str) -> AlreadyDecided | None:
+    """The refusal is returned, not raised, so that the expiry is committed before the caller hears."""
+    wait = run.state.waits.get(record)
+    if wait is None or wait.expires_at is None or wait.expires_at > run.change.now:
+        return None
+    Expire().decide(run)
+    return AlreadyDecided(record_of(run.state.closed_waits[record]))
+
+
+def _check_edit(wait: Wait, arguments: Json) -> None:
+    if not isinstance(arguments, dict):
+        raise InvalidArguments(f"the arguments of {wait.tool} must be a JSON object")
+    if wait.schema is None:
+        raise InvalidArguments(f"the arguments of {wait.tool} cannot be edited")
+    problem = misfit(wait.schema, arguments)
+    named = wait.schema.get("properties", {})
+    if problem is None and (
+        left := [key for key in wait.arguments or () if key in named and key not in arguments]
+    ):
+        problem = f"an edit replaces the whole object, and this one leaves out {', '.join(left)}"
+    if problem is not None:
+        raise InvalidArguments(f"the edit does not fit {wait.tool}: {problem}")
+
+
+@attrs.frozen
+class Decide:
+    """Someone's decision on a record. Gives the closed wait, or a refusal to raise after the commit."""
+
+    record_id: str
+    face: ev.Face
+    decision: ev.WaitClosed
+    revision: int
+    remember: bool | str = False
+
+    def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
+        decision = self.decision
+        if decision.decision_id is not None:
+            done = run.state.closed_waits.get(self.record_id)
+            if (
+                done is not None
+                and done.closed is not None
+                and done.closed.decision_id == decision.decision_id
+            ):
+                return done
+        if (expired := _expired_just_now(run, self.record_id)) is not None:
+            return expired
+        wait = _pending(run, self.record_id, self.face, self.revision)
+        if decision.outcome == "approved" and decision.value is not None:
+            _check_edit(wait, decision.value)
+        elif (
+            decision.outcome == "answered"
+            and wait.schema
+            and (problem := misfit(wait.schema, decision.value))
+        ):
+            raise InvalidArguments(f"the answer does not fit the question: {problem}")
+        if self.remember is not False:
+            decision = changed(decision, remembered=self._grant(run, wait))
+        close_wait(run, wait, decision)
+        return run.state.closed_waits[wait.id]
+
+    def _grant(self, run: RunDraft, wait: Wait) -> str:
+        arguments: JsonObject | None = None
+        if self.remember is True:
+            arguments = wait.arguments if self.decision.value is None else self.decision.value
+            key = call_key(wait.agent, wait.tool, arguments or {})
+        elif isinstance(self.remember, str) and self.remember in wait.grant_keys:
+            key = self.remember
+        else:
+            offered = ", ".join(map(repr, wait.grant_keys)) or "none"
+            raise InvalidArguments(
+                f"remember={self.remember!r} is not a key that {wait.tool} offers: {offered}"
+            )
+        run.change.session(wait.session_id).emit(
+            Granted(
+                key=key,
+                agent=wait.agent,
+                tool=wait.tool,
+                approval_id=wait.id,
+                arguments=arguments,
+                by=self.decision.by,
+            )
+        )
+        return key
+
+
+@attrs.frozen
+class Amend:
+    """Change a pending record without deciding it."""
+
+    record_id: str
+    revision: int
+    arguments: Json
+    expires_in: float | None
+    by: str | None
+    decision_id: str | None
+
+    def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
+        done = run.state.wait(self.record_id)
+        if done is not None and self.decision_id is not None and done.amendment == self.decision_id:
+            return done
+        if (expired := _expired_just_now(run, self.record_id)) is not None:
+            return expired
+        wait = _pending(run, self.record_id, None if self.arguments is None else "approval", self.revision)
+        if self.arguments is not None:
+            _check_edit(wait, self.arguments)
+        if wait.in_doubt:
+            raise InvalidArguments(f"{wait.id} is in doubt, and a call in doubt has no deadline")
+        expires_at = deadline(run.change.now, self.expires_in)
+        run.emit(
+            ev.RecordAmended(
+                record_id=wait.id,
+                arguments=self.arguments,
+                expires_at=expires_at,
+                by=self.by,
+                decision_id=self.decision_id,
+            )
+        )
+        return run.state.waits[wait.id]

@@ -1,0 +1,227 @@
+"""An agent: a name, a model, tools and the rules that its runs go by."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar, overload
+
+import attrs
+
+from .._core import intake
+from .._core.limits import Budget, check_number
+from .._core.messages import Message
+from .._core.values import JsonObject
+from .._core.view import RunState
+from .model import Model
+from .policy import PolicyFunction, check_names
+from .remote import RemoteLoop
+from .shape import Shape, describe
+from .signatures import check_signature, is_async
+from .tool import AnyTool, Predicate, Tool, Toolset
+from .verdicts import Halt, Replace
+
+Output_co = TypeVar("Output_co", covariant=True)
+T = TypeVar("T")
+
+OfState: TypeAlias = Callable[[RunState[Any]], T]
+ModelOption: TypeAlias = Model | RemoteLoop | OfState[Model | RemoteLoop] | None
+ToolsOption: TypeAlias = Iterable[AnyTool | Toolset] | OfState[Iterable[AnyTool | Toolset]]
+InstructionsOption: TypeAlias = str | OfState[str | Awaitable[str]]
+Guardrail: TypeAlias = Callable[
+    [str, RunState[Any]], Awaitable[Halt | Replace | None] | Halt | Replace | None
+]
+Prepare: TypeAlias = Callable[
+    [Sequence[Message], RunState[Any]], Sequence[Message] | Awaitable[Sequence[Message]]
+]
+
+_DEFAULT_BUDGET = Budget()
+
+
+@attrs.frozen(init=False, slots=False)
+class Agent(Generic[Output_co]):
+    """What a run is a run of. The journal knows an agent by its name alone.
+
+    `model`, `tools` and `instructions` may each be a function of the run's state.
+
+    Attributes:
+        name: Unique among the agents of a journal.
+        model: A model or a remote loop. An agent that only serves `call_tools` needs none.
+        tools: Tools, toolsets and other agents' `as_tool()`.
+        instructions: The system prompt.
+        policy: A `Policy`, or a plain or async function `(call, state)` that gives a verdict.
+        budget: What each run may spend.
+        output: A type or a JSON Schema that the final answer must fit.
+        guardrails: Plain or async functions `(text, state)` that give `Halt`, `Replace` or None for each
+            text that the model writes. Text is neither stored nor streamed before it has passed them.
+        approval_expires_in: The deadline, in seconds, of an approval that names none.
+        prepare: A plain or async function `(messages, state)` that gives the messages to send to the
+            model, to trim or summarise a long history. The journal keeps it whole.
+    """
+
+    name: str
+    model: ModelOption
+    tools: tuple[AnyTool | Toolset, ...] | OfState[Iterable[AnyTool | Toolset]]
+    instructions: InstructionsOption
+    policy: PolicyFunction | None
+    budget: Budget
+    output: Any
+    guardrails: tuple[Guardrail, ...]
+    approval_expires_in: float | None
+    prepare: Prepare | None
+
+    @overload
+    def __init__(
+        self: Agent[T],
+        name: str,
+        *,
+        output: type[T],
+        model: ModelOption = None,
+        tools: ToolsOption = (),
+        instructions: InstructionsOption = "",
+        policy: PolicyFunction | None = None,
+        budget: Budget = ...,
+        guardrails: Iterable[Guardrail] = (),
+        approval_expires_in: float | None = None,
+        prepare: Prepare | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Agent[Any],
+        name: str,
+        *,
+        output: object = None,
+        model: ModelOption = None,
+        tools: ToolsOption = (),
+        instructions: InstructionsOption = "",
+        policy: PolicyFunction | None = None,
+        budget: Budget = ...,
+        guardrails: Iterable[Guardrail] = (),
+        approval_expires_in: float | None = None,
+        prepare: Prepare | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        name: str,
+        *,
+        output: object = None,
+        model: ModelOption = None,
+        tools: ToolsOption = (),
+        instructions: InstructionsOption = "",
+        policy: PolicyFunction | None = None,
+        budget: Budget = _DEFAULT_BUDGET,
+        guardrails: Iterable[Guardrail] = (),
+        approval_expires_in: float | None = None,
+        prepare: Prepare | None = None,
+    ) -> None:
+        if isinstance(tools, Tool | Toolset):
+            raise TypeError(f"tools= of {name} is a list: write tools=[{tools.name}]")
+        self.__attrs_init__(
+            name,
+            model,
+            tools if callable(tools) else tuple(tools),
+            instructions,
+            policy,
+            budget,
+            output,
+            tuple(guardrails),
+            approval_expires_in,
+            prepare,
+        )
+
+    def __attrs_post_init__(self) -> None:
+        name = intake.name(self.name, "an agent's name")
+        self._check_functions()
+        if not isinstance(self.budget, Budget):
+            raise TypeError(f"budget= of {name} is an actors.Budget, not {self.budget!r:.80}")
+        if self.approval_expires_in is not None:
+            check_number(f"approval_expires_in= of {name}", self.approval_expires_in)
+        if isinstance(self.tools, tuple):
+            by_name(name, [one for one in self.tools if not isinstance(one, Toolset)])
+            if (names := names_below(self.tools)) is not None:
+                check_names(self.policy, name, names)
+        _ = self.output_shape
+
+    def _check_functions(self) -> None:
+        name = self.name
+        if not (self.model is None or isinstance(self.model, Model | RemoteLoop)):
+            check_signature(self.model, f"model= of {name}, unless a model such as OpenAI(name),", "state")
+        if callable(self.tools):
+            check_signature(self.tools, f"tools= of {name}, unless a list,", "state")
+        if is_async(self.model) or is_async(self.tools):
+            raise TypeError(f"a function given as model= or tools= of {name} must be plain, not async")
+        if not isinstance(self.instructions, str):
+            check_signature(self.instructions, f"instructions= of {name}, unless text,", "state")
+        if self.policy is not None:
+            check_signature(self.policy, f"policy= of {name}, unless a Policy,", "call", "state")
+        if self.prepare is not None:
+            check_signature(self.prepare, f"prepare= of {name}", "messages", "state")
+        for guardrail in self.guardrails:
+            check_signature(guardrail, f"a guardrail of {name}", "text", "state")
+
+    @functools.cached_property
+    def fixed_tools(self) -> dict[str, AnyTool] | None:
+        """The tools by name, unless they depend on the run or on a connection."""
+        if not isinstance(self.tools, tuple) or any(isinstance(one, Toolset) for one in self.tools):
+            return None
+        return by_name(self.name, self.tools)
+
+    @functools.cached_property
+    def output_shape(self) -> Shape | None:
+        if self.output is None:
+            return None
+        return Shape.of_schema(self.output) if isinstance(self.output, dict) else Shape.of_type(self.output)
+
+    def as_tool(
+        self, *, name: str | None = None, description: str | None = None, approval: bool | Predicate = False
+    ) -> AnyTool:
+        """A tool that takes a `prompt` and runs this agent as a child run, in the same journal."""
+        if self.model is None:
+            raise ValueError(f"the agent {self.name} has no model, so it cannot answer a prompt")
+        return Tool(
+            function=_delegate,
+            name=self.name if name is None else name,
+            description=f"Hand a task to the agent {self.name}." if description is None else description,
+            approval=approval,
+            shape=describe(_delegate, context_type=type(None)).shape,
+            agent=self,
+        )
+
+
+def _delegate(prompt: str) -> JsonObject:
+    """
+    Args:
+        prompt: The task, with all that the agent needs to know.
+    """
+    raise TypeError("a sub-agent runs only inside a runtime")
+
+
+def by_name(agent: str, tools: Iterable[object]) -> dict[str, AnyTool]:
+    """Raises for something that is not a tool, and for a name that two tools have."""
+    named: dict[str, AnyTool] = {}
+    for one in tools:
+        if not isinstance(one, Tool):
+            cure = "use its .as_tool()" if isinstance(one, Agent) else "decorate it with @actors.tool"
+            raise TypeError(
+                f"{getattr(one, '__name__', one)!r:.80} in the tools of {agent} is not a tool: {cure}"
+            )
+        if named.setdefault(one.name, one) is not one:
+            raise ValueError(
+                f"{agent} has two tools named {one.name!r}: give one another name=, or its server a prefix="
+            )
+    return named
+
+
+def names_below(tools: Iterable[AnyTool | Toolset]) -> set[str] | None:
+    """The names of these tools and of their sub-agents' tools, or None if only a run can tell."""
+    names: set[str] = set()
+    for one in tools:
+        if isinstance(one, Toolset):
+            return None
+        names.add(one.name)
+        if one.agent is not None:
+            below = names_below(one.agent.tools) if isinstance(one.agent.tools, tuple) else None
+            if below is None:
+                return None
+            names |= below
+    return names

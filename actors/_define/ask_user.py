@@ -1,0 +1,36 @@
+"""The ready tool with which a model asks a person."""
+
+from __future__ import annotations
+
+from .._core.values import JsonObject
+from .shape import Shape
+from .tool import AnyTool, Tool
+from .verdicts import NeedsInput
+
+_SCHEMA: JsonObject = {
+    "type": "object",
+    "properties": {
+        "question": {"type": "string", "description": "What to ask."},
+        "choices": {
+            "type": ["array", "null"],
+            "items": {"type": "string"},
+            "description": "The answers to choose from. Leave it out for an answer in the user's own words.",
+        },
+    },
+    "required": ["question"],
+    "additionalProperties": False,
+}
+
+
+async def _ask_user(question: str, choices: list[str] | None = None) -> NeedsInput:
+    return NeedsInput(question, {"enum": list(dict.fromkeys(choices))} if choices else None)
+
+
+# The schema is written out, and checked on first use, so that importing the package builds no parser.
+ask_user: AnyTool = Tool(
+    function=_ask_user,
+    name="ask_user",
+    description="Ask the user a question and wait for the answer.",
+    effect="read",
+    shape=Shape(_SCHEMA, lambda value: Shape.of_schema(_SCHEMA).parse(value)),
+)

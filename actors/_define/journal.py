@@ -1,0 +1,87 @@
+"""What the runtime asks of a journal. A journal stores rows; it never reads an event's data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+
+from .._core.plan import Need
+from .._core.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
+
+
+class Journal(ABC):
+    """A place where runs are stored. Any number of runtimes may be connected to it at once."""
+
+    @abstractmethod
+    def connect(self, *, lease: float) -> AbstractAsyncContextManager[Connection]:
+        """Open one runtime's connection, or raise `JournalError` and leave the store untouched.
+
+        The connection is alive for `lease` seconds after each `heartbeat`, each `claim` that finds a
+        run and each append that takes or holds a lease. It is dead once it is closed.
+        """
+
+
+class Connection(ABC):
+    """One runtime's view of a journal, and its identity as a holder of leases.
+
+    Many tasks may call it at once. A method that fails raises `JournalError`. One that is cancelled or
+    fails takes effect whole or not at all, and before any call that is made after it.
+    """
+
+    @abstractmethod
+    def now(self) -> float:
+        """The journal's time, in Unix seconds. Deadlines and leases are measured by it."""
+
+    @abstractmethod
+    async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
+        """Judge each commit in order, and store those that pass, durably, before returning."""
+
+    @abstractmethod
+    async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
+        """Each log's events from the given `seq` on, all as of one moment. An unknown log has none."""
+
+    @abstractmethod
+    async def feed(self, after: int, limit: int) -> Sequence[EventRow]:
+        """Events of all logs past the position `after`. No later commit is ever placed before them."""
+
+    @abstractmethod
+    async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
+        """Index entries in the order in which the runs were made, each with the number to pass as `after`."""
+
+    @abstractmethod
+    async def waiting(
+        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int
+    ) -> Sequence[tuple[int, WaitRow]]:
+        """Waiting records past the position `after`, in order, each with its position."""
+
+    @abstractmethod
+    async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
+        """Take the leases of the oldest runs with that need which no live connection holds.
+
+        Each gets a token one above its last. This connection's own leases are never returned.
+        """
+
+    @abstractmethod
+    async def release(self, keep: Collection[str]) -> None:
+        """Give up all of this connection's leases but those of the runs in `keep`."""
+
+    @abstractmethod
+    async def heartbeat(self) -> None:
+        """Stay alive."""
+
+    @abstractmethod
+    async def due(self, limit: int) -> Due:
+        """The runs whose deadline has passed, earliest first.
+
+        `next_at` is the earliest of the deadlines still ahead, and of the times ahead at which another
+        connection would die unless it is heard from.
+        """
+
+    @abstractmethod
+    async def changes(self) -> Collection[str] | None:
+        """Wait until another connection commits, gives up a lease or is seen to die.
+
+        Returns the logs that others have appended to since the last call, or since connecting; None if
+        that is not known. Only one task calls this at a time.
+        """

@@ -1,0 +1,208 @@
+"""Tools: a function, its schema, and what the gate must know of it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args, overload
+
+import attrs
+
+from .._core.events import Effect
+from .._core.limits import check_number
+from .._core.values import JsonObject
+from .context import ToolContext
+from .model import ToolSpec
+from .shape import Shape, describe
+from .signatures import check_signature, is_async
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Predicate: TypeAlias = Callable[[JsonObject], bool | Awaitable[bool]]
+GrantKeys: TypeAlias = Callable[[JsonObject], Iterable[str]]
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class Tool(Generic[P, R]):
+    """What `@actors.tool` makes. Calling it calls the function itself, with no gate."""
+
+    function: Callable[P, R] = attrs.field(repr=False)
+    name: str
+    description: str = attrs.field(repr=False)
+    approval: bool | Predicate = False
+    effect: Effect = "write"
+    timeout: float | None = None
+    alone: bool = False
+    grant_keys: GrantKeys | None = attrs.field(default=None, repr=False)
+    shape: Shape = attrs.field(repr=False, eq=False)
+    takes_context: bool = attrs.field(default=False, repr=False)
+    #: For `Agent.as_tool`, the agent whose run does the work.
+    agent: Agent[Any] | None = attrs.field(default=None, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
+            raise ValueError(
+                f"a tool's name is 1 to 64 letters, digits, _ or -, not {self.name!r:.80}: pass name="
+            )
+        if not isinstance(self.approval, bool):
+            check_signature(self.approval, f"approval= of {self.name}, unless True or False,", "arguments")
+        if self.effect not in get_args(Effect):
+            raise ValueError(
+                f"effect= of {self.name} is 'write', 'idempotent' or 'read', not {self.effect!r}"
+            )
+        if self.timeout is not None:
+            check_number(f"timeout= of {self.name}", self.timeout)
+        if not isinstance(self.alone, bool):
+            raise TypeError(f"alone= of {self.name} is True or False, not {self.alone!r}")
+        if self.grant_keys is not None:
+            check_signature(self.grant_keys, f"grant_keys= of {self.name}", "arguments")
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    @classmethod
+    def from_schema(
+        cls,
+        function: Callable[[ToolContext[Any], JsonObject], Awaitable[object]],
+        *,
+        name: str,
+        schema: JsonObject,
+        description: str = "",
+        **options: Any,
+    ) -> Tool[..., Any]:
+        """A tool whose arguments a JSON Schema describes. `options` are those of `actors.tool`."""
+
+        async def call(context: ToolContext[Any], /, **arguments: object) -> object:
+            return await function(context, arguments)
+
+        shape = Shape.of_schema(schema)
+        return Tool(
+            function=call, name=name, description=description, shape=shape, takes_context=True, **options
+        )
+
+    @property
+    def schema(self) -> JsonObject:
+        """The JSON Schema of its arguments."""
+        return self.shape.schema
+
+    @functools.cached_property
+    def spec(self) -> ToolSpec:
+        """The tool as a model is told of it."""
+        return ToolSpec(self.name, self.description, self.shape.schema)
+
+    @functools.cached_property
+    def is_async(self) -> bool:
+        """False for a plain function, which runs in a thread."""
+        return is_async(self.function)
+
+    @functools.cached_property
+    def gate_is_async(self) -> bool:
+        """Whether its approval predicate must be awaited."""
+        return not isinstance(self.approval, bool) and is_async(self.approval)
+
+
+AnyTool: TypeAlias = Tool[..., Any]
+
+
+@overload
+def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+@overload
+def tool(
+    function: Callable[P, R],
+    /,
+    *,
+    approval: bool | Predicate = False,
+    effect: Effect = "write",
+    timeout: float | None = None,
+    alone: bool = False,
+    grant_keys: GrantKeys | None = None,
+    name: str | None = None,
+    description: str | None = None,
+) -> Tool[P, R]: ...
+@overload
+def tool(
+    *,
+    approval: bool | Predicate = False,
+    effect: Effect = "write",
+    timeout: float | None = None,
+    alone: bool = False,
+    grant_keys: GrantKeys | None = None,
+    name: str | None = None,
+    description: str | None = None,
+) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    approval: bool | Predicate = False,
+    effect: Effect = "write",
+    timeout: float | None = None,
+    alone: bool = False,
+    grant_keys: GrantKeys | None = None,
+    name: str | None = None,
+    description: str | None = None,
+) -> Any:
+    """Make a tool of an async or a plain function. Its schema comes from the hints and the docstring.
+
+    Args:
+        approval: True to ask a person before each call, or a predicate of the parsed arguments.
+        effect: What to do when an attempt's outcome is unknown. A `read` or `idempotent` call runs again;
+            a `write` waits until someone resolves or retries it.
+        timeout: Seconds that the body may work. Time spent in `ctx.ask` does not count.
+        alone: Run with no other call of the same step running.
+        grant_keys: Gives the wider keys, such as a folder, under which an approval may be remembered.
+        name: The function's name by default.
+        description: The docstring by default.
+    """
+
+    def define(function: Callable[..., Any]) -> AnyTool:
+        if not callable(function):
+            raise TypeError(f"@actors.tool takes a function, and options by keyword, not {function!r:.80}")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                f"{function.__name__} is a generator: return a result, and use ctx.progress on the way"
+            )
+        shape, said, takes_context = describe(function, context_type=ToolContext)
+        return Tool(
+            function=function,
+            name=getattr(getattr(function, "func", function), "__name__", "") if name is None else name,
+            description=said if description is None else description,
+            approval=approval,
+            effect=effect,
+            timeout=timeout,
+            alone=alone,
+            grant_keys=grant_keys,
+            shape=shape,
+            takes_context=takes_context,
+        )
+
+    return define if function is None else define(function)
+
+
+class Toolset(ABC):
+    """Tools that exist only over a connection, such as an MCP server's. One goes in an agent's `tools=`.
+
+    A runtime keeps one connection for all toolsets that are equal, so a toolset must be hashable.
+    """
+
+    #: Names it in errors.
+    name: str
+
+    @abstractmethod
+    async def serve(self, offer: Callable[[Sequence[AnyTool] | None], None]) -> None:
+        """Connect, pass the tools to `offer`, again if they change, and keep the connection until cancelled.
+
+        One task of the runtime runs this, under Trio, as do the tools. If it returns or raises, the
+        connection counts as lost, as it does after `offer(None)`, and `serve` is called again when a run
+        next needs the tools. The text of a `ToolError` that it raises is stored and shown; of any
+        other exception, only the type.
+        """

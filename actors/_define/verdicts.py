@@ -1,0 +1,103 @@
+"""What a policy, a guardrail or a tool may say in place of going straight on."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import attrs
+
+from .._core.errors import ActorsError
+from .._core.lifecycle import ResumeMode
+from .._core.limits import check_number
+from .._core.values import Json, JsonObject
+
+_text = attrs.validators.instance_of(str)
+
+
+def _duration(instance: object, field: attrs.Attribute[float | None], value: float | None) -> None:
+    if value is not None:
+        check_number(field.name, value)
+
+
+def _mode(value: ResumeMode | str) -> ResumeMode:
+    return ResumeMode(value)
+
+
+@attrs.frozen
+class Allow:
+    """A policy's verdict: the call may run, unless the tool itself asks for approval."""
+
+
+@attrs.frozen
+class Deny:
+    """A policy's verdict: the call gets an error result that gives `reason`, and the run goes on."""
+
+    reason: str = attrs.field(default="denied by policy", validator=_text)
+
+
+@attrs.frozen
+class Halt:
+    """A policy's or a guardrail's verdict: the run fails, with `message` as its error and `code` as its code."""
+
+    message: str = attrs.field(validator=_text)
+    code: str = attrs.field(default="policy_halt", kw_only=True, validator=_text)
+
+
+@attrs.frozen
+class Replace:
+    """A guardrail's verdict: the model's reply is withheld, and the run completes with `text`."""
+
+    text: str = attrs.field(validator=_text)
+    code: str = attrs.field(default="replaced", kw_only=True, validator=_text)
+
+
+@attrs.frozen
+class NeedsApproval:
+    """A policy's verdict, or a tool's return value: wait for approval, asleep.
+
+    By default the tool is then called, or called again, with `ctx.approved` set.
+    """
+
+    reason: str | None = attrs.field(default=None, validator=attrs.validators.optional(_text))
+    expires_in: float | None = attrs.field(default=None, kw_only=True, validator=_duration)
+    resume_mode: ResumeMode = attrs.field(default=ResumeMode.REPLAY_TOOL_CALL, kw_only=True, converter=_mode)
+
+
+@attrs.frozen
+class NeedsInput:
+    """A tool's return value: wait, asleep, for an answer that fits the JSON Schema `schema`.
+
+    By default the answer is the call's result.
+    """
+
+    question: str = attrs.field(validator=_text)
+    schema: JsonObject | None = None
+    expires_in: float | None = attrs.field(default=None, kw_only=True, validator=_duration)
+    resume_mode: ResumeMode = attrs.field(
+        default=ResumeMode.USE_DECISION_AS_TOOL_RESULT, kw_only=True, converter=_mode
+    )
+
+
+@attrs.frozen
+class NeedsResult:
+    """A tool's return value: wait, asleep, until someone calls `resolve`. They are shown `request`.
+
+    By default what they give is the call's result.
+    """
+
+    request: Json = None
+    expires_in: float | None = attrs.field(default=None, kw_only=True, validator=_duration)
+    resume_mode: ResumeMode = attrs.field(
+        default=ResumeMode.USE_DECISION_AS_TOOL_RESULT, kw_only=True, converter=_mode
+    )
+
+
+Verdict: TypeAlias = Allow | Deny | Halt | NeedsApproval
+
+
+class ToolError(ActorsError):
+    """Raise this in a tool to give the model an error result. No other exception's text reaches the model."""
+
+
+class OutcomeUnknown(ActorsError):
+    """Raise this in a tool that cannot tell whether its effect happened. The call is then in doubt."""

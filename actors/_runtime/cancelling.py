@@ -1,0 +1,48 @@
+"""Cancelling a run from any process, with no lease and none of the agent's code."""
+
+from __future__ import annotations
+
+import contextlib
+
+import trio
+
+from .._core.ending import Stop
+from .._core.events import CancelRequested
+from .._core.state import Stage, State
+from .ledger import Fenced, Ledger
+from .supervisor import Supervisor
+
+# How long a run's worker has to end it before the canceller checks again that there is one.
+_PATIENCE = 0.5
+
+
+def has_ended(state: State) -> bool:
+    return state.end is not None
+
+
+async def cancel(ledger: Ledger, supervisor: Supervisor, run_id: str, reason: str | None) -> State:
+    """Return once the run has ended. If this is cancelled after the request is stored, a worker ends the run."""
+    request = CancelRequested(reason=reason)
+
+    def unattended(state: State) -> bool:
+        # A provider's turn is best closed by a worker that has the agent, so one is given the chance.
+        return state.run_id not in supervisor.actors and not state.turn_open
+
+    try:
+        await ledger.decide(run_id, Stop(request, unattended))
+    except Fenced:
+        await ledger.decide(run_id, Stop(request))
+    while True:
+        with trio.move_on_after(_PATIENCE):
+            return await ledger.until(run_id, has_ended)
+        for each in await live_tree(ledger, run_id):
+            if each.run_id not in supervisor.actors:
+                with contextlib.suppress(Fenced):
+                    await ledger.decide(each.run_id, Stop(request, lambda state: state.run_id == each.run_id))  # noqa: B023
+
+
+async def live_tree(ledger: Ledger, run_id: str) -> list[State]:
+    """A run's descendants that have not ended, children first, and then the run."""
+    state = await ledger.state(run_id)
+    children = [call.child_id for call in state.at_stage(Stage.DELEGATED) if call.child_id]
+    return [*[each for child in children for each in await live_tree(ledger, child)], state]

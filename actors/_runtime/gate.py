@@ -1,0 +1,235 @@
+"""The gate: the one place that says whether a call may run. It serves every kind of tool, and fails closed."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+import trio
+
+from .._core import events as ev
+from .._core import intake
+from .._core.calls import AskApproval, Permit, Refuse, Reject
+from .._core.ending import Stop, failure
+from .._core.errors import InvalidArguments, LimitExceeded
+from .._core.limits import MAX_REMARK, Limits
+from .._core.messages import ToolCall
+from .._core.state import Call, State
+from .._core.values import JsonObject, changed, copied
+from .._core.view import RunState
+from .._define.agent import Agent
+from .._define.policy import Policy
+from .._define.tool import AnyTool
+from .._define.verdicts import Allow, Deny, Halt, NeedsApproval
+from .child import Child, Post
+from .host_calls import Misdefined, ask
+from .toolbox import Tools, Unavailable, listed
+
+logger = logging.getLogger("actors")
+
+
+class Cleared(NamedTuple):
+    """The call may run, on `arguments`: `keywords` are their parsed form."""
+
+    tool: AnyTool
+    arguments: JsonObject
+    keywords: dict[str, Any]
+    served: bool
+
+
+Ruling: TypeAlias = Cleared | Reject | Refuse | AskApproval | Permit | Stop
+#: A run's agent, then those of the runs above it, each with its run's id.
+Lineage: TypeAlias = Sequence[tuple[Agent[Any], str]]
+
+
+class _Question(NamedTuple):
+    """A function to ask. `depth` is None for the tool's own predicate, else its agent's place in the lineage."""
+
+    function: Callable[..., Any]
+    args: tuple[object, ...]
+    depth: int | None
+
+
+@attrs.frozen
+class _Broken:
+    """What a function gave in place of a verdict."""
+
+    how: str
+
+
+def rule_at_once(lineage: Lineage, state: State, call: Call, tools: Tools, limits: Limits) -> Ruling | None:
+    """The ruling, if it takes nothing that might have to be awaited."""
+    for agent, _ in lineage:
+        if agent.policy is not None and type(agent.policy) is not Policy:
+            return None
+    tool = tools.by_name.get(call.name)
+    if tool is not None and tool.gate_is_async:
+        return None
+    case = _parse(call, tools, limits)
+    if isinstance(case, Reject):
+        return case
+    answers = []
+    for question in _questions(lineage, state, call, case):
+        try:
+            answers.append((question, question.function(*question.args)))
+        except Exception as error:
+            answers.append((question, _raised(call, error)))
+    return _conclude(lineage, call, case, answers)
+
+
+class GateTask(Child):
+    """Rules on calls whose policy must be awaited. The rulings come together, so their approvals do too."""
+
+    def __init__(self, post: Post, state: State, lineage: Lineage, calls: list[Call]) -> None:
+        super().__init__(post, state)
+        self._lineage = lineage
+        self._calls = calls
+        self.rulings: dict[str, tuple[Call, Ruling]] = {}
+
+    async def work(self) -> Stop | None:
+        agent, env = self._lineage[0][0], self.post.env
+        with self.scope:
+            try:
+                tools = await env.toolbox.connected(agent, listed(agent, self.state))
+            except Misdefined as error:
+                return failure(str(error), "agent_error")
+            except Unavailable as error:
+                return failure(str(error), "toolset_unavailable")
+            async with trio.open_nursery() as nursery:
+                for call in self._calls:
+                    nursery.start_soon(self._rule, call, tools)
+        return None
+
+    async def _rule(self, call: Call, tools: Tools) -> None:
+        env = self.post.env
+        case = _parse(call, tools, env.limits)
+        if isinstance(case, Reject):
+            self.rulings[call.call_id] = call, case
+            return
+        answers = []
+        for question in _questions(self._lineage, self.state, call, case):
+            try:
+                answers.append((question, await ask(env.host, question.function, *question.args)))
+            except Exception as error:
+                answers.append((question, _raised(call, error)))
+        self.rulings[call.call_id] = call, _conclude(self._lineage, call, case, answers)
+
+
+def _parse(call: Call, tools: Tools, limits: Limits) -> Cleared | Reject | None:
+    """The call's tool and parsed arguments. None for a tool that the provider runs itself."""
+    if call.question is not None:
+        return None
+    tool = tools.by_name.get(call.name)
+    if tool is None:
+        known = ", ".join(tools.by_name)[:2000] or "none"
+        return Reject(call.call_id, f"There is no tool named {call.name!r}. The tools are: {known}.")
+    try:
+        raw = call.arguments if type(call.arguments) is dict else intake.arguments_of(call.arguments, limits)
+        keywords = tool.shape.parse(raw)
+        arguments = tool.shape.dump(keywords)
+    except (InvalidArguments, LimitExceeded) as error:
+        if call.fixed:
+            return Reject(call.call_id, f"The reviewed arguments no longer fit {call.name}: {error}")
+        return Reject(
+            call.call_id, f"The arguments do not fit {call.name}: {error}. Correct them and call again."
+        )
+    return Cleared(tool, arguments, keywords, call.name in tools.served)
+
+
+def _arguments(call: Call, case: Cleared | None) -> JsonObject:
+    if case is not None:
+        return case.arguments
+    return call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
+
+
+def _questions(lineage: Lineage, state: State, call: Call, case: Cleared | None) -> list[_Question]:
+    questions = []
+    if case is not None and not isinstance(case.tool.approval, bool):
+        questions.append(_Question(case.tool.approval, (copied(case.arguments),), None))
+    for depth, (agent, _) in enumerate(lineage):
+        if agent.policy is not None:
+            shown = ToolCall(call.name, copied(_arguments(call, case)), call.call_id)
+            questions.append(_Question(agent.policy, (shown, RunState(state)), depth))
+    return questions
+
+
+def _raised(call: Call, error: Exception) -> _Broken:
+    logger.error("the gate of %s raised, so the call is denied", call.name, exc_info=error)
+    return _Broken(f"raised {type(error).__name__}")
+
+
+def _verdict(question: _Question, answer: object) -> Allow | Deny | Halt | NeedsApproval | _Broken:
+    if isinstance(answer, Allow | Deny | Halt | NeedsApproval | _Broken):
+        return answer
+    if isinstance(answer, bool):
+        if question.depth is None:
+            return NeedsApproval() if answer else Allow()
+        return Allow() if answer else Deny()
+    getattr(answer, "close", lambda: None)()  # a coroutine that nobody will await
+    return _Broken(f"returned {type(answer).__name__}, which is no verdict")
+
+
+def _conclude(
+    lineage: Lineage, call: Call, case: Cleared | None, answers: list[tuple[_Question, object]]
+) -> Ruling:
+    """The strictest answer wins. Of an ancestor's policy only `Deny` and `Halt` bind."""
+    refusal: Refuse | None = None
+    wanted = None
+    for question, answer in answers:
+        match _verdict(question, answer):
+            case Halt(message=message, code=code):
+                return attrs.evolve(
+                    failure(message, code, policy=True), run_id=lineage[question.depth or 0][1]
+                )
+            case Deny(reason=reason):
+                refusal = Refuse(call.call_id, reason[:MAX_REMARK], _arguments(call, case))
+            case _Broken(how=how):
+                who = "approval check" if question.depth is None else "policy"
+                refusal = refusal or Refuse(call.call_id, f"the {who} {how}", None)
+            case NeedsApproval() as verdict if not question.depth:
+                wanted = verdict
+    if refusal is not None:
+        return refusal
+    if case is None:
+        if call.approved:
+            return Permit(call.call_id)
+        request = ev.ApprovalRequested(
+            call_id=call.call_id, request=call.question, arguments=_arguments(call, None)
+        )
+        return AskApproval(request, lineage[0][0].approval_expires_in)
+    if call.approved or (wanted is None and case.tool.approval is not True):
+        return case
+    return AskApproval(*approval_request(lineage[0][0], call.call_id, case, wanted or _PLAIN))
+
+
+_PLAIN = NeedsApproval()
+
+
+def approval_request(
+    agent: Agent[Any], call_id: str, case: Cleared, wanted: NeedsApproval
+) -> tuple[ev.ApprovalRequested, float | None]:
+    """The request to record, and its lifetime. The schema goes with it, so any process can check an edit."""
+    request = ev.ApprovalRequested(
+        call_id=call_id,
+        request=None if wanted.reason is None else wanted.reason[:MAX_REMARK],
+        arguments=case.arguments,
+        schema=case.tool.schema,
+        mode=wanted.resume_mode,
+    )
+    if case.tool.grant_keys is not None:
+        request = changed(request, grant_keys=_grant_keys(case.tool.grant_keys, case))
+    return request, agent.approval_expires_in if wanted.expires_in is None else wanted.expires_in
+
+
+def _grant_keys(offer: Callable[[JsonObject], Any], case: Cleared) -> tuple[str, ...]:
+    try:
+        offered = offer(copied(case.arguments))
+        keys = (offered,) if isinstance(offered, str) else tuple(offered)
+        if len(keys) > 256 or not all(isinstance(key, str) and len(key) <= MAX_REMARK for key in keys):
+            raise TypeError("grant_keys must give at most 256 strings")
+    except Exception:
+        logger.exception("grant_keys of %s failed, so it offers none", case.tool.name)
+        return ()
+    return keys

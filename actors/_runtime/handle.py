@@ -1,0 +1,191 @@
+"""`Run`: a handle on one run, wherever that run is being worked on."""
+
+from __future__ import annotations
+
+import logging
+from types import TracebackType
+from typing import Any, Generic, Self, TypeVar
+
+import trio
+
+from .._core import intake
+from .._core.errors import ActorsError, InvalidArguments, JournalError, NotFound
+from .._core.events import Event
+from .._core.fold import fold
+from .._core.plan import only_waits
+from .._core.session import session_log
+from .._core.state import Stage, State
+from .._core.steps import Adopt, Send
+from .._core.view import RunState
+from .._core.waits import CloseChannel
+from . import cancelling
+from .cursors import Cursor, RunEvents
+from .environment import Environment
+from .ledger import events_of
+from .stream import Stream, StreamItem
+from .supervisor import Supervisor
+
+logger = logging.getLogger("actors")
+Output_co = TypeVar("Output_co", covariant=True)
+
+
+class Run(Generic[Output_co]):
+    """A handle on a run. It holds nothing: the run goes on whether or not the handle is kept.
+
+    As `async with run:`, leaving the block before the run has ended cancels it.
+    """
+
+    __slots__ = ("_env", "_supervisor", "id")
+
+    def __init__(self, env: Environment, supervisor: Supervisor, run_id: str) -> None:
+        self._env = env
+        self._supervisor = supervisor
+        #: The run's id.
+        self.id = run_id
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    def _view(self, state: State) -> RunState[Output_co]:
+        view: RunState[Any] = RunState(state)
+        agent = self._env.agents.get(state.agent)
+        if agent is None or agent.output_shape is None or view.structured_output is None:
+            return view
+        try:
+            return RunState(state, agent.output_shape.parse(view.structured_output))
+        except InvalidArguments:  # the type has changed since the run ended
+            return view
+
+    def _check_sound(self) -> None:
+        if (damage := self._supervisor.damage_of(self.id)) is not None:
+            raise type(damage)(*damage.args)
+
+    async def wait(self) -> RunState[Output_co]:
+        """The state once the run has ended. Cancelling this only stops the waiting.
+
+        Raises `JournalError` if the journal keeps the run from going on. It can then be waited for again.
+        """
+        await trio.lowlevel.checkpoint()
+        return await self._ended()
+
+    async def _ended(self) -> RunState[Output_co]:
+        self._check_sound()
+        return self._view(await self._env.ledger.until(self.id, cancelling.has_ended))
+
+    async def settle(self) -> RunState[Output_co]:
+        """The state once the run has ended, or it and its sub-agents have nothing left to do but wait.
+
+        Cancelling this only stops the waiting.
+        """
+        await trio.lowlevel.checkpoint()
+        self._check_sound()
+        ledger = self._env.ledger
+        while True:
+            state = await ledger.until(self.id, only_waits, fresh=True)
+            if not state.queued and not state.at_stage(Stage.DELEGATED):
+                return self._view(state)
+            grown = ledger.grown.next()
+            if await self._at_rest(state) and (await ledger.state(self.id)).next_seq == state.next_seq:
+                return self._view(state)
+            await grown.wait()
+
+    async def _at_rest(self, state: State) -> bool:
+        """Whether all that the run depends on only waits, as of one moment."""
+        ledger, root = self._env.ledger, state.run_id
+        if state.queued and state.end is None:
+            [session] = await ledger.load([session_log(state.session_id)])
+            root = next(iter(session.active), root)
+        tree = await cancelling.live_tree(ledger, root)
+        again = await ledger.load([each.run_id for each in tree])
+        unmoved = all(
+            new is not None and new.next_seq == old.next_seq for old, new in zip(tree, again, strict=True)
+        )
+        return unmoved and all(only_waits(each) for each in tree)
+
+    async def state(self, at: int | None = None) -> RunState[Output_co]:
+        """The state now, or just after the event whose `seq` is `at`."""
+        await trio.lowlevel.checkpoint()
+        if at is None:
+            return self._view(await self._env.ledger.state(self.id))
+        events = await self.history()
+        if isinstance(at, bool) or not isinstance(at, int) or not 0 <= at < len(events):
+            raise InvalidArguments(f"run {self.id} has the events 0 to {len(events) - 1}, not {at!r}")
+        state = fold(events[: at + 1])
+        assert state is not None
+        return self._view(state)
+
+    async def history(self) -> list[Event]:
+        """Every event so far."""
+        await trio.lowlevel.checkpoint()
+        self._env.ledger.check_open()
+        rows = (await self._env.ledger.connection.read({self.id: 0}))[self.id]
+        if not rows:
+            raise NotFound(f"there is no run {self.id!r}")
+        return events_of(rows)
+
+    def events(self, after: str | int | None = None) -> Cursor[Event]:
+        """The events past the `seq` or cursor `after`, stored and to come. It ends with the run."""
+        return RunEvents(self._env.ledger, self.id, after)
+
+    def stream(self, after: str | int | None = None) -> Cursor[StreamItem]:
+        """`events`, and among them `TextDelta`, `ReasoningDelta`, `TextReset` and `Progress`.
+
+        Text comes as it is written if the run works in this runtime, and otherwise a reply at a time.
+        """
+        return Stream(self._env.ledger, self.id, self._env.live(self.id), after)
+
+    async def cancel(self, reason: str | None = None) -> RunState[Output_co]:
+        """Cancel the run and its sub-agents, and give its state once it has ended. An ended run stays as it is.
+
+        If this is itself cancelled, the request is stored whole or not at all, and a stored one holds.
+        """
+        reason = intake.remark(reason, "reason=")
+        await trio.lowlevel.checkpoint_if_cancelled()
+        return self._view(await cancelling.cancel(self._env.ledger, self._supervisor, self.id, reason))
+
+    async def send(self, text: object) -> None:
+        """Add a message for the model, which sees it at the next step boundary. It takes what a prompt takes.
+
+        Raises `InvalidArguments` if the run has ended. If cancelled, it is stored whole or not at all.
+        """
+        message = intake.prompt(text, self._env.limits)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        await self._env.ledger.decide(self.id, Send(message, self._env.limits))
+
+    async def resume(self) -> None:
+        """Make the run this runtime's own, as if it had started it, and continue it if it can go on.
+
+        That matters for `claim="own"`, `close_approvals` and `close_input`. It does not wait for the run.
+        """
+        await trio.lowlevel.checkpoint()
+        env = self._env
+        state = await env.ledger.state(self.id)
+        if state.end is not None:
+            return
+        env.register(state.root_agent)
+        await env.ledger.decide(self.id, Adopt(env.origin))
+        for channel in tuple(env.closed_channels):
+            await env.ledger.decide(self.id, CloseChannel(channel))
+        for each in await cancelling.live_tree(env.ledger, self.id):
+            self._supervisor.consider(each)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._cancel_for(error)
+
+    async def _cancel_for(self, error: BaseException | None) -> None:
+        """A journal's failure leaves the run resumable. Anything else that ends its owner cancels it."""
+        limits = self._env.limits
+        if isinstance(error, JournalError):
+            return
+        with trio.move_on_after(limits.cancel_grace + limits.journal_timeout, shield=True):
+            try:
+                await cancelling.cancel(self._env.ledger, self._supervisor, self.id, None)
+            except ActorsError as failure:
+                if error is None:
+                    raise
+                logger.error("run %s could not be cancelled: %s", self.id, failure)

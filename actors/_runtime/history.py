@@ -1,0 +1,43 @@
+"""A session's conversation, joined from its runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._core.errors import NotFound
+from .._core.messages import Message
+from .._core.session import NO_SESSION, Session, session_log
+from .._core.state import State, Turn
+from .ledger import Ledger
+
+
+class History(NamedTuple):
+    messages: Sequence[Message] = ()
+    #: The last turn of a remote loop among these, and how many messages came after its answer.
+    turn: Turn | None = None
+    since_turn: int = 0
+
+
+NO_HISTORY = History()
+
+
+async def history_of(ledger: Ledger, session_id: str, before: str | None = None) -> History:
+    """The session's messages, up to the run `before`."""
+    [found] = await ledger.load([session_log(session_id)])
+    session: Session = found or NO_SESSION
+    run_ids = list(session.runs) or [session_id]
+    states: list[State | None] = await ledger.load(run_ids[: run_ids.index(before)] if before else run_ids)
+    runs = [state for state in states if state is not None and state.session_id == session_id]
+    if found is None and not runs:
+        raise NotFound(f"there is no session {session_id!r}")
+    messages, turn, synced = list(session.seed), None, 0
+    for state in runs:
+        if state.turn is not None:
+            turn, synced = state.turn, len(messages) + (state.turn.synced or 0)
+        messages += state.messages
+    return History(messages, turn, len(messages) - synced)
+
+
+async def history_before(ledger: Ledger, state: State) -> History:
+    return await history_of(ledger, state.session_id, state.run_id) if state.member else NO_HISTORY

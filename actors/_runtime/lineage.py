@@ -1,0 +1,22 @@
+"""Finding a run's agent. A sub-agent is found through its parent's tools, so only top agents need registering."""
+
+from __future__ import annotations
+
+from .._core.state import State
+from .._define.tool import Tool
+from .environment import Environment
+from .gate import Lineage
+from .host_calls import Misdefined
+from .toolbox import listed
+
+
+async def lineage_of(env: Environment, state: State) -> Lineage:
+    if state.parent is None:
+        return [(env.agents[state.agent], state.run_id)]
+    parent = await env.ledger.state(state.parent.run_id)
+    above = await lineage_of(env, parent)
+    call = parent.calls.get(state.parent.call_id)
+    for tool in listed(above[0][0], parent):
+        if isinstance(tool, Tool) and call and tool.name == call.name and tool.agent is not None:
+            return [(tool.agent, state.run_id), *above]
+    raise Misdefined(f"{parent.agent} no longer has the sub-agent {state.agent}")

@@ -1,0 +1,172 @@
+"""What every call to a provider shares: the request, live text, slots, rate limits and the retries."""
+
+from __future__ import annotations
+
+import logging
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+import trio
+
+from .._core import events as ev
+from .._core.ending import Stop, failure
+from .._core.growing import Joined
+from .._core.limits import MAX_REMARK
+from .._core.messages import NO_USAGE, Message, ReasoningDelta, TextDelta, Usage
+from .._core.state import State
+from .._core.steps import Note, overrun
+from .._core.view import RunState
+from .._define.agent import Agent
+from .._define.model import ModelError, Provider, Request
+from .child import Post
+from .history import History, history_before
+from .host_calls import Misdefined, ask, broke
+from .toolbox import listed
+
+logger = logging.getLogger("actors")
+T = TypeVar("T")
+P = TypeVar("P", bound=Provider)
+
+_FIRST_BACKOFF = 0.5
+_LONGEST_BACKOFF = 30.0
+
+
+class GiveUp(Exception):
+    """The run cannot go on, and is to be stopped."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+
+
+def cost_of(provider: Provider, usage: Usage) -> float | None:
+    cost = provider.price(usage)
+    return None if cost is None else float(cost)
+
+
+class Caller:
+    """One run's calls to its provider, for one step."""
+
+    def __init__(self, post: Post, agent: Agent[Any], state: State) -> None:
+        self.post = post
+        self.agent = agent
+        self.state = state
+        #: The text of the current attempt, and how long the last attempt took.
+        self.streamed: list[str] = []
+        self.ms = 0
+        self._offsets = {TextDelta: 0, ReasoningDelta: 0}
+
+    def emit(self, delta: TextDelta | ReasoningDelta) -> None:
+        if delta.text and not self.agent.guardrails:
+            offset = self._offsets[type(delta)]
+            if offset < self.post.env.limits.message_bytes:
+                self._offsets[type(delta)] = offset + len(delta.text)
+                self.post.say(offset, delta)
+                if type(delta) is TextDelta:
+                    self.streamed.append(delta.text)
+
+    async def history(self) -> History:
+        if self.post.history is None:
+            self.post.history = await history_before(self.post.env.ledger, self.state)
+        history: History = self.post.history
+        return history
+
+    async def request(self) -> Request:
+        agent, state, env = self.agent, self.state, self.post.env
+        tools = env.toolbox.at_hand(agent, state) or await env.toolbox.connected(agent, listed(agent, state))
+        earlier = (await self.history()).messages
+        messages: Sequence[Message] = Joined(earlier, state.messages) if earlier else state.messages
+        instructions = agent.instructions
+        if not isinstance(instructions, str):
+            instructions = await self._hook("instructions=", instructions, RunState(state))
+            if not isinstance(instructions, str):
+                raise Misdefined(
+                    f"instructions= of {agent.name} gave {type(instructions).__name__}, not text"
+                )
+        if agent.prepare is not None:
+            messages = await self._hook("prepare=", agent.prepare, list(messages), RunState(state))
+            if not isinstance(messages, Sequence) or not all(isinstance(one, Message) for one in messages):
+                raise Misdefined(f"prepare= of {agent.name} must give a list of messages")
+        schema = None if agent.output_shape is None else agent.output_shape.schema
+        specs = [tool.spec for tool in tools.by_name.values()]
+        return Request(messages, instructions, specs, schema, state.run_id, state.steps)
+
+    async def _hook(self, what: str, function: Callable[..., Any], *args: object) -> Any:
+        try:
+            return await ask(self.post.env.host, function, *args)
+        except Exception as error:
+            raise broke(f"{what} of {self.agent.name}", error) from None
+
+    async def persist(self, providers: Sequence[P], attempt: Callable[[P], Awaitable[T]]) -> tuple[P, T]:
+        """Try each provider in turn, round after round, recording every failure. Raises `GiveUp`."""
+        limits, throttle = self.post.env.limits, self.post.env.throttle
+        remaining, rounds, throttled, recheck = list(providers), 0, 0, False
+        while True:
+            ready = [one for one in remaining if not throttle.is_paused(one)] or remaining[:1]
+            only_throttled = True
+            for provider in ready:
+                try:
+                    return provider, await self._attempt(provider, attempt, recheck)
+                except ModelError as error:
+                    last = error
+                await self._record(provider, last)
+                only_throttled = only_throttled and (last.retry_after is not None or not last.retryable)
+                if not last.retryable:
+                    remaining.remove(provider)
+            throttled, rounds = throttled + only_throttled, rounds + (not only_throttled)
+            if not remaining or rounds >= limits.model_attempts or throttled > limits.throttled_attempts:
+                raise GiveUp(failure(str(last), last.code))
+            recheck = not only_throttled
+            if recheck:
+                await trio.sleep(
+                    min(_FIRST_BACKOFF * 2 ** min(rounds - 1, 16), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+                )
+
+    async def _attempt(self, provider: P, attempt: Callable[[P], Awaitable[T]], recheck: bool) -> T:
+        env, head = self.post.env, self.post.head
+        recheck = await self._take_slot(provider) or recheck
+        try:
+            # Whatever held this call up, a cancel may have been recorded meanwhile.
+            if recheck or head.stale or head.ticket is not None or not head.state.live:
+                await self.post.commit(None)
+            await trio.lowlevel.checkpoint_if_cancelled()
+            env.used(provider)
+            began = trio.current_time()
+            try:
+                with env.working(self.state, None):
+                    return await env.host.call(attempt, provider)
+            except ModelError:
+                raise
+            except Exception as error:
+                raise ModelError(str(broke(f"the model {provider.name}", error))) from None
+            finally:
+                self.ms = int((trio.current_time() - began) * 1000)
+        finally:
+            env.model_slots.give()
+
+    async def _take_slot(self, provider: Provider) -> bool:
+        """Gives whether there was a wait. No slot is held while a rate limit holds the call back."""
+        slots, throttle = self.post.env.model_slots, self.post.env.throttle
+        waited = await throttle.admit(provider)
+        while not slots.take():
+            await slots.wait()
+            if not throttle.is_paused(provider):
+                return True
+            slots.give()
+            waited = await throttle.admit(provider) or True
+        return waited
+
+    async def _record(self, provider: Provider, error: ModelError) -> None:
+        self.streamed, self._offsets = [], dict.fromkeys(self._offsets, 0)
+        if error.retry_after is not None:
+            self.post.env.throttle.pause(provider, error.retry_after)
+        failed = ev.ModelFailed(
+            error=str(error)[:MAX_REMARK],
+            model=provider.name,
+            usage=error.usage,
+            cost_usd=0.0 if error.usage == NO_USAGE else cost_of(provider, error.usage),
+            ms=self.ms if error.retry_after is None else 0,
+        )
+        state = await self.post.commit(Note(failed))
+        if (stop := overrun(state, self.agent.budget, before_model=False)) is not None:
+            raise GiveUp(stop)

@@ -1,0 +1,70 @@
+"""What follows from a model's reply: the guardrails' verdict, and whether a final answer fits."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from typing import Any
+
+from .._core import events as ev
+from .._core import intake
+from .._core.ending import Stop, failure
+from .._core.errors import InvalidArguments, LimitExceeded
+from .._core.lifecycle import Status
+from .._core.limits import MAX_REMARK, Limits
+from .._core.state import State
+from .._core.steps import Answer
+from .._core.view import RunState
+from .._define.agent import Agent
+from .._define.host import Host
+from .._define.verdicts import Halt, Replace
+from .host_calls import ask
+
+logger = logging.getLogger("actors")
+
+_FENCE = re.compile(r"```(?:json)?\n(.*)```", re.DOTALL)
+
+
+async def guard(agent: Agent[Any], host: Host, text: str, state: State) -> Stop | None:
+    """The stop that withholds `text`, if any. A guardrail that breaks withholds it too."""
+    for guardrail in agent.guardrails if text else ():
+        name = getattr(guardrail, "__name__", type(guardrail).__name__)
+        try:
+            verdict = await ask(host, guardrail, text, RunState(state))
+        except Exception as error:
+            # The exception's text, and its traceback, may quote what is being withheld.
+            logger.error("the guardrail %s raised %s", name, type(error).__name__)
+            verdict = Halt(f"the guardrail {name} raised {type(error).__name__}", code="guardrail_error")
+        if isinstance(verdict, Replace):
+            status, reason, code = Status.COMPLETED, verdict.text, verdict.code
+        elif isinstance(verdict, Halt):
+            status, reason, code = Status.FAILED, verdict.message[:MAX_REMARK], verdict.code
+        elif verdict is not None:
+            status, reason, code = Status.FAILED, f"the guardrail {name} gave no verdict", "guardrail_error"
+        else:
+            continue
+        return Stop(ev.StopRequested(status=status, reason=reason, code=code, policy=True, guardrail=name))
+    return None
+
+
+def answer(agent: Agent[Any], text: str, limits: Limits) -> Answer:
+    shape = agent.output_shape
+    if shape is None:
+        return Answer(text)
+    fenced = _FENCE.fullmatch(text.strip())
+    try:
+        value = intake.argument(json.loads(fenced[1] if fenced else text), "the answer", limits)
+        return Answer(text, shape.dump(shape.parse(value)))
+    except (InvalidArguments, LimitExceeded) as error:
+        return Answer(text, misfit=str(error))
+    except (ValueError, RecursionError) as error:
+        return Answer(text, misfit=f"it is not valid JSON ({error})")
+
+
+def unfinished(finish: str, has_calls: bool) -> Stop | None:
+    if finish == "refusal":
+        return failure("the model refused to answer", "refusal")
+    if finish == "length" and not has_calls:
+        return failure("the model's reply was cut at its token limit: raise that limit", "reply_cut")
+    return None

@@ -1,0 +1,338 @@
+"""`Runtime`: starting, finding and forking runs, and their sessions."""
+
+from __future__ import annotations
+
+import datetime
+import logging
+import secrets
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import attrs
+import trio
+
+from .._core import events as ev
+from .._core import intake
+from .._core.change import Change
+from .._core.codec import KINDS
+from .._core.errors import ActorsError, InvalidArguments, LimitExceeded, NotFound
+from .._core.lifecycle import Status
+from .._core.messages import Image, Message, Text, ToolCall, ToolResult
+from .._core.record_views import moment
+from .._core.rows import Fence, Filter, RunRow
+from .._core.session import Grant, Revoked, session_log
+from .._core.starting import DeleteSession, Fork, IfBusy, StartRun, fork_point
+from .._core.values import JsonObject, copied
+from .._core.view import RunState
+from .._core.waits import CloseChannel
+from .._define.agent import Agent
+from . import cancelling, preflight
+from .cursors import Cursor, FeedCursor, Page, position_of
+from .decisions import Decisions
+from .desk import Desk
+from .environment import Environment, observing
+from .handle import Run
+from .history import history_before, history_of
+from .supervisor import Supervisor
+
+logger = logging.getLogger("actors")
+T = TypeVar("T")
+
+Prompt: TypeAlias = str | Message | Sequence[str | Text | Image]
+
+
+@attrs.frozen(kw_only=True)
+class RunSummary:
+    """A run as a list shows it. `runtime.get(run_id)` gives the rest."""
+
+    run_id: str
+    agent: str
+    session_id: str
+    parent_id: str | None
+    status: Status
+    metadata: JsonObject
+    created_at: datetime.datetime
+    updated_at: datetime.datetime
+
+
+class Runtime(Decisions):
+    """What `open_runtime` gives. Where a method takes an agent, it also takes the name of one in `agents=`."""
+
+    def __init__(self, env: Environment, supervisor: Supervisor, approvals: Desk, inputs: Desk) -> None:
+        super().__init__(env, approvals, inputs)
+        self._supervisor = supervisor
+
+    async def start(
+        self,
+        agent: Agent[T] | str,
+        prompt: Prompt,
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        metadata: JsonObject | None = None,
+        history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "reject",
+    ) -> Run[T]:
+        """Start a run that outlives its caller. If cancelled, the run is either made or not.
+
+        Args:
+            run_id: With the id and prompt of an earlier run, that run is resumed and returned.
+            session: Runs of one session share history and grants, and take turns.
+            metadata: JSON that is stored with the run, reaches its tools and filters lists.
+            history: Messages that seed an empty session. Nothing in them is run, or counts as an approval.
+            if_busy: If the session has a run that has not ended: `reject` raises `SessionBusy`, `queue`
+                starts this one afterwards, and `replace` cancels the other first.
+        """
+        known = self._register(agent)
+        preflight.check_model(known, runs_here=self._supervisor.claims)
+        message = intake.prompt(prompt, self._env.limits)
+        return await self._start(known, message, run_id, session, metadata, history, if_busy)
+
+    async def run(
+        self,
+        agent: Agent[T] | str,
+        prompt: Prompt,
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        metadata: JsonObject | None = None,
+        history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "reject",
+    ) -> RunState[T]:
+        """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
+        run = await self.start(
+            agent, prompt, run_id=run_id, session=session, metadata=metadata, history=history, if_busy=if_busy
+        )
+        return await _own(run)
+
+    async def start_tools(
+        self,
+        agent: Agent[Any] | str,
+        calls: Iterable[ToolCall],
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        metadata: JsonObject | None = None,
+        if_busy: IfBusy = "reject",
+    ) -> Run[Any]:
+        """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
+        known, limits, batch = self._register(agent), self._env.limits, list(calls)
+        if len(batch) > limits.calls_per_step:
+            raise LimitExceeded(
+                f"a batch may hold {limits.calls_per_step} calls at most (Limits.calls_per_step)"
+            )
+        for call in batch:
+            if not isinstance(call, ToolCall):
+                raise InvalidArguments(f"a batch holds actors.messages.ToolCall objects, not {call!r:.80}")
+        message = Message("assistant", intake.parts(batch, "the batch", limits))
+        return await self._start(known, message, run_id, session, metadata, None, if_busy)
+
+    async def call_tools(
+        self,
+        agent: Agent[Any] | str,
+        calls: Iterable[ToolCall],
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        metadata: JsonObject | None = None,
+        if_busy: IfBusy = "reject",
+    ) -> list[ToolResult]:
+        """Take a host's own calls through the gate, the waits and the journal. Gives one result each, in order.
+
+        With the same `run_id` and calls it picks the same batch up, after a restart too. Cancelling this
+        cancels the batch.
+        """
+        run = await self.start_tools(
+            agent, calls, run_id=run_id, session=session, metadata=metadata, if_busy=if_busy
+        )
+        return (await _own(run)).results
+
+    def _register(self, agent: Agent[Any] | str) -> Agent[Any]:
+        count = len(self._env.agents)
+        known = self._env.register(agent)
+        if len(self._env.agents) > count:
+            self._supervisor.look()
+        return known
+
+    def _new_id(self) -> str:
+        # The time comes first so that an index of ids grows at its end.
+        return f"{int(self._env.ledger.connection.now()):08x}{secrets.token_hex(6)}"
+
+    @trio.lowlevel.enable_ki_protection
+    async def _start(
+        self,
+        agent: Agent[Any],
+        message: Message,
+        run_id: str | None,
+        session: str | None,
+        metadata: JsonObject | None,
+        history: Sequence[Message] | None,
+        if_busy: IfBusy,
+    ) -> Run[Any]:
+        env, supervisor = self._env, self._supervisor
+        if if_busy not in ("reject", "queue", "replace"):
+            raise InvalidArguments(f"if_busy= is 'reject', 'queue' or 'replace', not {if_busy!r:.80}")
+        name = self._new_id() if run_id is None else intake.name(run_id, "run_id=")
+        started = ev.RunStarted(
+            agent=agent.name,
+            prompt=message,
+            session_id=None if session is None else intake.name(session, "session="),
+            metadata=self._metadata(metadata),
+            origins=(env.origin,),
+            trace=None if env.observer is None else self._trace(name),
+        )
+        seed = intake.history(history, env.limits) if history else ()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if agent.fixed_tools is None and supervisor.claims:
+            await preflight.check_toolsets(env, agent)
+        command = StartRun(name, started, run_id is None, seed, if_busy, env.limits)
+        lease = (name, Fence.TAKE, 1) if supervisor.reserve() else None
+        try:
+            made, replaced = await env.ledger.transact(
+                lambda change: command.decide(change, env.closed_channels), lease
+            )
+        finally:
+            if lease is not None:
+                supervisor.slots.give()
+        for old in replaced:
+            env.spawn(self._see_cancelled, old)
+        run: Run[Any] = Run(env, supervisor, name)
+        if not made:
+            await run.resume()
+        return run
+
+    def _trace(self, run_id: str) -> JsonObject | None:
+        assert self._env.observer is not None
+        with observing():
+            if (trace := self._env.observer.trace(run_id)) is not None:
+                return self._metadata({key: value for key, value in attrs.asdict(trace).items() if value})
+        return None
+
+    async def _see_cancelled(self, run_id: str) -> None:
+        try:
+            await cancelling.cancel(self._env.ledger, self._supervisor, run_id, None)
+        except ActorsError as error:
+            logger.warning("the replaced run %s could not be seen to its end: %s", run_id, error)
+
+    async def get(self, run_id: str) -> Run[Any]:
+        """The handle of a run, or `NotFound`."""
+        await trio.lowlevel.checkpoint()
+        self._env.ledger.check_open()
+        if not isinstance(run_id, str) or not await self._env.ledger.connection.runs(
+            Filter(run_ids=[run_id]), 0, 1
+        ):
+            raise NotFound(f"there is no run {run_id!r}")
+        return Run(self._env, self._supervisor, run_id)
+
+    async def runs(
+        self,
+        *,
+        agent: Agent[Any] | str | None = None,
+        status: str | Collection[str] | None = None,
+        session: str | None = None,
+        metadata: JsonObject | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> Page[RunSummary]:
+        """Runs, oldest first. `metadata` matches those that have each of its keys with that value."""
+        await self._before_listing(limit)
+        statuses = [status] if isinstance(status, str) else status
+        for one in statuses or ():
+            if one not in list(Status):
+                raise InvalidArguments(f"status= is one of {', '.join(Status)}, not {one!r:.80}")
+        where = Filter(
+            agents=None if agent is None else [agent if isinstance(agent, str) else agent.name],
+            statuses=statuses,
+            session_id=session,
+            metadata=self._metadata(metadata),
+        )
+        rows = await self._env.ledger.connection.runs(where, position_of(after), limit + 1)
+        return Page(
+            (_summary(row) for _, row in rows[:limit]), str(rows[limit - 1][0]) if len(rows) > limit else None
+        )
+
+    def events(
+        self, after: str | None = None, kinds: str | Collection[str] | None = None
+    ) -> Cursor[ev.Event]:
+        """The events of all runs in the order of their commits, without end. `kinds` are tags to keep."""
+        wanted = [kinds] if isinstance(kinds, str) else kinds
+        for kind in wanted or ():
+            if kind not in KINDS:
+                raise InvalidArguments(f"{kind!r:.80} is not a kind of event: see actors.events")
+        return FeedCursor(self._env.ledger, None if wanted is None else frozenset(wanted), after)
+
+    async def fork(self, run_id: str, *, at: int | None = None, new_id: str | None = None) -> Run[Any]:
+        """Make a new run, in a new session, from this one's events through the `seq` `at`.
+
+        With no `at` it takes them all, or those before the run failed or spent its budget. The fork has
+        no grants and no approval of a call that had not run. A call that was running is in doubt.
+        """
+        env = self._env
+        name = self._new_id() if new_id is None else intake.name(new_id, "new_id=")
+        events = fork_point(await (await self.get(run_id)).history(), at)
+        history = await history_before(env.ledger, await env.ledger.state(run_id))
+        await env.ledger.transact(Fork(name, events, tuple(history.messages), env.origin).decide)
+        for channel in env.closed_channels:
+            await env.ledger.decide(name, CloseChannel(channel))
+        return Run(env, self._supervisor, name)
+
+    async def session_messages(self, session: str) -> list[Message]:
+        """A session's whole conversation so far."""
+        await trio.lowlevel.checkpoint()
+        return list((await history_of(self._env.ledger, session)).messages)
+
+    async def delete_session(self, session: str) -> None:
+        """Remove a session, its grants and all its runs, whole or not at all. `SessionBusy` if one has not ended."""
+        await trio.lowlevel.checkpoint()
+        await self._env.ledger.transact(DeleteSession(session).decide)
+
+    async def grants(self, session: str) -> list[Grant]:
+        """The approvals that a session remembers."""
+        await trio.lowlevel.checkpoint()
+        [found] = await self._env.ledger.load([session_log(session)])
+        return [
+            Grant(
+                key=one.key,
+                agent=one.agent,
+                tool=one.tool,
+                approval_id=one.approval_id,
+                arguments=copied(one.arguments),
+                by=one.by,
+                created_at=moment(one.at),
+            )
+            for one in (found.grants.values() if found else ())
+        ]
+
+    async def revoke(self, session: str, key: Grant | str) -> None:
+        """Forget a grant, so that such calls ask again. `NotFound` if the session has none with that key."""
+        name = key.key if isinstance(key, Grant) else key
+
+        def revoke(change: Change) -> None:
+            log = change.session(session)
+            if not any(grant.key == name for grant in log.state.grants.values()):
+                raise NotFound(f"the session {session!r} has no grant {name!r}")
+            log.emit(Revoked(key=name))
+
+        await trio.lowlevel.checkpoint_if_cancelled()
+        await self._env.ledger.transact(revoke)
+
+
+async def _own(run: Run[T]) -> RunState[T]:
+    try:
+        return await run._ended()
+    except BaseException as error:
+        await run._cancel_for(error)
+        raise
+
+
+def _summary(row: RunRow) -> RunSummary:
+    return RunSummary(
+        run_id=row.run_id,
+        agent=row.agent,
+        session_id=row.session_id,
+        parent_id=row.parent_id,
+        status=Status(row.status),
+        metadata=copied(row.metadata),
+        created_at=moment(row.created_at),
+        updated_at=moment(row.updated_at),
+    )

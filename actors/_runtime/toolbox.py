@@ -1,0 +1,127 @@
+"""An agent's tools by name, and the one task that owns each toolset's connection."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import trio
+
+from .._core.errors import ActorsError
+from .._core.limits import Limits
+from .._core.state import State
+from .._core.view import RunState
+from .._define.agent import Agent, by_name, names_below
+from .._define.policy import check_names
+from .._define.tool import AnyTool, Toolset
+from .._define.verdicts import ToolError
+from .host_calls import Misdefined, ask_plain
+
+logger = logging.getLogger("actors")
+
+
+class Unavailable(ActorsError):
+    """A toolset could not be reached."""
+
+
+class Tools(NamedTuple):
+    by_name: dict[str, AnyTool]
+    #: The names of those that came from a toolset, and so run under Trio whatever the host's loop.
+    served: frozenset[str] = frozenset()
+
+
+@attrs.define(eq=False)
+class _Link:
+    settled: trio.Event = attrs.field(factory=trio.Event)
+    tools: Sequence[AnyTool] | None = None
+    problem: str = "it closed the connection"
+
+
+def listed(agent: Agent[Any], state: State) -> Sequence[AnyTool | Toolset]:
+    tools = agent.tools
+    if isinstance(tools, tuple):
+        return tools
+    return ask_plain(f"tools= of {agent.name}", lambda: tuple(tools(RunState(state))))
+
+
+class Toolbox:
+    def __init__(self, limits: Limits, spawn: Callable[..., None]) -> None:
+        self._limits = limits
+        self._spawn = spawn
+        self._links: dict[Toolset, _Link] = {}
+
+    def at_hand(self, agent: Agent[Any], state: State) -> Tools | None:
+        """The tools, or None if a toolset has to be connected first."""
+        if (fixed := agent.fixed_tools) is not None:
+            return Tools(fixed)
+        return self._gather(agent, listed(agent, state))
+
+    async def connected(self, agent: Agent[Any], entries: Sequence[AnyTool | Toolset]) -> Tools:
+        """Raises `Unavailable`, or `Misdefined` for a clash of names."""
+        links = {entry: self._link(entry) for entry in entries if isinstance(entry, Toolset)}
+        for link in links.values():
+            await link.settled.wait()
+        for toolset, link in links.items():
+            if link.tools is None:
+                raise Unavailable(f"the server {toolset.name} is not available: {link.problem}")
+        tools = self._gather(agent, entries)
+        assert tools is not None
+        return tools
+
+    def _gather(self, agent: Agent[Any], entries: Sequence[AnyTool | Toolset]) -> Tools | None:
+        own = [entry for entry in entries if not isinstance(entry, Toolset)]
+        served: list[AnyTool] = []
+        for toolset in dict.fromkeys(entry for entry in entries if isinstance(entry, Toolset)):
+            link = self._links.get(toolset)
+            if link is None or link.tools is None:
+                return None
+            served += link.tools
+        try:
+            named = by_name(agent.name, own + served)
+            # A function may give each tenant a few of the tools that the policy names.
+            if isinstance(agent.tools, tuple) and (names := names_below(named.values())) is not None:
+                check_names(agent.policy, agent.name, names)
+        except (TypeError, ValueError) as error:
+            raise Misdefined(str(error)) from None
+        return Tools(named, frozenset(tool.name for tool in served))
+
+    def _link(self, toolset: Toolset) -> _Link:
+        if toolset not in self._links:
+            self._links[toolset] = _Link()
+            self._spawn(self._own, toolset, self._links[toolset])
+        return self._links[toolset]
+
+    @trio.lowlevel.enable_ki_protection
+    async def _own(self, toolset: Toolset, link: _Link) -> None:
+        scope = trio.move_on_after(self._limits.connect_timeout)
+
+        def offer(tools: Sequence[AnyTool] | None) -> None:
+            if tools is None:
+                self._lose(toolset, link)
+            elif self._links.get(toolset) is link:
+                scope.relative_deadline = float("inf")
+                link.tools = tuple(tools)
+                link.settled.set()
+
+        try:
+            with scope:
+                await toolset.serve(offer)
+            if scope.cancelled_caught:
+                link.problem = (
+                    f"it did not start in {self._limits.connect_timeout:g} s (Limits.connect_timeout)"
+                )
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            link.problem = str(error) if isinstance(error, ToolError) else f"it raised {type(error).__name__}"
+            logger.warning("the server %s failed: %s", toolset.name, link.problem, exc_info=error)
+        finally:
+            self._lose(toolset, link)
+
+    def _lose(self, toolset: Toolset, link: _Link) -> None:
+        if self._links.get(toolset) is link:
+            del self._links[toolset]
+        link.tools = None
+        link.settled.set()

@@ -1,0 +1,36 @@
+"""What users may implement: a model, a remote loop, a toolset, a journal, a host's bridge, an observer."""
+
+from ._core.plan import Need
+from ._core.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
+from ._define.host import Host, Observer
+from ._define.journal import Connection, Journal
+from ._define.model import Model, ModelError, Reply, Request, ToolSpec
+from ._define.remote import RemoteAction, RemoteLoop, RemoteStep
+from ._define.tool import Toolset
+
+__all__ = [
+    "Append",
+    "Commit",
+    "Connection",
+    "Due",
+    "EventRow",
+    "Fence",
+    "Filter",
+    "Host",
+    "Journal",
+    "Lease",
+    "Model",
+    "ModelError",
+    "Need",
+    "Observer",
+    "Outcome",
+    "RemoteAction",
+    "RemoteLoop",
+    "RemoteStep",
+    "Reply",
+    "Request",
+    "RunRow",
+    "ToolSpec",
+    "Toolset",
+    "WaitRow",
+]

@@ -1,0 +1,241 @@
+"""A journal in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+
+import attrs
+import trio
+from sortedcontainers import SortedDict, SortedList
+
+from .._core.plan import Need
+from .._core.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
+from .._core.session import RESERVED
+from .._core.values import canonical
+from .._define.journal import Connection, Journal
+from ._arbiter import advance, judge
+from ._clock import wall_clock
+
+# Past this many unread changes a connection is told only that anything may have changed.
+_MAX_UNREAD = 10_000
+
+
+@attrs.define(eq=False)
+class _Log:
+    number: int
+    events: list[EventRow] = attrs.field(factory=list)
+    run: RunRow | None = None
+    next_seq: int = 0
+    owner: str | None = None
+    token: int = 0
+
+
+class MemoryJournal(Journal):
+    """A journal that lasts as long as this object, and holds every run until its session is deleted.
+
+    Runtimes in one thread may share it, at once or one after another, as processes share a file.
+    """
+
+    def __init__(self) -> None:
+        self._logs: dict[str, _Log] = {}
+        # The event at position p is `_feed[p - 1]`. A deleted one leaves None.
+        self._feed: list[EventRow | None] = []
+        self._needy: dict[str, _Log] = {}
+        self._waiting: SortedDict[int, WaitRow] = SortedDict()
+        self._wait_positions: dict[str, int] = {}
+        self._deadlines: SortedList[tuple[int, str]] = SortedList()
+        self._connections: dict[str, _MemoryConnection] = {}
+        self._numbers = itertools.count(1)
+
+    @contextlib.asynccontextmanager
+    async def connect(self, *, lease: float) -> AsyncIterator[Connection]:
+        connection = _MemoryConnection(self, f"w{next(self._numbers)}", lease)
+        self._connections[connection.id] = connection
+        try:
+            yield connection
+        finally:
+            del self._connections[connection.id]
+            connection.announce(())
+
+    def _store(self, append: Append, commit_id: int, me: str) -> None:
+        name = append.log
+        log = self._logs.get(name)
+        if log is None:
+            if not append.events:
+                return
+            log = self._logs[name] = _Log(len(self._feed) + 1)
+        if append.delete:
+            self._delete(name, log)
+            return
+        for seq, (kind, data) in enumerate(append.events, append.expected):
+            row = EventRow(name, seq, kind, data, commit_id, len(self._feed) + 1)
+            self._feed.append(row)
+            log.events.append(row)
+        advance(log, append, me)
+        if append.run is not None:
+            self._index(name, log, append.run)
+        for record_id in append.closed:
+            del self._waiting[self._wait_positions.pop(record_id)]
+        for wait in append.opened:
+            if wait.id in self._wait_positions:
+                del self._waiting[self._wait_positions[wait.id]]
+            position = self._wait_positions[wait.id] = log.events[wait.seq].position
+            self._waiting[position] = wait
+
+    def _index(self, name: str, log: _Log, run: RunRow | None) -> None:
+        if log.run is not None and log.run.deadline is not None:
+            self._deadlines.remove((log.run.deadline, name))
+        if run is not None and run.deadline is not None:
+            self._deadlines.add((run.deadline, name))
+        if run is not None and run.need:
+            self._needy[name] = log
+        else:
+            self._needy.pop(name, None)
+        log.run = run
+
+    def _delete(self, name: str, log: _Log) -> None:
+        self._index(name, log, None)
+        del self._logs[name]
+        for row in log.events:
+            self._feed[row.position - 1] = None
+            if (wait := self._waiting.pop(row.position, None)) is not None:
+                del self._wait_positions[wait.id]
+
+
+def _matches(run: RunRow | None, where: Filter) -> bool:
+    return (
+        run is not None
+        and (where.agents is None or run.agent in where.agents)
+        and (where.root_agents is None or run.root_agent in where.root_agents)
+        and (where.statuses is None or run.status in where.statuses)
+        and (where.session_id is None or run.session_id == where.session_id)
+        and (where.run_ids is None or run.run_id in where.run_ids)
+        and (where.tree is None or run.run_id == where.tree or run.run_id.startswith(where.tree + RESERVED))
+        and (where.origin is None or where.origin in run.origins)
+        and (where.metadata is None or _has(run.metadata, where.metadata))
+    )
+
+
+def _has(metadata: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
+    return all(key in metadata and canonical(metadata[key]) == canonical(wanted[key]) for key in wanted)
+
+
+class _MemoryConnection(Connection):
+    def __init__(self, journal: MemoryJournal, name: str, lease: float) -> None:
+        self.id = name
+        self._journal = journal
+        self._lease = lease
+        self._clock = wall_clock()
+        self._expires = 0.0
+        self._unread: set[str] | None = set()
+        self._changed = trio.Event()
+
+    def now(self) -> float:
+        return self._clock()
+
+    def announce(self, logs: Iterable[str]) -> None:
+        for other in self._journal._connections.values():
+            if other is not self:
+                if other._unread is not None:
+                    other._unread.update(logs)
+                    if len(other._unread) > _MAX_UNREAD:
+                        other._unread = None
+                other._changed.set()
+
+    def _alive(self, name: str) -> bool:
+        holder = self._journal._connections.get(name)
+        return holder is not None and holder._expires > self._clock()
+
+    async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
+        journal, outcomes, touched, leased = self._journal, [], [], False
+        for commit in commits:
+            outcome = judge(commit, journal._logs, self.id, self._alive)
+            outcomes.append(outcome)
+            if outcome is Outcome.COMMITTED:
+                for append in commit.appends:
+                    journal._store(append, commit.id, self.id)
+                    leased = leased or append.fence is Fence.HOLD or append.fence is Fence.TAKE
+                    if append.events or append.delete or append.fence is Fence.RELEASE:
+                        touched.append(append.log)
+        if leased:
+            await self.heartbeat()
+        if touched:
+            self.announce(touched)
+        return outcomes
+
+    async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
+        stored = self._journal._logs
+        return {name: stored[name].events[seq:] if name in stored else [] for name, seq in logs.items()}
+
+    async def feed(self, after: int, limit: int) -> Sequence[EventRow]:
+        feed = self._journal._feed
+        rows = (feed[index] for index in range(after, len(feed)))
+        return list(itertools.islice(filter(None, rows), limit))
+
+    async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
+        logs = self._journal._logs.values()
+        found = (
+            (log.number, log.run)
+            for log in logs
+            if log.run and log.number > after and _matches(log.run, where)
+        )
+        return list(itertools.islice(found, limit))
+
+    async def waiting(
+        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int
+    ) -> Sequence[tuple[int, WaitRow]]:
+        waiting, logs = self._journal._waiting, self._journal._logs
+        rows = ((position, waiting[position]) for position in waiting.irange(after + 1))
+        found = (one for one in rows if kinds is None or one[1].kind in kinds)
+        if where != Filter():
+            found = (one for one in found if _matches(logs[one[1].run_id].run, where))
+        return list(itertools.islice(found, limit))
+
+    async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
+        needy = self._journal._needy
+        logs = (
+            needy.values() if where.run_ids is None else (needy[one] for one in where.run_ids if one in needy)
+        )
+        free = [
+            log
+            for log in logs
+            if (log.owner is None or (log.owner != self.id and not self._alive(log.owner)))
+            and log.run is not None
+            and log.run.need is need
+            and _matches(log.run, where)
+        ]
+        leases = []
+        for log in sorted(free, key=lambda log: log.number)[:limit]:
+            leases.append(Lease(log.events[0].log, log.token + 1, log.owner is not None))
+            log.owner, log.token = self.id, log.token + 1
+        if leases:
+            await self.heartbeat()
+        return leases
+
+    async def release(self, keep: Collection[str]) -> None:
+        for name, log in self._journal._logs.items():
+            if log.owner == self.id and name not in keep:
+                log.owner = None
+        self.announce(())
+
+    async def heartbeat(self) -> None:
+        now = self._clock()
+        if self._expires <= now:
+            # The others must learn that there is a lease to watch.
+            self.announce(())
+        self._expires = now + self._lease
+
+    async def due(self, limit: int) -> Due:
+        now, deadlines = round(self._clock() * 1000), self._journal._deadlines
+        split = deadlines.bisect_left((now + 1, ""))
+        others = (other for other in self._journal._connections.values() if other is not self)
+        ahead = [at for other in others if (at := round(other._expires * 1000) + 1) > now]
+        ahead += [at for at, _ in deadlines[split : split + 1]]
+        return Due([name for _, name in deadlines[: min(split, limit)]], min(ahead, default=None))
+
+    async def changes(self) -> Collection[str] | None:
+        await self._changed.wait()
+        unread, self._unread, self._changed = self._unread, set(), trio.Event()
+        return unread
