@@ -13,7 +13,7 @@ from .._core.messages import NO_USAGE, Usage
 from .._define.model import ModelError
 
 MESSAGE_CHARACTERS = 1_000
-LONGEST_PAUSE = 3_600.0
+LONGEST_PAUSE = 600.0
 
 _NO_QUOTA = frozenset({"insufficient_quota", "billing_hard_limit_reached", "enforced_spend_limit_reached"})
 # An error inside a stream comes after the status 200, so only its own words say what kind it is.

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from actors._core.messages import Message, ToolCall
-from actors._define.model import ModelError, Request, ToolSpec
+from actors.abc import ModelError, Request, ToolSpec
+from actors.messages import Message, ToolCall
 
 REFUND = ToolSpec(
     "refund",

@@ -11,7 +11,8 @@ import pydantic
 import pytest
 import trio
 
-from actors._core.messages import (
+from actors.abc import Request, ToolSpec
+from actors.messages import (
     Image,
     Message,
     Reasoning,
@@ -22,7 +23,6 @@ from actors._core.messages import (
     ToolResult,
     Usage,
 )
-from actors._define.model import Request, ToolSpec
 from actors.models import Anthropic, OpenAI, _adapter
 from tests.models.asking import REFUND, ask, calls, failure
 from tests.models.wire import APIS, Call, Fail, Raw, Think, Turn, serve
@@ -200,7 +200,7 @@ async def test_cancelling_closes_the_connection(api, server):
         (Fail(429, headers={"retry-after": "7", "retry-after-ms": "250"}), True, 0.25),
         (Fail(429, headers={"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}), True, 0.0),
         (Fail(429, headers={"retry-after": "nan"}), True, 1.0),
-        (Fail(429, headers={"retry-after": "1e99"}), True, 3600.0),
+        (Fail(429, headers={"retry-after": "1e99"}), True, 600.0),
         (Fail(429, error={"code": "insufficient_quota"}), False, None),
         (Fail(429, error={"details": {"error_code": "enforced_spend_limit_reached"}}), False, None),
         (Fail(500), True, None),

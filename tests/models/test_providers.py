@@ -6,9 +6,9 @@ import sys
 import openai
 import pytest
 
-from actors._core.errors import InvalidArguments
-from actors._core.messages import Text, Usage
-from actors._define.model import ModelError
+from actors import InvalidArguments
+from actors.abc import ModelError
+from actors.messages import Text, Usage
 from actors.models import Anthropic, Fallback, OpenAI, Price, from_name
 from tests.models.asking import ask
 from tests.models.wire import Fail
@@ -18,7 +18,7 @@ MILLION_EACH = Usage(1_000_000, 1_000_000)
 WITHOUT_EXTRAS = """
 import sys, trio
 sys.modules.update(dict.fromkeys(["openai", "anthropic", "anyio", "httpx2", "genai_prices"]))
-from actors._core.messages import Usage
+from actors.messages import Usage
 from actors.models import Anthropic, OpenAI
 for model in OpenAI("gpt-4o"), Anthropic("m"):
     assert model.price(Usage(1, 1)) is None

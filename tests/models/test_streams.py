@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors._core.messages import Message, Reasoning, Text, ToolCall, ToolResult, Usage
+from actors.messages import Message, Reasoning, Text, ToolCall, ToolResult, Usage
 from tests.models.asking import REFUND, ask, calls, failure
 from tests.models.wire import Call, Raw, Think
 from tests.models.wire.chat import chunk

@@ -1,0 +1,84 @@
+"""A real model, served by llama.cpp, through each endpoint that we speak."""
+
+import pytest
+
+import actors
+from tests.models.llama import llama_server
+from tests.models.wire.server import model_at
+
+pytestmark = pytest.mark.xdist_group("llama")
+
+
+@pytest.fixture(scope="module")
+def llama():
+    with llama_server() as url:
+        yield url
+
+
+@pytest.fixture
+def refunded():
+    return []
+
+
+@pytest.fixture
+def agent(llama, api, refunded):
+    @actors.tool(approval=True)
+    async def refund(order: int) -> str:
+        """Refund an order."""
+        refunded.append(order)
+        return "refunded"
+
+    limit = "max_output_tokens" if api == "responses" else "max_tokens"
+    return actors.Agent("support", model=model_at(llama, api, settings={limit: 48}), tools=[refund])
+
+
+async def waiting(runtime, agent, **options):
+    run = await runtime.start(agent, "Refund order 7", **options)
+    state = await run.settle()
+    assert state.status == "awaiting_approval", (state.error, state.messages)
+    return run, state.pending[0]
+
+
+def results(state):
+    return [result.content for message in state.messages for result in message.tool_results]
+
+
+async def test_an_approved_call_runs_and_the_model_answers(agent, refunded):
+    async with actors.open_runtime(agents=[agent]) as runtime:
+        run, approval = await waiting(runtime, agent)
+        assert (approval.reviewed_arguments, refunded) == ({"order": 7}, [])
+        await runtime.approve(approval)
+        state = await run.wait()
+    assert (state.status, refunded, results(state)) == ("completed", [7], ["refunded"])
+    assert "refunded" in state.output and state.cost_usd is None
+    assert state.usage.input_tokens > state.usage.cache_read_tokens > 0
+
+
+async def test_a_denied_call_does_not_run_and_the_model_answers(agent, refunded):
+    async with actors.open_runtime(agents=[agent]) as runtime:
+        run, approval = await waiting(runtime, agent)
+        await runtime.deny(approval, reason="too late")
+        state = await run.wait()
+    assert (state.status, refunded) == ("completed", []) and state.output
+    assert results(state) == [{"error": "tool call denied: too late"}]
+
+
+async def test_a_cancelled_call_does_not_run_and_the_session_goes_on(agent, refunded):
+    async with actors.open_runtime(agents=[agent]) as runtime:
+        run, approval = await waiting(runtime, agent, session="s")
+        state = await run.cancel()
+        with pytest.raises(actors.AlreadyDecided):
+            await runtime.approve(approval)
+        after = await (await runtime.start(agent, "Thanks", session="s")).settle()
+    assert (state.status, refunded) == ("cancelled", [])
+    assert results(state) == [{"error": "Request cancelled while awaiting approval"}]
+    assert after.steps == 1 and after.error is None
+
+
+async def test_the_server_enforces_an_output_schema(llama):
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+    schema["additionalProperties"] = False
+    agent = actors.Agent("judge", model=model_at(llama, "chat"), output=schema)
+    async with actors.open_runtime(agents=[agent]) as runtime:
+        state = await runtime.run(agent, "Is water wet?")
+    assert state.structured_output in ({"ok": True}, {"ok": False}) and state.finish_rejections == 0
