@@ -4,6 +4,7 @@
     python -m benchmarks                            every case but the million parked runs
     python -m benchmarks --quick                    actors and the floor, at small sizes
     python -m benchmarks approve loop-memory        some cases, by name or by the start of it
+    python -m benchmarks --skip finished session    without the two longest
     python -m benchmarks --million                  a million parked runs alone
     python -m benchmarks.worker --help              one measurement in one process, to profile it
 
@@ -33,6 +34,7 @@ def _parser():
     )
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    add("--skip", nargs="+", default=[], choices=CASES, metavar="CASE", help="leave these cases out")
     add("--contenders", nargs="+", choices=CONTENDERS, metavar="NAME", help=", ".join(CONTENDERS))
     add("--rounds", type=int, metavar="N", help="default: 5, or 1 with --quick")
     add("--patience", type=float, default=15, metavar="SECONDS", help=_PATIENCE)
@@ -52,6 +54,7 @@ def _choose_cases(options):
         if not found:
             raise ValueError(f"no case is called {word!r}; choose from {', '.join(CASES)}")
         chosen.update(found)
+    chosen -= set(options.skip)
     return [c for c in CASES.values() if c.name in chosen and not (options.quick and c.quick is None)]
 
 

@@ -62,7 +62,7 @@ CASES = {case.name: case for case in (
     Case("finished", "finished", "sqlite", "memory over {runs:,} runs",
          _US, {"runs": 200_000}, {"runs": 500}, fresh=True),
     Case("scale", "scale", "postgres", "a model of {model_seconds} s, {awake_runs} awake runs to a worker",
-         _US, {"runs": 400, "awake_runs": 10, "model_seconds": 0.2}, {"runs": 40}),
+         _US, {"runs": 200, "awake_runs": 10, "model_seconds": 0.2}, {"runs": 40}),
     Case("handoff", "handoff", "postgres", "a decision to the tool's start in another process",
          _US, {"decisions": 200}, {"decisions": 20}),
 )}

@@ -31,9 +31,8 @@ def make_agent(work, model=ScriptedModel):
     def turn(request):
         return refund if request.step < work.steps else ANSWER
 
-    script = model(*[turn] * (work.steps + 1))
     budget = actors.Budget(steps=work.steps + 1)
-    return actors.Agent("support", model=script, tools=[make_tool(work)], budget=budget)
+    return actors.Agent("support", model=model(turn), tools=[make_tool(work)], budget=budget)
 
 
 class Driver:

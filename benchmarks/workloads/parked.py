@@ -17,6 +17,8 @@ VISITS = 9
 
 async def measure(contender, store, *, runs, few, finish, idle):
     """`few` runs wait in a second journal, for comparison. `finish` of the `runs` are seen to their end."""
+    if min(runs, few) < VISITS:
+        raise ValueError(f"runs and few must be {VISITS} or more: each timed visit approves one")
     work = Work(gated=True)
     agent, small = contender.make_agent(work), store.beside("few")
     async with actors.open_runtime(small.address, agents=[agent]) as runtime:

@@ -5,11 +5,23 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.contenders import floor
+from benchmarks.cases import FIGURES
+from benchmarks.contenders import actors, floor
 from benchmarks.loops import Asyncio, Trio
-from benchmarks.stores import Store
+from benchmarks.stores import Store, scratch
 from benchmarks.work import ANSWER, Work, WorkNotDone
-from benchmarks.workloads import approve, cancel, decision, loop
+from benchmarks.workloads import (
+    approve,
+    cancel,
+    decision,
+    finished,
+    handoff,
+    loop,
+    parked,
+    scale,
+    session,
+    wake,
+)
 
 MEMORY = Store("memory")
 
@@ -112,6 +124,30 @@ def test_cancel_fails_when_an_end_was_not_recorded():
         return False
 
     assert_void("ends recorded", cancel, contender(honest, cancelled=cancelled), runs=3)
+
+
+@pytest.mark.parametrize(
+    ("workload", "sizes"),
+    [
+        (wake, {"events": 10}),
+        (session, {"runs": 10}),
+        (finished, {"runs": 20}),
+        (scale, {"runs": 4, "awake_runs": 10, "model_seconds": 0.001}),
+        (handoff, {"decisions": 2}),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_the_runtime_does_the_work_of_the_cases_that_are_ours_alone(tmp_path, workload, sizes):
+    with scratch("sqlite", tmp_path, None) as store:
+        figures = measure(workload, actors, store, **sizes)
+    assert figures
+    assert figures.keys() <= FIGURES.keys()
+
+
+def test_parked_runs_hold_no_task_and_all_finish(tmp_path):
+    with scratch("sqlite", tmp_path, None) as store:
+        figures = measure(parked, actors, store, runs=30, few=10, finish=30, idle=0.01)
+    assert (figures["tasks"], figures["finished"]) == (0, 30)
 
 
 async def test_the_floor_stores_twelve_rows_in_six_commits():
