@@ -1,0 +1,196 @@
+"""From asyncio to Trio: jobs, and the one guest run that a thread has for as long as it has jobs."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import trio
+
+if TYPE_CHECKING:
+    from trio.testing import MockClock
+
+T = TypeVar("T")
+
+
+class _Thread(threading.local):
+    guest: _Guest | None = None
+
+
+_thread = _Thread()
+
+
+def running_loop() -> asyncio.AbstractEventLoop:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        raise RuntimeError("actors.aio needs an asyncio loop: under Trio, use actors.open_runtime") from None
+
+
+class Job(Generic[T]):
+    """A Trio task that is started from asyncio, with the context variables of the task that starts it."""
+
+    def __init__(self, function: Callable[[], Awaitable[T]], clock: MockClock | None = None) -> None:
+        self.clock = clock
+        self.context = contextvars.copy_context()
+        self.error: BaseException | None = None
+        self._function = function
+        self._scope = trio.CancelScope()
+        self._loop = running_loop()
+        self._value: T
+        self._done = False
+        self._woken: asyncio.Future[None] | None = None
+        _admit(self, self._loop)
+
+    async def run(self) -> None:
+        try:
+            with self._scope:
+                self._value = await self._function()
+        except BaseException as error:
+            self.error = error
+
+    def finish(self) -> None:
+        self._done = True
+        self.wake()
+
+    def wake(self) -> None:
+        if self._woken is not None and not self._woken.done():
+            self._woken.set_result(None)
+
+    def _change(self) -> asyncio.Future[None]:
+        self._woken = self._loop.create_future()
+        return self._woken
+
+    async def wait(self) -> None:
+        """Until it ends or `wake` is called. Cancelling this cancels the job, and waits until it has ended."""
+        try:
+            if not self._done:
+                await self._change()
+        except asyncio.CancelledError:
+            await self.stop()
+            raise
+
+    async def result(self) -> T:
+        """Wait, and give what it returned or raise what it raised."""
+        await self.wait()
+        if self.error is None:
+            return self._value
+        try:
+            raise self.error
+        finally:
+            self.error = None  # its traceback now leads back here
+
+    async def stop(self) -> None:
+        """Cancel the job and wait until it has ended. A cancel that comes meanwhile is raised afterwards."""
+        self._scope.cancel()
+        cancel: asyncio.CancelledError | None = None
+        with _shielded_from_anyio():
+            while not self._done:
+                try:
+                    await self._change()
+                except asyncio.CancelledError as error:
+                    cancel = error
+        if cancel is not None:
+            raise cancel
+
+
+def _shielded_from_anyio() -> contextlib.AbstractContextManager[object]:
+    """A cancelled anyio scope cancels its task again on each turn of the loop, which would spin the CPU."""
+    anyio = sys.modules.get("anyio")
+    return contextlib.nullcontext() if anyio is None else anyio.CancelScope(shield=True)
+
+
+def _admit(job: Job[Any], loop: asyncio.AbstractEventLoop) -> None:
+    if _thread.guest is None:
+        _thread.guest = _Guest(loop, job.clock)
+    if _thread.guest.loop is not loop:
+        raise RuntimeError("a runtime is still open on another asyncio loop of this thread: leave it first")
+    _thread.guest.admit(job)
+
+
+class _Guest:
+    """The last job is finished only once Trio has, so that nothing is left on a loop that then closes."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, clock: MockClock | None) -> None:
+        self.loop = loop
+        self._clock = clock
+        self._jobs: set[Job[Any]] = set()
+        self._idle = trio.Event()
+        #: Jobs that came while Trio was ending, and are for the next guest.
+        self._late: list[Job[Any]] = []
+        with _sigint_kept():
+            contextvars.Context().run(self._start)
+
+    def _start(self) -> None:
+        trio.lowlevel.start_guest_run(
+            self._main,
+            run_sync_soon_threadsafe=self.loop.call_soon_threadsafe,
+            run_sync_soon_not_threadsafe=self.loop.call_soon,
+            done_callback=self._ended,
+            host_uses_signal_set_wakeup_fd=True,
+            clock=self._clock,
+        )
+
+    async def _main(self) -> None:
+        with contextlib.nullcontext() if self._clock is None else _woken_by_jumps(self._clock):
+            await self._idle.wait()
+
+    def admit(self, job: Job[Any]) -> None:
+        if self._idle.is_set():
+            self._late.append(job)
+        elif job.clock is not None and job.clock is not self._clock:
+            raise RuntimeError("the runtimes that are open on one loop share one clock")
+        else:
+            trio.lowlevel.spawn_system_task(self._see_through, job, name="actors.aio", context=job.context)
+            self._jobs.add(job)
+
+    async def _see_through(self, job: Job[Any]) -> None:
+        await job.run()
+        if len(self._jobs) == 1:
+            self._idle.set()
+        else:
+            self._jobs.remove(job)
+            job.finish()
+
+    def _ended(self, outcome: Any) -> None:
+        _thread.guest = None
+        for job in self._jobs:
+            job.error = getattr(outcome, "error", job.error)
+            job.finish()
+        for job in self._late:
+            try:
+                _admit(job, self.loop)
+            except Exception as error:
+                job.error = error
+                job.finish()
+
+
+@contextlib.contextmanager
+def _sigint_kept() -> Iterator[None]:
+    """Trio replaces Python's default handler, but Ctrl-C is the host's."""
+    handler = signal.getsignal(signal.SIGINT)
+    yield
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) != handler:
+        signal.signal(signal.SIGINT, handler)
+
+
+@contextlib.contextmanager
+def _woken_by_jumps(clock: MockClock) -> Iterator[None]:
+    """A guest that sleeps would not notice a jump that is made from outside it."""
+    token, jump = trio.lowlevel.current_trio_token(), clock.jump
+
+    def jump_and_wake(seconds: float) -> None:
+        jump(seconds)
+        token.run_sync_soon(lambda: None)
+
+    vars(clock)["jump"] = jump_and_wake
+    try:
+        yield
+    finally:
+        del vars(clock)["jump"]

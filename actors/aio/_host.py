@@ -1,0 +1,72 @@
+"""From Trio to asyncio: the user's coroutines, each in a task of its own on the host's loop."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar
+
+import trio
+
+from .. import OutcomeUnknown
+from ..abc import Host
+from ._guest import Job, running_loop
+
+T = TypeVar("T")
+
+
+class AsyncioHost(Host):
+    def __init__(self) -> None:
+        self._loop = running_loop()
+
+    async def call(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        return await _Call(function, args, self._loop).result()
+
+    async def call_back(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        if running_loop() is not self._loop:
+            raise RuntimeError("a runtime can be used only on the asyncio loop that opened it")
+        if trio.lowlevel.in_trio_task():
+            return await function(*args)
+        return await Job(functools.partial(function, *args)).result()
+
+
+class _Call(Generic[T]):
+    def __init__(
+        self, function: Callable[..., Awaitable[T]], args: tuple[Any, ...], loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self._caller = trio.lowlevel.current_task()
+        self._raise_cancel: Callable[[], object] | None = None
+        self._value: T
+        self._error: BaseException | None = None
+        self._over = False
+        # Not `create_task`: an eager task factory would run the user's code here, inside a Trio task.
+        self._task = asyncio.Task(self._run(function, args), loop=loop)
+
+    async def _run(self, function: Callable[..., Awaitable[T]], args: tuple[Any, ...]) -> None:
+        try:
+            self._value = await function(*args)
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # SystemExit too, which would stop the host's loop
+            self._error = error
+        self._over = True
+
+    def _abort(self, raise_cancel: Callable[[], object]) -> trio.lowlevel.Abort:
+        self._raise_cancel = raise_cancel
+        self._task.cancel()
+        return trio.lowlevel.Abort.FAILED
+
+    async def result(self) -> T:
+        self._task.add_done_callback(lambda _: trio.lowlevel.reschedule(self._caller))
+        await trio.lowlevel.wait_task_rescheduled(self._abort)
+        error, self._error = self._error, None
+        if self._over and error is None:
+            return self._value
+        if error is not None and not isinstance(error, asyncio.CancelledError):
+            raise error
+        if self._raise_cancel is not None:
+            self._raise_cancel()
+        if self._over and not self._task.cancelling():
+            raise RuntimeError("it raised CancelledError, though it was not cancelled") from error
+        raise OutcomeUnknown("its asyncio task was stopped by something other than the runtime") from error
