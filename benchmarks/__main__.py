@@ -24,7 +24,7 @@ from .results import Cell
 from .rounds import run_rounds
 from .worker import FOLDER
 
-_PATIENCE = "a contender repeats a case only until it has spent this long on it (default: 15; inf: always)"
+_PATIENCE = "no more rounds of a case, approve excepted, for one who has spent this long on it (default: 15)"
 _OUTPUT = "for the results and the scratch SQLite files, so it should be on a disk (default: %(default)s)"
 
 

@@ -13,7 +13,7 @@ TIMEOUT = 900
 
 
 def run_rounds(cells: list[Cell], *, rounds: int, patience: float, **where) -> None:
-    """A cell whose rounds have taken `patience` seconds in all gets no more."""
+    """A cell whose rounds have taken `patience` seconds in all gets no more, except in `approve`."""
     began = time.monotonic()
     with ExitStack() as stack:
         names = {cell.contender for cell in cells}
@@ -38,7 +38,9 @@ def _in_turn(cells, round_):
 
 
 def _is_due(cell, patience):
-    return not cell.skipped and not cell.failed and (not cell.samples or cell.seconds < patience)
+    if cell.skipped or cell.failed:
+        return False
+    return not cell.samples or cell.seconds < patience or CASES[cell.case].workload == "approve"
 
 
 def _sample(cell, worker):
