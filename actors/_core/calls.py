@@ -184,7 +184,7 @@ class Returned:
 
     def decide(self, run: RunDraft) -> None:
         if _running(run, self.result.call_id, self.attempt) is not None:
-            give_result(run, changed(self.result))
+            give_result(run, self.result)
 
 
 @attrs.frozen

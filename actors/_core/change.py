@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from .errors import NotFound
 from .events import Event, RunStarted
 from .fold import apply
-from .session import NO_SESSION, Session, apply_to_session, is_session_log, session_log
+from .session import NO_SESSION, RESERVED, Session, apply_to_session, session_log
 from .state import State
 
 S = TypeVar("S", State, Session)
@@ -36,8 +36,9 @@ class Draft(Generic[S]):
         self._apply: Callable[[S, Event], S] = apply
 
     def emit(self, event: Event) -> None:
-        """Add an event, which must be newly made: it gets its place and time here."""
-        event.__dict__.update(run_id=self.log, seq=self.state.next_seq, at=self.change.now)
+        """Add an event. It is given its place and time here, so it may be in no other live draft."""
+        fields = event.__dict__
+        fields["run_id"], fields["seq"], fields["at"] = self.log, self.state.next_seq, self.change.now
         self.state = self._apply(self.state, event)
         self.events.append(event)
 
@@ -59,22 +60,36 @@ class Command(Protocol[T_co]):
 class Change:
     """The logs that a decision has looked at. The commit holds only if none of them has moved since.
 
-    `read` gives a log's fold, or None for a log that does not exist. It may raise `NotAtHand` to have the
-    decision made again once the log is at hand, so a decision must have no other effect.
+    A decision may be made any number of times, so it must have no effect but on its change.
     """
 
     __slots__ = ("_read", "drafts", "now", "vacant")
 
     def __init__(self, read: Callable[[str], Any], now: int) -> None:
         self._read = read
-        self.now = now
         self.drafts: dict[str, Draft[Any]] = {}
+        self.begin(now)
+
+    def begin(self, now: int) -> None:
+        """Drop what was drafted, to decide again."""
+        self.now = now
+        self.drafts.clear()
         #: Runs that the decision takes to have no live worker.
         self.vacant: tuple[str, ...] = ()
 
+    def read(self, log: str) -> Any:
+        """A log's fold, or None if it does not exist. May raise `NotAtHand`."""
+        return self._read(log)
+
+    def writes(self) -> bool:
+        for draft in self.drafts.values():  # noqa: SIM110 - this is on every commit's path
+            if draft.events or draft.deleted:
+                return True
+        return False
+
     def find(self, run_id: str) -> RunDraft | None:
         draft = self.drafts.get(run_id)
-        if draft is None and not is_session_log(run_id) and (state := self._read(run_id)) is not None:
+        if draft is None and run_id[:1] != RESERVED and (state := self.read(run_id)) is not None:
             draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
         return draft
 
@@ -107,6 +122,6 @@ class Change:
         log = session_log(session_id)
         draft = self.drafts.get(log)
         if draft is None:
-            state = self._read(log)
+            state = self.read(log)
             draft = self.drafts[log] = Draft(self, log, state, state or NO_SESSION, apply_to_session)
         return draft

@@ -54,6 +54,7 @@ def _converter() -> cattrs.Converter:
         lambda hint: hint is Any or hint == JsonObject, lambda value: value
     )
     converter.register_structure_hook_func(lambda hint: hint == JsonObject, _exactly(dict))
+    converter.register_unstructure_hook_func(lambda hint: hint == tuple[str, ...], list)
     for cls in (*_PARTS.values(), Message, Usage, ev.Parent):
         attrs.resolve_types(cls)
     writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
@@ -66,7 +67,9 @@ def _converter() -> cattrs.Converter:
     def read_part(data: JsonObject, _: Any) -> Any:
         return readers[data["type"]]({key: value for key, value in data.items() if key != "type"}, None)
 
-    converter.register_unstructure_hook_func(lambda hint: hint == Part, write_part)
+    converter.register_unstructure_hook_func(
+        lambda hint: hint == tuple[Part, ...], lambda parts: list(map(write_part, parts))
+    )
     converter.register_structure_hook_func(lambda hint: hint == Part, read_part)
     return converter
 

@@ -9,12 +9,12 @@ from . import events as ev
 from . import fold_calls, fold_turns, wording
 from .errors import DamagedLog
 from .fold_calls import Changes
-from .growing import EMPTY_MAP
+from .growing import EMPTY_MAP, Growing
 from .lifecycle import RUN_TRANSITIONS
 from .limits import MAX_ORIGINS
 from .messages import Message
 from .state import State
-from .values import changed
+from .values import changed, with_fields
 
 
 def apply(state: State | None, event: ev.Event) -> State:
@@ -27,7 +27,9 @@ def apply(state: State | None, event: ev.Event) -> State:
     handler = _HANDLERS.get(type(event))
     if handler is None or state.end is not None or event.run_id != state.run_id:
         raise DamagedLog(f"run {state.run_id}: {event.kind} cannot be its event {event.seq}")
-    return changed(state, next_seq=due + 1, updated_at=event.at, **handler(state, event))
+    changes = handler(state, event)
+    changes["next_seq"], changes["updated_at"] = due + 1, event.at
+    return with_fields(state, changes)
 
 
 def fold(events: Iterable[ev.Event], state: State | None = None) -> State | None:
@@ -51,11 +53,11 @@ def _started(event: ev.Event) -> State:
         member=event.session_id is not None and event.parent is None,
         queued=event.queued,
         batch=event.prompt.role == "assistant",
+        messages=Growing([event.prompt]),
         created_at=event.at,
         updated_at=event.at,
     )
-    calls = fold_calls.opened(state, event.prompt, event.at) if state.batch else {}
-    return changed(state, messages=state.messages.plus(event.prompt), **calls)
+    return with_fields(state, fold_calls.opened(state, event.prompt, event.at)) if state.batch else state
 
 
 def _model_called(state: State, event: ev.ModelCalled) -> Changes:
@@ -113,7 +115,8 @@ def _ended(state: State, event: ev.RunEnded) -> Changes:
     last = event.output if isinstance(event, ev.RunCompleted) and event.guardrail else event.streamed
     if last:
         state = changed(state, messages=state.messages.plus(Message("assistant", last)))
-    return {"status": event.status, "end": event, **_delivered(state, event)}
+    changes = {"status": event.status, "end": event}
+    return changes | _delivered(state, event) if last or state.inbox else changes
 
 
 _HANDLERS: dict[type[ev.Event], Callable[[State, Any], Changes]] = {

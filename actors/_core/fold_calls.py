@@ -122,7 +122,8 @@ def completed(state: State, event: ev.ToolCompleted) -> Changes:
     status = CallStatus.SUCCEEDED
     if event.is_error:
         status = CallStatus.CANCELLED if event.cancelled else CallStatus.FAILED
-    return _answered(state, call, event.at, status, event.content, event.images) | spent(state, event)
+    changes = _answered(state, call, event.at, status, event.content, event.images)
+    return changes if call.child_id is None else changes | spent(state, event)
 
 
 def _answered(

@@ -97,7 +97,7 @@ class GrowingMap(Mapping[str, T]):
         entries, latest = self._entries, self._latest
         if len(entries) != self._length or not entries:
             entries = entries[: self._length]
-            latest = {entry[0]: position for position, entry in enumerate(entries)}
+            latest = {entry[0]: position for position, entry in enumerate(entries)} if entries else {}
         entries.append((key, value, latest.get(key, -1)))
         latest[key] = self._length
         return GrowingMap(entries, latest)
@@ -109,6 +109,10 @@ class GrowingMap(Mapping[str, T]):
         if position < 0:
             raise KeyError(key)
         return self._entries[position][1]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        # `Mapping.get` raises and catches for every missing key.
+        return default if key not in self._latest else super().get(key, default)
 
     def __iter__(self) -> Iterator[str]:
         return (key for key, _, previous in self._entries[: self._length] if previous < 0)

@@ -45,7 +45,7 @@ class Replied:
                 )
             return
         for event in (reply, *self.turn_events):
-            run.emit(changed(event))
+            run.emit(event)
         if isinstance(self.then, Answer):
             _conclude(run, self.then)
         elif self.then is not None:

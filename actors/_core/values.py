@@ -114,7 +114,8 @@ def encode(value: Json) -> bytes:
     library, and a leading space tells `decode` to do the same.
     """
     try:
-        return orjson.dumps(value)
+        # orjson's bytes keep a buffer of 4 KB, however short they are.
+        return memoryview(orjson.dumps(value)).tobytes()
     except TypeError:
         return b" " + json.dumps(value, separators=(",", ":")).encode()
 
@@ -159,6 +160,17 @@ def bounded(value: object, what: str, *, size: int, depth: int) -> Json:
 
 def changed(frozen: T, /, **fields: object) -> T:
     """`attrs.evolve` for a frozen class without slots, at a fifth of the cost: the fold lives on it."""
-    copy = object.__new__(type(frozen))
-    object.__setattr__(copy, "__dict__", frozen.__dict__ | fields)
+    copy = _new(type(frozen))
+    _set(copy, "__dict__", frozen.__dict__ | fields)
     return copy
+
+
+def with_fields(frozen: T, fields: dict[str, Any]) -> T:
+    """`changed`, for fields that are in a dict already."""
+    copy = _new(type(frozen))
+    _set(copy, "__dict__", frozen.__dict__ | fields)
+    return copy
+
+
+_new = object.__new__
+_set = object.__setattr__

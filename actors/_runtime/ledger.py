@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import secrets
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 import trio
@@ -23,6 +23,8 @@ from .signal import Signal
 from .writer import CLOSED, Ticket, Writer
 
 T = TypeVar("T")
+
+_COMMITTED = Outcome.COMMITTED
 
 
 class Fenced(Exception):
@@ -169,9 +171,9 @@ class Ledger:
             head.listeners.remove(listener)
             self.unpin(head)
 
-    async def decide(self, run_id: str, command: Command[T]) -> T:
+    def decide(self, run_id: str, command: Command[T]) -> Awaitable[T]:
         """Decide one command on a run, as anyone may, with no lease."""
-        return await self.transact(lambda change: command.decide(change.run(run_id)))
+        return self.transact(lambda change: command.decide(change.run(run_id)))
 
     @trio.lowlevel.enable_ki_protection
     async def transact(
@@ -185,42 +187,33 @@ class Ledger:
 
         Once the commit is on its way this cannot be cancelled. Raises `Fenced` if the lease is lost.
         """
-        heads: dict[str, Head] = {}
+        change = _Transaction(self)
         # A holder of the lease goes by what it has. Anyone else's refusal must rest on a fresh read.
         checked = lease is not None and lease[1] is not Fence.TAKE
-
-        def read(log: str) -> Any:
-            head = heads.get(log)
-            if head is None:
-                head = heads[log] = self.pin(log)
-            if head.read < head.heard or head.ticket is not None:
-                raise NotAtHand
-            return head.state
-
         try:
             while True:
-                change = Change(read, self.now())
+                change.begin(round(self.connection.now() * 1000))
                 try:
                     result = decide(change)
                 except NotAtHand:
-                    await self._prepare(list(heads.values()))
+                    await self._prepare(list(change.heads.values()))
                     continue
                 except ActorsError:
-                    if checked or not heads:
+                    if checked or not change.heads:
                         raise
                 else:
-                    if even_if_empty or any(
-                        draft.events or draft.deleted for draft in change.drafts.values()
-                    ):
-                        if await self._commit(change, heads, lease):
+                    if even_if_empty or change.writes():
+                        ticket = change.ticket(next(self._ids), lease)
+                        await self.writer.submit(ticket)
+                        if ticket.outcome is _COMMITTED:
                             return result
-                    elif checked or not heads:
+                        _raise_unless_conflict(ticket)
+                    elif checked or not change.heads:
                         return result
-                await self.refresh(list(heads.values()))
+                await self.refresh(list(change.heads.values()))
                 checked = True
         finally:
-            for head in heads.values():
-                self.unpin(head)
+            change.close()
 
     async def _prepare(self, heads: list[Head]) -> None:
         for head in heads:
@@ -229,59 +222,85 @@ class Ledger:
         if stale := [head for head in heads if head.stale]:
             await self.refresh(stale)
 
-    async def _commit(
-        self, change: Change, heads: dict[str, Head], lease: tuple[str, Fence, int] | None
-    ) -> bool:
-        drafts = list(change.drafts.values())
-        appends = [append_of(draft) for draft in drafts]
-        for append in appends:
-            if lease is not None and append.log == lease[0]:
-                if lease[1] is not Fence.TAKE or (append.expected == 0 and append.run and append.run.need):
-                    append.fence, append.token = lease[1], lease[2]
-            elif append.log in change.vacant:
-                append.fence = Fence.VACANT
-            if append.log not in heads:
-                heads[append.log] = self.pin(append.log)
-        mine = [heads[draft.log] for draft in drafts]
-        ticket = Ticket(Commit(next(self._ids), appends), lambda ticket: self._settled(ticket, drafts, mine))
-        for head in mine:
-            head.ticket = ticket
-        await self.writer.submit(ticket)
-        outcome = ticket.outcome
-        if outcome is Outcome.FENCED:
-            raise Fenced
-        if isinstance(outcome, JournalError):
-            raise JournalError(*outcome.args) from outcome.__cause__
-        return outcome is Outcome.COMMITTED
-
-    def _settled(self, ticket: Ticket, drafts: list[Draft[Any]], heads: list[Head]) -> None:
-        for head in heads:
-            head.ticket = None
-        if ticket.outcome is not Outcome.COMMITTED:
-            if isinstance(ticket.outcome, JournalError):
-                # It may have been stored all the same.
-                self.invalidate([head.log for head in heads])
-                self.on_doubt()
-            return
-        for draft, head, append in zip(drafts, heads, ticket.commit.appends, strict=True):
-            if draft.deleted:
-                head.state = None
-            elif not draft.events:
-                continue
-            elif head.state is None or head.state.next_seq < draft.state.next_seq:
-                head.state, head.fault = draft.state, None
-                if draft.before is None:
-                    head.read = max(head.read, 1)
-            if append.run is not None:
-                self.on_commit(draft, append)
-                if append.opened:
-                    self.records.fire()
-            head.notify()
+    def publish(self, draft: Draft[Any], append: Append) -> None:
+        """Make a committed draft known here."""
+        head = self.heads[draft.log]
+        if draft.deleted:
+            head.state = None
+        elif head.state is None or head.state.next_seq < draft.state.next_seq:
+            head.state, head.fault = draft.state, None
+            if draft.before is None:
+                head.read = max(head.read, 1)
+        if append.run is not None:
+            self.on_commit(draft, append)
+            if append.opened:
+                self.records.fire()
+        for listener in head.listeners:
+            listener()
         self.grown.fire()
 
     async def flush(self) -> None:
         """Return once every commit that is on its way has been settled."""
         await self.transact(lambda change: None, even_if_empty=True)
+
+
+class _Transaction(Change):
+    """A change that reads the ledger's heads, and pins them until it is closed."""
+
+    __slots__ = ("_ledger", "heads")
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.heads: dict[str, Head] = {}
+        self.drafts = {}
+
+    def read(self, log: str) -> Any:
+        head = self.heads.get(log)
+        if head is None:
+            head = self.heads[log] = self._ledger.pin(log)
+        if head.read < head.heard or head.ticket is not None:
+            raise NotAtHand
+        return head.state
+
+    def ticket(self, commit_id: int, lease: tuple[str, Fence, int] | None) -> Ticket:
+        appends: list[Append] = []
+        ticket = Ticket(Commit(commit_id, appends), self._settled)
+        for log, draft in self.drafts.items():
+            append = append_of(draft)
+            appends.append(append)
+            if lease is not None and log == lease[0]:
+                if lease[1] is not Fence.TAKE or (not append.expected and append.run and append.run.need):
+                    _, append.fence, append.token = lease
+            elif log in self.vacant:
+                append.fence = Fence.VACANT
+            if log not in self.heads:
+                self.heads[log] = self._ledger.pin(log)
+            self.heads[log].ticket = ticket
+        return ticket
+
+    def _settled(self, ticket: Ticket) -> None:
+        for log in self.drafts:
+            self.heads[log].ticket = None
+        if ticket.outcome is _COMMITTED:
+            for append in ticket.commit.appends:
+                if append.events or append.delete:
+                    self._ledger.publish(self.drafts[append.log], append)
+        elif isinstance(ticket.outcome, JournalError):
+            # It may have been stored all the same.
+            self._ledger.invalidate(self.drafts)
+            self._ledger.on_doubt()
+
+    def close(self) -> None:
+        self.drafts.clear()
+        for head in self.heads.values():
+            self._ledger.unpin(head)
+
+
+def _raise_unless_conflict(ticket: Ticket) -> None:
+    if ticket.outcome is Outcome.FENCED:
+        raise Fenced
+    if isinstance(ticket.outcome, JournalError):
+        raise JournalError(*ticket.outcome.args) from ticket.outcome.__cause__
 
 
 def _folded(step: Callable[[Any, Event], Any], state: Any, event: Event) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 import trio
@@ -159,11 +159,11 @@ class RunActor:
         except Misdefined as error:
             self._commands.append(failure(str(error), "agent_error"))
 
-    async def _transact(
+    def _transact(
         self, decide: Callable[[Change], T], fence: Fence, *, even_if_empty: bool = False
-    ) -> T:
+    ) -> Awaitable[T]:
         lease = (self.run_id, fence, self._lease.token)
-        return await self._env.ledger.transact(decide, lease, even_if_empty=even_if_empty)
+        return self._env.ledger.transact(decide, lease, even_if_empty=even_if_empty)
 
     async def _commit_patiently(self) -> State:
         """While the journal fails, keep what is not stored, start nothing, and try again."""
@@ -282,7 +282,7 @@ class RunActor:
 
     def _stop(self, state: State) -> None:
         self._receipts.clear()
-        self._slot.close()
+        self._slot.let_go()
         children = [child for child in self._children() if not isinstance(child, TurnCloser)]
         for child in children:
             child.cancel()
@@ -298,7 +298,7 @@ class RunActor:
             for answered in answers:
                 answered.set()
         elif not answers and self._model is None and only_waits(state):
-            self._slot.close()
+            self._slot.let_go()
         if self.solo and (not state.takeovers or not self._slot.held):
             self._supervisor.end_solitude(self)
 

@@ -91,6 +91,12 @@ class Hand:
             self.held -= 1
             self._slots.give()
 
-    def close(self) -> None:
+    def let_go(self) -> None:
+        """Hold nothing, and want nothing."""
         self._slots.leave_queue(self._granted)
         self.give_back()
+
+    def close(self) -> None:
+        self.let_go()
+        # Its actor refers to it, so this lets both be freed without the cycle collector.
+        del self._wake

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import attrs
 import trio
@@ -22,10 +23,14 @@ from ._clock import wall_clock
 _MAX_UNREAD = 10_000
 
 
+# An `EventRow` as a plain tuple, which the cycle collector need not keep visiting.
+_Stored: TypeAlias = tuple[str, int, str, bytes, int, int]
+
+
 @attrs.define(eq=False)
 class _Log:
     number: int
-    events: list[EventRow] = attrs.field(factory=list)
+    events: list[_Stored] = attrs.field(factory=list)
     run: RunRow | None = None
     next_seq: int = 0
     owner: str | None = None
@@ -41,7 +46,7 @@ class MemoryJournal(Journal):
     def __init__(self) -> None:
         self._logs: dict[str, _Log] = {}
         # The event at position p is `_feed[p - 1]`. A deleted one leaves None.
-        self._feed: list[EventRow | None] = []
+        self._feed: list[_Stored | None] = []
         self._needy: dict[str, _Log] = {}
         self._waiting: SortedDict[int, WaitRow] = SortedDict()
         self._wait_positions: dict[str, int] = {}
@@ -70,7 +75,7 @@ class MemoryJournal(Journal):
             self._delete(name, log)
             return
         for seq, (kind, data) in enumerate(append.events, append.expected):
-            row = EventRow(name, seq, kind, data, commit_id, len(self._feed) + 1)
+            row = (name, seq, kind, data, commit_id, len(self._feed) + 1)
             self._feed.append(row)
             log.events.append(row)
         advance(log, append, me)
@@ -81,7 +86,7 @@ class MemoryJournal(Journal):
         for wait in append.opened:
             if wait.id in self._wait_positions:
                 del self._waiting[self._wait_positions[wait.id]]
-            position = self._wait_positions[wait.id] = log.events[wait.seq].position
+            position = self._wait_positions[wait.id] = log.events[wait.seq][-1]
             self._waiting[position] = wait
 
     def _index(self, name: str, log: _Log, run: RunRow | None) -> None:
@@ -98,9 +103,9 @@ class MemoryJournal(Journal):
     def _delete(self, name: str, log: _Log) -> None:
         self._index(name, log, None)
         del self._logs[name]
-        for row in log.events:
-            self._feed[row.position - 1] = None
-            if (wait := self._waiting.pop(row.position, None)) is not None:
+        for *_, position in log.events:
+            self._feed[position - 1] = None
+            if (wait := self._waiting.pop(position, None)) is not None:
                 del self._wait_positions[wait.id]
 
 
@@ -167,12 +172,13 @@ class _MemoryConnection(Connection):
 
     async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
         stored = self._journal._logs
-        return {name: stored[name].events[seq:] if name in stored else [] for name, seq in logs.items()}
+        found = {name: stored[name].events[seq:] if name in stored else [] for name, seq in logs.items()}
+        return {name: list(map(EventRow._make, rows)) for name, rows in found.items()}
 
     async def feed(self, after: int, limit: int) -> Sequence[EventRow]:
         feed = self._journal._feed
         rows = (feed[index] for index in range(after, len(feed)))
-        return list(itertools.islice(filter(None, rows), limit))
+        return list(map(EventRow._make, itertools.islice(filter(None, rows), limit)))
 
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         logs = self._journal._logs.values()
@@ -208,7 +214,7 @@ class _MemoryConnection(Connection):
         ]
         leases = []
         for log in sorted(free, key=lambda log: log.number)[:limit]:
-            leases.append(Lease(log.events[0].log, log.token + 1, log.owner is not None))
+            leases.append(Lease(log.events[0][0], log.token + 1, log.owner is not None))
             log.owner, log.token = self.id, log.token + 1
         if leases:
             await self.heartbeat()
