@@ -1,5 +1,7 @@
 """The first import of a contender in a new interpreter, whose own start is not counted."""
 
+import functools
+import os
 import subprocess
 import sys
 
@@ -9,7 +11,15 @@ _PROGRAM = "import time; began = time.perf_counter(); import {}; print(time.perf
 
 
 async def measure(contender, store):
-    """The worker has imported it already, so its bytecode is compiled and in the page cache."""
     module = CONTENDERS[contender.__name__.rpartition(".")[2]].module
-    printed = subprocess.check_output([sys.executable, "-c", _PROGRAM.format(module)], text=True)
-    return {"ms": 1000 * float(printed)}
+    _warm_up(module)
+    return {"ms": 1000 * _import(module)}
+
+
+def _import(module):
+    # With no bytecode kept, this would time the compiler.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return float(subprocess.check_output([sys.executable, "-c", _PROGRAM.format(module)], env=environment))
+
+
+_warm_up = functools.cache(_import)
