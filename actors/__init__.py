@@ -34,7 +34,8 @@ from ._define.verdicts import (
 from ._runtime.cursors import Cursor, Page
 from ._runtime.handle import Run
 from ._runtime.opening import open_runtime
-from ._runtime.runtime import RunSummary, Runtime
+from ._runtime.runtime import Runtime
+from ._runtime.summary import RunSummary
 
 __all__ = [
     "ActorsError",

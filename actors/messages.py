@@ -1,5 +1,6 @@
 """A conversation and its parts, and what a run streams while it works."""
 
+from ._core.codec import dump_message as dump
 from ._core.from_openai import from_openai
 from ._core.messages import (
     Image,
@@ -27,5 +28,6 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "Usage",
+    "dump",
     "from_openai",
 ]

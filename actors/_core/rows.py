@@ -129,6 +129,8 @@ class Filter:
     metadata: JsonObject | None = None
     #: One of the run's origins must be this.
     origin: str | None = None
+    #: For `runs` alone: list backwards, from before the number `after` or, if that is 0, from the end.
+    newest_first: bool = False
 
 
 class Due(NamedTuple):

@@ -147,6 +147,11 @@ class RunState(Generic[Output_co]):
         """This run's waiting records. `runtime.pending(run_id=)` adds those of its sub-agents."""
         return [record_of(wait) for wait in self._state.waits.values()]
 
+    def record(self, id: str) -> Record | None:
+        """One of this run's records, waiting or decided."""
+        wait = self._state.wait(id)
+        return None if wait is None else record_of(wait)
+
     @property
     def open_calls(self) -> list[ToolCall]:
         """The calls that have no result yet, each under the runtime's id."""

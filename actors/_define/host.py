@@ -7,8 +7,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from .._core.events import Event
+from .._core.messages import ToolCall
 from .._core.records import TraceContext
 from .._core.view import RunState
+from .model import Model
+from .remote import RemoteLoop
 
 T = TypeVar("T")
 
@@ -35,8 +38,10 @@ class Observer:
         """The trace that a new run, its children and their records belong to. Called in the starting task."""
         return None
 
-    def working(self, state: RunState[Any], call_id: str | None) -> contextlib.AbstractContextManager[object]:
-        """Entered around one attempt at a call or, if `call_id` is None, at a model call."""
+    def working(
+        self, state: RunState[Any], work: ToolCall | Model | RemoteLoop
+    ) -> contextlib.AbstractContextManager[object]:
+        """Entered around one attempt at a call, whose `id` is the runtime's, or at asking a model."""
         return contextlib.nullcontext()
 
     def committed(self, state: RunState[Any], events: Sequence[Event]) -> None:

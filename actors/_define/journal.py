@@ -46,6 +46,10 @@ class Connection(ABC):
         """Events of all logs past the position `after`. No later commit is ever placed before them."""
 
     @abstractmethod
+    async def position(self) -> int:
+        """The last position that was used, or 0."""
+
+    @abstractmethod
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         """Index entries in the order in which the runs were made, each with the number to pass as `after`."""
 

@@ -8,18 +8,21 @@ import logging
 import secrets
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import trio
 
 from .._core.errors import InvalidArguments, NotFound
 from .._core.events import Channel
 from .._core.limits import Limits
-from .._core.state import State
+from .._core.messages import ToolCall
+from .._core.state import Call, State
+from .._core.values import copied
 from .._core.view import RunState
 from .._define.agent import Agent
 from .._define.host import Host, Observer
-from .._define.model import Provider
+from .._define.model import Model, Provider
+from .._define.remote import RemoteLoop
 from .ledger import Ledger
 from .live import Live
 from .slots import Slots
@@ -89,8 +92,8 @@ class Environment:
         if type(provider).aclose is not Provider.aclose and len(self.providers) < self.limits.awake_runs:
             self.providers.setdefault((type(provider), provider.account), provider)
 
-    def working(self, state: State, call_id: str | None) -> contextlib.AbstractContextManager[object]:
-        return _UNOBSERVED if self.observer is None else _observed(self.observer, state, call_id)
+    def working(self, state: State, work: Call | Provider) -> contextlib.AbstractContextManager[object]:
+        return _UNOBSERVED if self.observer is None else _observed(self.observer, state, work)
 
 
 @contextlib.contextmanager
@@ -103,10 +106,11 @@ def observing() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _observed(observer: Observer, state: State, call_id: str | None) -> Iterator[None]:
+def _observed(observer: Observer, state: State, work: Call | Provider) -> Iterator[None]:
+    shown = ToolCall(work.name, copied(work.arguments), work.call_id) if isinstance(work, Call) else work
     stack = contextlib.ExitStack()
     with observing():
-        stack.enter_context(observer.working(RunState(state), call_id))
+        stack.enter_context(observer.working(RunState(state), cast("ToolCall | Model | RemoteLoop", shown)))
     try:
         yield
     except BaseException as error:

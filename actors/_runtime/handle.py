@@ -13,6 +13,7 @@ from .._core.errors import ActorsError, InvalidArguments, JournalError, NotFound
 from .._core.events import Event
 from .._core.fold import fold
 from .._core.plan import only_waits
+from .._core.rows import Filter
 from .._core.session import session_log
 from .._core.state import Stage, State
 from .._core.steps import Adopt, Send
@@ -23,6 +24,7 @@ from .cursors import Cursor, RunEvents
 from .environment import Environment
 from .ledger import events_of
 from .stream import Stream, StreamItem
+from .summary import RunSummary, summary_of
 from .supervisor import Supervisor
 
 logger = logging.getLogger("actors")
@@ -113,6 +115,18 @@ class Run(Generic[Output_co]):
         state = fold(events[: at + 1])
         assert state is not None
         return self._view(state)
+
+    async def summary(self) -> RunSummary:
+        """The run's entry in lists. Unlike `state`, it costs the same however long the run is."""
+        await trio.lowlevel.checkpoint()
+        ledger = self._env.ledger
+        ledger.check_open()
+        rows = (
+            await ledger.connection.runs(Filter(run_ids=[self.id]), 0, 1) if isinstance(self.id, str) else ()
+        )
+        if not rows:
+            raise NotFound(f"there is no run {self.id!r}")
+        return summary_of(rows[0][1])
 
     async def history(self) -> list[Event]:
         """Every event so far."""

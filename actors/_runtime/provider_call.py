@@ -133,7 +133,7 @@ class Caller:
             env.used(provider)
             began = trio.current_time()
             try:
-                with env.working(self.state, None):
+                with env.working(self.state, provider):
                     return await env.host.call(attempt, provider)
             except ModelError:
                 raise

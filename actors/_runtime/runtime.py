@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import logging
 import secrets
 from collections.abc import Collection, Iterable, Sequence
@@ -19,7 +18,7 @@ from .._core.errors import ActorsError, InvalidArguments, LimitExceeded, NotFoun
 from .._core.lifecycle import Status
 from .._core.messages import Image, Message, Text, ToolCall, ToolResult
 from .._core.record_views import moment
-from .._core.rows import Fence, Filter, RunRow
+from .._core.rows import Fence, Filter
 from .._core.session import Grant, Revoked, session_log
 from .._core.starting import DeleteSession, Fork, IfBusy, StartRun, fork_point
 from .._core.values import JsonObject, copied
@@ -33,26 +32,13 @@ from .desk import Desk
 from .environment import Environment, observing
 from .handle import Run
 from .history import history_before, history_of
+from .summary import RunSummary, summary_of
 from .supervisor import Supervisor
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
 
 Prompt: TypeAlias = str | Message | Sequence[str | Text | Image]
-
-
-@attrs.frozen(kw_only=True)
-class RunSummary:
-    """A run as a list shows it. `runtime.get(run_id)` gives the rest."""
-
-    run_id: str
-    agent: str
-    session_id: str
-    parent_id: str | None
-    status: Status
-    metadata: JsonObject
-    created_at: datetime.datetime
-    updated_at: datetime.datetime
 
 
 class Runtime(Decisions):
@@ -216,13 +202,9 @@ class Runtime(Decisions):
 
     async def get(self, run_id: str) -> Run[Any]:
         """The handle of a run, or `NotFound`."""
-        await trio.lowlevel.checkpoint()
-        self._env.ledger.check_open()
-        if not isinstance(run_id, str) or not await self._env.ledger.connection.runs(
-            Filter(run_ids=[run_id]), 0, 1
-        ):
-            raise NotFound(f"there is no run {run_id!r}")
-        return Run(self._env, self._supervisor, run_id)
+        run: Run[Any] = Run(self._env, self._supervisor, run_id)
+        await run.summary()
+        return run
 
     async def runs(
         self,
@@ -233,8 +215,9 @@ class Runtime(Decisions):
         metadata: JsonObject | None = None,
         limit: int = 100,
         after: str | None = None,
+        newest_first: bool = False,
     ) -> Page[RunSummary]:
-        """Runs, oldest first. `metadata` matches those that have each of its keys with that value."""
+        """Runs, in the order they were made. `metadata` matches those that have each of its keys with that value."""
         await self._before_listing(limit)
         statuses = [status] if isinstance(status, str) else status
         for one in statuses or ():
@@ -245,10 +228,12 @@ class Runtime(Decisions):
             statuses=statuses,
             session_id=session,
             metadata=self._metadata(metadata),
+            newest_first=newest_first,
         )
         rows = await self._env.ledger.connection.runs(where, position_of(after), limit + 1)
         return Page(
-            (_summary(row) for _, row in rows[:limit]), str(rows[limit - 1][0]) if len(rows) > limit else None
+            (summary_of(row) for _, row in rows[:limit]),
+            str(rows[limit - 1][0]) if len(rows) > limit else None,
         )
 
     def events(
@@ -260,6 +245,12 @@ class Runtime(Decisions):
             if kind not in KINDS:
                 raise InvalidArguments(f"{kind!r:.80} is not a kind of event: see actors.events")
         return FeedCursor(self._env.ledger, None if wanted is None else frozenset(wanted), after)
+
+    async def latest(self) -> str:
+        """The cursor of this moment: as `after=`, it makes `events` and the like yield only what is new."""
+        await trio.lowlevel.checkpoint()
+        self._env.ledger.check_open()
+        return str(await self._env.ledger.connection.position())
 
     async def fork(self, run_id: str, *, at: int | None = None, new_id: str | None = None) -> Run[Any]:
         """Make a new run, in a new session, from this one's events through the `seq` `at`.
@@ -323,16 +314,3 @@ async def _own(run: Run[T]) -> RunState[T]:
     except BaseException as error:
         await run._cancel_for(error)
         raise
-
-
-def _summary(row: RunRow) -> RunSummary:
-    return RunSummary(
-        run_id=row.run_id,
-        agent=row.agent,
-        session_id=row.session_id,
-        parent_id=row.parent_id,
-        status=Status(row.status),
-        metadata=copied(row.metadata),
-        created_at=moment(row.created_at),
-        updated_at=moment(row.updated_at),
-    )

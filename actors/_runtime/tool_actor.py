@@ -39,7 +39,7 @@ class ToolActor(Child):
         super().__init__(post, state)
         self.call = call
         self.case = case
-        self._context: ToolContext[Any] | None = None
+        self._map: ToolState | None = None
         self._thread: ToolThread | None = None
         self._has_slot = True
         self._worked = 0.0
@@ -52,7 +52,7 @@ class ToolActor(Child):
         call, tool = self.call, self.case.tool
         self._start_clock()
         try:
-            with self.scope, self.post.env.working(self.state, call.call_id):
+            with self.scope, self.post.env.working(self.state, call):
                 return self._conclude(await self._body())
             if self.cancelled:
                 late = None if self._thread is None else await self._thread.linger()
@@ -106,7 +106,7 @@ class ToolActor(Child):
 
     def _conclude(self, value: object) -> Command[object]:
         call, ms = self.call, self._stop_clock()
-        updates = () if self._context is None else tuple(self._context.state.updates)
+        updates = () if self._map is None else tuple(self._map.updates)
         try:
             if isinstance(value, NeedsApproval | NeedsInput | NeedsResult):
                 request, expires_in = self._request(value)
@@ -175,7 +175,8 @@ class ToolActor(Child):
             progress = functools.partial(trio.lowlevel.current_trio_token().run_sync_soon, progress)
         elif not self.case.served:
             ask = functools.partial(env.host.call_back, ask)
-        self._context = ToolContext(
+        self._map = ToolState(state.map, call.updates, env.limits)
+        return ToolContext(
             run_id=state.run_id,
             call_id=call.call_id,
             attempt=call.attempt,
@@ -185,11 +186,10 @@ class ToolActor(Child):
             approved=call.approved,
             sandbox=copied(call.sandbox),
             resume=None if call.resume is None else changed(call.resume, result=copied(call.resume.result)),
-            state=ToolState(state.map, call.updates, env.limits),
+            state=self._map,
             ask=ask,
             progress=progress,
         )
-        return self._context
 
     async def _ask(self, question: NeedsInput) -> Json:
         await trio.lowlevel.checkpoint()

@@ -195,9 +195,12 @@ class SqlStore(ABC):
             for row in self.execute(f"SELECT * FROM logs WHERE name IN {_marks(len(chunk))}", chunk)
         }
 
+    def position(self) -> int:
+        return int(self.execute("SELECT position FROM counter")[0][0])
+
     def catch_up(self) -> int:
         """Note which logs others have appended to, and give the last position."""
-        position: int = self.execute("SELECT position FROM counter")[0][0]
+        position = self.position()
         if position != self.seen:
             if self._unread is None or position - self.seen + len(self._unread) > _MAX_UNREAD:
                 self._unread = None
@@ -302,11 +305,12 @@ class SqlStore(ABC):
 
     def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         conditions, values = _conditions(where)
+        past, order, start = ("<", "DESC", after or 2**62) if where.newest_first else (">", "ASC", after)
         rows = self.execute(
             "SELECT r.number, l.name, r.agent, r.root_agent, r.session, r.parent, r.metadata, r.created_at,"
             " l.updated_at, l.status, l.need, l.deadline, l.origins FROM runs r JOIN logs l ON l.number = r.number"
-            f" WHERE r.number > ?{conditions} ORDER BY r.number LIMIT ?",
-            [after, *values, limit],
+            f" WHERE r.number {past} ?{conditions} ORDER BY r.number {order} LIMIT ?",
+            [start, *values, limit],
         )
         return [(row[0], _run_row(*row[1:])) for row in rows]
 

@@ -152,6 +152,9 @@ class ThreadedConnection(Connection):
     async def feed(self, after: int, limit: int) -> Sequence[EventRow]:
         return await self._call(lambda: self._store.feed(after, limit))
 
+    async def position(self) -> int:
+        return await self._call(self._store.position)
+
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         return await self._call(lambda: self._store.runs(where, after, limit))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Reversible, Sequence
 from typing import TypeAlias
 
 import attrs
@@ -180,13 +180,19 @@ class _MemoryConnection(Connection):
         rows = (feed[index] for index in range(after, len(feed)))
         return list(map(EventRow._make, itertools.islice(filter(None, rows), limit)))
 
+    async def position(self) -> int:
+        return len(self._journal._feed)
+
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
-        logs = self._journal._logs.values()
-        found = (
-            (log.number, log.run)
-            for log in logs
-            if log.run and log.number > after and _matches(log.run, where)
-        )
+        stored = self._journal._logs
+        logs: Reversible[_Log] = stored.values()
+        if where.run_ids is not None:
+            logs = sorted({stored[one] for one in where.run_ids if one in stored}, key=lambda log: log.number)
+        if where.newest_first:
+            past = (log for log in reversed(logs) if not after or log.number < after)
+        else:
+            past = (log for log in logs if log.number > after)
+        found = ((log.number, log.run) for log in past if log.run and _matches(log.run, where))
         return list(itertools.islice(found, limit))
 
     async def waiting(

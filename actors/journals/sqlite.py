@@ -122,7 +122,7 @@ class _Store(BlockingStore):
                 if self._check_format():
                     self._make_tables()
         self._data_version = self.execute("PRAGMA data_version")[0][0]
-        self.seen = self.execute("SELECT position FROM counter")[0][0]
+        self.seen = self.position()
         self._list_others()
         with contextlib.suppress(sqlite3.OperationalError):
             self._bury_the_dead()
