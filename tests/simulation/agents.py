@@ -1,0 +1,190 @@
+"""Agents whose model and tools do what the seed says, and tell the world what they did."""
+
+import functools
+
+import attrs
+import trio
+
+import actors
+from actors.abc import Model, ModelError, Reply
+from actors.messages import Text, ToolCall
+
+from .seeding import PROCESS
+from .world import Entry
+
+ACTS = (
+    *("quick", "quick", "slow", "slow", "ask", "ask_twice", "ask_briefly", "stubborn", "raise", "unsure"),
+    *("needs_approval", "needs_input", "needs_result", "needs_arguments", "replayed"),
+)
+# The last digit of the argument `n` tells the policy what to say.
+_ASK, _DENY, _HALT = 6, 7, 8
+
+
+def is_gated(agent, tool, arguments):
+    """What the gate must say, worked out without it."""
+    if tool.startswith("gated"):
+        return True
+    n = arguments.get("n", 0)
+    return (tool.startswith("odd") and n % 2 == 1) or (agent.policy is not None and n % 10 == _ASK)
+
+
+def is_forbidden(agent, arguments):
+    return agent.policy is not None and arguments.get("n", 0) % 10 in (_DENY, _HALT)
+
+
+def grant_key(arguments):
+    return f"n%3={arguments['n'] % 3}"
+
+
+def _policy(call, state):
+    verdicts = {_ASK: actors.NeedsApproval(), _DENY: actors.Deny(), _HALT: actors.Halt("halted")}
+    return verdicts.get(call.arguments.get("n", 0) % 10, actors.Allow())
+
+
+async def _slow_policy(call, state):
+    await trio.sleep(PROCESS.get().world.pick(0, 0.01, 0.4))
+    return _policy(call, state)
+
+
+async def _alive():
+    """The process, unless it is dead: its tasks still unwind, but they touch nothing."""
+    process = PROCESS.get()
+    if process.dead:
+        await trio.sleep_forever()
+    return process
+
+
+async def _body(ctx: actors.ToolContext, n: int, act: str = "quick") -> object:
+    process = await _alive()
+    world, arguments = process.world, {"n": n, "act": act}
+    entry = Entry(
+        ctx.run_id,
+        ctx.call_id,
+        ctx.attempt,
+        arguments,
+        ctx.idempotency_key,
+        ctx.sandbox,
+        process.name,
+        world.position,
+    )
+    world.entries.append(entry)
+    process.begins("effect", ctx.run_id, f"{ctx.call_id}.{ctx.attempt}", arguments)
+    ctx.state.add("results", 1)
+    entry.returned = await _act(ctx, process, entry) or f"{ctx.call_id}.{ctx.attempt} in {process.name}"
+    return entry.returned
+
+
+async def _act(ctx, process, entry):
+    world = process.world
+    expires_in = world.pick(None, None, 0.2, 3)
+    match entry.arguments["act"]:
+        case "slow":
+            await trio.sleep(world.pick(0, 0.01, 0.6, 4))
+        case "stubborn":
+            with trio.CancelScope(shield=True):
+                await trio.sleep(world.pick(0.3, 2))
+        case "ask" | "ask_twice" as act:
+            for question in ("first?", "second?")[: 1 if act == "ask" else 2]:
+                entry.answers.append(await ctx.ask(question, expires_in=expires_in))
+        case "ask_briefly":
+            with trio.move_on_after(world.pick(0, 0.002, 0.3)):
+                entry.answers.append(await ctx.ask("quickly?"))
+        case "raise":
+            raise actors.ToolError("it broke")
+        case "unsure" if world.chance(0.7):
+            raise actors.OutcomeUnknown("the line went dead")
+        case "deadly" if not world.calm:
+            process.crash()
+        case "needs_approval" if not ctx.approved:
+            return actors.NeedsApproval("really?", expires_in=expires_in)
+        case "needs_input":
+            return actors.NeedsInput("which?", expires_in=expires_in)
+        case "needs_result":
+            return actors.NeedsResult({"job": 1}, expires_in=expires_in)
+        case "needs_arguments":
+            return actors.NeedsInput("with what?", resume_mode="pass_decision_to_tool")
+        case "replayed" if world.chance(0.7):
+            return actors.NeedsResult({"job": 2}, resume_mode="replay_tool_call")
+    return None
+
+
+_BASE = actors.tool(_body, name="base", grant_keys=lambda arguments: [grant_key(arguments)])
+_GATES = {"free": False, "gated": True, "odd": lambda arguments: arguments["n"] % 2 == 1}
+
+
+@functools.cache
+def _tool(gate, effect, timeout, alone):
+    name = "_".join([gate, effect, *["timed"] * bool(timeout), *["alone"] * alone])
+    return attrs.evolve(_BASE, name=name, approval=_GATES[gate], effect=effect, timeout=timeout, alone=alone)
+
+
+def effect_of(tool):
+    return tool.split("_")[1]
+
+
+class Dice(Model):
+    """It draws its calls from a small pool, so that identical ones meet grants and denials."""
+
+    def __init__(self, world, pool, steps):
+        self.pool = pool
+        self._world = world
+        self._steps = steps
+
+    def calls(self):
+        return [self._world.pick(*self.pool) for _ in range(self._world.pick(1, 1, 2, 2, 3))]
+
+    async def respond(self, request, emit):
+        world, process = self._world, await _alive()
+        process.begins("model call", request.run_id, request.step)
+        _check_pairs(world, request)
+        if world.chance(0.3):
+            await trio.sleep(world.pick(0, 0.01, 0.5))
+        if world.chance(0.05):
+            raise ModelError("overloaded", retryable=world.chance(0.8), retry_after=world.pick(None, 0.3))
+        return Reply(self.calls() if request.step < self._steps else [Text("done")])
+
+
+def _check_pairs(world, request):
+    open_calls = []
+    for message in [*request.messages, None]:
+        if open_calls != [result.name for result in (message.tool_results if message else ())]:
+            world.fail(
+                "one result", f"the model of {request.run_id} was sent calls and results that do not pair"
+            )
+        open_calls = [call.name for call in (message.tool_calls if message else ())]
+
+
+def draw_agents(world):
+    """The top agent and those below it, by name."""
+    policy = world.pick(None, None, _policy, _slow_policy)
+    agents, below = {}, None
+    for name in world.pick(*[["top"]] * 6, *[["child", "top"]] * 3, ["grandchild", "child", "top"]):
+        below = agents[name] = _draw_agent(world, name, policy, below)
+    return agents
+
+
+def _draw_agent(world, name, policy, below):
+    pick, tools, pool = world.pick, {}, []
+    for _ in range(pick(1, 2, 3)):
+        effect = pick("write", "write", "idempotent", "read")
+        tool = _tool(pick("free", "gated", "gated", "odd"), effect, pick(None, None, 0.5), world.chance(0.15))
+        tools[tool.name] = tool
+        act = "deadly" if world.chance(0.01) else pick(*ACTS)
+        n = (
+            "not a number"
+            if world.chance(0.02)
+            else pick(0, 1, 2, 3, 4, 5, 1, 2, 3, _ASK, _ASK, _DENY, _HALT)
+        )
+        pool.append(ToolCall(tool.name, {"n": n, "act": act}, pick("", "same")))
+    if below is not None:
+        gate = pick("free", "free", "gated")
+        tools["below"] = below.as_tool(name=f"{gate}_agent", approval=gate == "gated")
+        pool.append(ToolCall(f"{gate}_agent", {"prompt": "go"}))
+    return actors.Agent(
+        name,
+        model=Dice(world, pool, pick(1, 1, 2) if name == "top" else 1),
+        tools=tools.values(),
+        policy=policy,
+        budget=actors.Budget(steps=pick(*[100] * 12, 1), tool_calls=pick(*[None] * 12, 2)),
+        approval_expires_in=pick(None, None, None, 0.2, 3),
+    )

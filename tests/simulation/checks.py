@@ -1,0 +1,305 @@
+"""The promises, checked by holding the journal against what the world saw."""
+
+import collections
+
+from actors import RunState
+from actors import events as ev
+from actors._core.codec import decode_event, decode_wait
+from actors._core.fold import apply
+from actors._core.promises import broken_promises
+from actors._core.rows import run_row
+from actors.abc import Filter
+
+from .agents import effect_of, grant_key, is_forbidden, is_gated
+
+_GOES_ON = ("approved", "answered", "completed", "retried")
+_ALL = 100_000
+
+
+class Log:
+    """One run as the journal has it. `own` leaves out the events that a fork copied."""
+
+    def __init__(self, run_id, rows):
+        self.id = run_id
+        self.rows = rows
+        self.events = [decode_event(row.log, row.seq, row.kind, row.data) for row in rows]
+        self.states = []
+        for event in self.events:
+            self.states.append(apply(self.states[-1] if self.states else None, event))
+        self.state = self.states[-1]
+        is_fork = run_id.startswith("fork") and "~" not in run_id
+        self.own = [
+            event for event in self.events if not is_fork or rows[event.seq].commit_id != rows[0].commit_id
+        ]
+        self.by_call = collections.defaultdict(list)
+        for event in self.events:
+            if hasattr(event, "call_id"):
+                self.by_call[event.call_id].append(event)
+        said = [self.events[0].prompt.content, *(one.content for one in self.of(ev.ModelCalled))]
+        names = [part.name for content in said for part in content if hasattr(part, "arguments")]
+        self.tools = {f"c{number}": name for number, name in enumerate(names, 1)}
+
+    def of(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def is_own(self, event):
+        return bool(self.own) and event.seq >= self.own[0].seq
+
+    def position(self, event):
+        return self.rows[event.seq].position
+
+
+async def _logs(journal):
+    index = {row.run_id: row for _, row in await journal.runs(Filter(), 0, _ALL)}
+    found = await journal.read(dict.fromkeys(index, 0))
+    return index, {run_id: Log(run_id, rows) for run_id, rows in found.items()}
+
+
+async def check_at_rest(world, journal, waits, task_names):
+    """With no faults and nothing happening, each run has ended or waits, and those that sleep hold no task."""
+    asking = set()
+    for wait in waits:
+        if decode_wait(wait.id, wait.data).inline:
+            asking.add(wait.run_id)
+        if wait.expires_at is not None and wait.expires_at < journal.now() * 1000:
+            world.fail("liveness", f"{wait.id} still waits past its deadline")
+    for _, row in await journal.runs(Filter(), 0, _ALL):
+        if row.need and row.run_id not in asking:
+            world.fail("liveness", f"{row.run_id} needs {row.need.name} and nobody works on it")
+    awake = [name for process in world.processes for name in task_names(process) if "RunActor" in name]
+    if len(awake) > len(asking):
+        world.fail("waits", f"{len(awake)} runs hold a task, and only {len(asking)} are in ctx.ask")
+    if waits:
+        world.reached["waits at rest"] += 1
+        _check_indexes(world, *await _logs(journal), waits)
+
+
+async def check_all(world, agents, journal):
+    index, logs = await _logs(journal)
+    _check_indexes(world, index, logs, [wait for _, wait in await journal.waiting(Filter(), None, 0, _ALL)])
+    _check_acknowledged(world, logs)
+    _check_sessions(world, logs)
+    entries = collections.defaultdict(list)
+    for entry in world.entries:
+        entries[entry.run_id, entry.call_id].append(entry)
+    for log in logs.values():
+        world.reached.update(event.kind for event in log.own)
+        if log.state.end is None:
+            world.fail("liveness", f"{log.id} never ended: it is {log.state.status}")
+        for problem in broken_promises(log.events):
+            world.fail("history", f"{log.id}: {problem}")
+        _check_writers(world, log)
+        _check_stop(world, log, logs)
+        _check_records(world, log)
+        for call_id in log.tools:
+            mine = entries.pop((log.id, call_id), [])
+            _check_gate(world, log, call_id, agents[log.state.agent], logs)
+            _check_entries(world, log, call_id, mine)
+            _check_repeats(world, log, call_id)
+            _check_result(world, log, call_id, mine)
+    for run_id, call_id in entries:
+        world.fail("no repeat", f"{call_id} of {run_id} ran, and the journal has no such call")
+
+
+def _check_indexes(world, index, logs, waits):
+    for log in logs.values():
+        if index[log.id] != run_row(log.state):
+            world.fail("indexes", f"{index[log.id]} is not {run_row(log.state)}")
+    folded = {wait.id: wait for log in logs.values() for wait in log.state.waits.values()}
+    if folded != {wait.id: decode_wait(wait.id, wait.data) for wait in waits}:
+        world.fail("indexes", f"the waiting records are {list(folded)}, and the index differs")
+
+
+def _check_acknowledged(world, logs):
+    """Whatever a caller was told is stored, and whatever was refused is not."""
+    for run_id in world.started - set(logs):
+        world.fail("acknowledged", f"the run {run_id} was lost")
+    for run_id, text in world.messages:
+        if [message.text for message in logs[run_id].state.messages].count(text) != 1:
+            world.fail("acknowledged", f"{run_id} does not hold {text!r} once")
+    for state in world.states:
+        states = logs[state.run_id].states if state.run_id in logs else []
+        if len(states) < state.next_seq or state != RunState(states[state.next_seq - 1]):
+            world.fail("fold", f"{state.run_id} at {state.next_seq} events was not the fold of those events")
+    for decision in world.decisions.values():
+        kinds = ev.WaitClosed | ev.RecordAmended
+        stored = [
+            event
+            for event in logs[decision.record.run_id].own
+            if isinstance(event, kinds) and event.decision_id == decision.by
+        ]
+        if len(stored) not in {"acknowledged": [1], "refused": [0], "unknown": [0, 1]}[decision.heard]:
+            if decision.outcome != "amended" or not stored:
+                world.fail(
+                    "acknowledged", f"{decision.by} was {decision.heard}, and is stored {len(stored)} times"
+                )
+
+
+def _check_sessions(world, logs):
+    """The runs of a session take turns."""
+    spans = collections.defaultdict(list)
+    for log in logs.values():
+        work = [event for event in log.own if isinstance(event, ev.ModelCalled | ev.ToolStarted)]
+        if work and log.state.parent is None:
+            spans[log.state.session_id].append((log.position(work[0]), log.rows[-1].position, log.id))
+    for runs in map(sorted, spans.values()):
+        for (_, end, first), (start, _, second) in zip(runs, runs[1:], strict=False):
+            if start < end:
+                world.fail("sessions", f"{second} worked before {first} had ended")
+
+
+def _check_writers(world, log):
+    for event in log.own:
+        if isinstance(event, ev.ToolStarted | ev.ModelCalled | ev.ToolInterrupted | ev.RunRecovered):
+            writer, holder = world.writers[log.rows[event.seq].commit_id, log.id]
+            if writer != holder:
+                world.fail(
+                    "fencing", f"{writer} stored {event.kind} in {log.id} while {holder} had the lease"
+                )
+
+
+def _check_stop(world, log, logs):
+    stop = next(iter(log.of(ev.StopRequested)), None)
+    if stop is None:
+        return
+    for event in log.events[stop.seq :]:
+        approves = isinstance(event, ev.WaitClosed) and event.outcome in _GOES_ON
+        if approves or isinstance(event, ev.ToolStarted | ev.ModelCalled | ev.WaitOpened):
+            world.fail("cancel wins", f"{log.id} has {event.kind} after {stop.kind}")
+    if log.state.end is not None and log.state.status != stop.status:
+        world.fail("cancel wins", f"{log.id} was to end as {stop.status}, and is {log.state.status}")
+    for child in (other for other in logs.values() if other.id.startswith(log.id + "~")):
+        if any(child.position(event) > log.position(stop) for event in child.of(ev.ToolStarted)):
+            world.fail("cancel wins", f"{child.id} started a tool after {log.id} was stopped")
+    asked_for = log.id in world.cancels_asked or stop.reason is not None
+    if isinstance(stop, ev.CancelRequested) and log.is_own(stop) and not asked_for:
+        world.fail("waits", f"{log.id} was cancelled, and nobody asked for that")
+
+
+def _check_records(world, log):
+    """A wait ends by a real decision on what its maker saw, or for a cause: never by a restart."""
+    for event in log.own:
+        if not isinstance(event, ev.WaitClosed):
+            continue
+        before = log.states[event.seq - 1]
+        wait = before.waits[event.record_id]
+        world.reached[f"{wait.kind} {event.outcome}"] += 1
+        is_late = wait.expires_at is not None and wait.expires_at <= event.at
+        if event.decision_id is not None:
+            made = world.decisions[event.decision_id]
+            meant = (made.record.id, made.record.revision, made.outcome, made.value)
+            if meant != (wait.id, wait.revision, event.outcome, event.value) or is_late:
+                world.fail("approval", f"{wait.id} was decided as {event}, and {made.by} meant {meant}")
+        elif event.outcome == "expired":
+            if not is_late:
+                world.fail("waits", f"{wait.id} expired early")
+        elif event.grant is None:
+            closed = wait.face in before.closed and wait.face in world.closed_channels
+            if event.outcome != "cancelled" or not (before.stop or closed or wait.inline):
+                world.fail("waits", f"{wait.id} was {event.outcome} by nobody")
+
+
+def _check_gate(world, log, call_id, agent, logs):
+    tool, reviewed = log.tools[call_id], None
+    for event in filter(log.is_own, log.by_call[call_id]):
+        if isinstance(event, ev.ApprovalRequested):
+            reviewed = None
+        elif isinstance(event, ev.ApprovalDecided) and event.approved:
+            reviewed = _reviewed(world, log, event, logs)
+        elif isinstance(event, ev.InputDecided) and log.state.wait(event.record_id).request == "with what?":
+            reviewed = None
+        elif isinstance(event, ev.ToolStarted):
+            needs_review = reviewed is not None or is_gated(agent, tool, event.arguments)
+            if is_forbidden(agent, event.arguments) or (needs_review and event.arguments != reviewed):
+                world.fail(
+                    "approval", f"{call_id} of {log.id} ran on {event.arguments}; approved: {reviewed}"
+                )
+
+
+def _reviewed(world, log, event, logs):
+    """The arguments that a person really approved, or None."""
+    made = world.decisions.get(event.by)
+    if made is None or made.outcome != "approved":
+        return None
+    approved = made.value or made.record.reviewed_arguments
+    if event.grant is None:
+        return approved
+    world.reached["grant used"] += 1
+    wait, source = log.state.wait(event.record_id), logs[made.record.run_id]
+    given = source.state.wait(made.record.id)
+    given_at, used_at = source.rows[given.seq].position, log.position(event)
+    for session, key, asked_at, done_at in world.revocations:
+        if (session, key) == (wait.session_id, event.grant) and given_at <= asked_at and done_at < used_at:
+            return None
+    if (given.session_id, given.agent, given.tool) != (wait.session_id, wait.agent, wait.tool):
+        return None
+    covers = (
+        approved == wait.arguments if made.remember is True else made.remember == grant_key(wait.arguments)
+    )
+    return wait.arguments if covers else None
+
+
+def _check_entries(world, log, call_id, entries):
+    """Each real entry of a body has a start of its own, stored first, by that process, with those arguments."""
+    starts = [event for event in log.by_call[call_id] if isinstance(event, ev.ToolStarted)]
+    if len({entry.attempt for entry in entries}) < len(entries):
+        world.fail("no repeat", f"one attempt at {call_id} of {log.id} was entered twice")
+    for entry in entries:
+        name = f"{call_id}.{entry.attempt} of {log.id}"
+        start = starts[entry.attempt - 1] if entry.attempt <= len(starts) else None
+        if start is None or log.position(start) > entry.position:
+            world.fail("no repeat", f"{name} ran before its start was stored")
+        elif world.writers[log.rows[start.seq].commit_id, log.id][0] != entry.process:
+            world.fail("no repeat", f"{name} ran in {entry.process}, which did not store its start")
+        elif start.arguments != entry.arguments:
+            world.fail("approval", f"{name} ran on {entry.arguments}, not {start.arguments}")
+        elif entry.key != starts[0].key:
+            world.fail("no repeat", f"{name} had another idempotency key than the first attempt")
+        if entry.sandbox is not None and [other.sandbox for other in entries].count(entry.sandbox) > 1:
+            world.fail("approval", f"{name} shares its sandbox with another attempt")
+        given = [event.value for event in log.by_call[call_id] if isinstance(event, ev.InputDecided)]
+        if any(answer not in given for answer in entry.answers):
+            world.fail("waits", f"{name} got an answer that was not given to it")
+
+
+def _check_repeats(world, log, call_id):
+    """A write starts again only after someone has said so: by `retry`, or by ending a wait that it asked for."""
+    if effect_of(log.tools[call_id]) not in ("write", "agent"):
+        return
+    may_start = True
+    for event in log.by_call[call_id]:
+        if isinstance(event, ev.ToolStarted):
+            if not may_start:
+                world.fail("no repeat", f"the write {call_id} of {log.id} was started again unasked")
+            may_start = False
+        elif isinstance(event, ev.WaitClosed) and not (wait := log.state.wait(event.record_id)).inline:
+            asked_by_tool = not wait.in_doubt and wait.request is not None and event.outcome in _GOES_ON
+            may_start = may_start or asked_by_tool or event.outcome == "retried"
+
+
+def _check_result(world, log, call_id, entries):
+    """There is one result, and it tells the truth."""
+    events, name = log.by_call[call_id], f"{call_id} of {log.id}"
+    results = [event for event in events if isinstance(event, ev.ToolCompleted | ev.ToolDenied)]
+    if len(results) != 1:
+        if results or log.state.end is not None:
+            world.fail("one result", f"{name} has {len(results)} results")
+        return
+    [result] = results
+    if (
+        not log.is_own(result)
+        or isinstance(result, ev.ToolDenied)
+        or effect_of(log.tools[call_id]) == "agent"
+    ):
+        return
+    if result.is_error:
+        # A body that asked to wait has run, but has said that its work is still to come.
+        worked = [entry for entry in entries if not type(entry.returned).__name__.startswith("Needs")]
+        if worked and "did not run" in str(result.content):
+            world.fail("one result", f"{name} ran, and its result is {result.content}")
+        return
+    decided = [event.value for event in events if isinstance(event, ev.WaitClosed)]
+    attempts = sum(isinstance(event, ev.ToolStarted) for event in events)
+    returned = [entry.returned for entry in entries if entry.attempt == attempts]
+    if result.content not in returned + decided[-1:]:
+        world.fail("one result", f"{name} has the result {result.content!r}, which nothing gave")

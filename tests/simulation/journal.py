@@ -1,0 +1,128 @@
+"""One process's way to the shared journal: slow, failing, and dead once the process is."""
+
+import contextlib
+
+import trio
+
+from actors import JournalError
+from actors.abc import Connection, Fence, Journal, Outcome
+
+from .world import Runaway
+
+_MOST_CALLS = 20_000
+
+
+class FaultyJournal(Journal, Connection):
+    def __init__(self, process, inner, latencies):
+        self._process = process
+        self._world = process.world
+        self._inner = inner
+        self._latencies = latencies
+        self._calls = 0
+        #: Faults for the next appends, and the time until which every call fails.
+        self.faults = []
+        self.down_until = 0.0
+
+    @contextlib.asynccontextmanager
+    async def connect(self, *, lease):
+        yield self
+
+    def now(self):
+        return self._inner.now()
+
+    async def _travel(self):
+        seconds = self._world.pick(*self._latencies)
+        if seconds is not None:
+            await trio.sleep(seconds)
+        if self._process.dead or (trio.current_time() < self.down_until and not self._world.calm):
+            await trio.lowlevel.checkpoint()
+            raise JournalError("the journal is out of reach")
+
+    async def _call(self, method, *args):
+        """The request and the reply each take time, and each may be lost."""
+        self._calls += 1
+        if self._calls > _MOST_CALLS:
+            raise Runaway(f"{self._process.name} calls the journal without end")
+        await self._travel()
+        reply = await method(*args)
+        await self._travel()
+        return reply
+
+    async def append(self, commits):
+        fault = self.faults.pop() if self.faults and not self._world.calm else None
+        if fault is not None:
+            self._world.note(self._process.name, fault)
+        if fault == "failed commit":
+            raise JournalError("the disk is full")
+        outcomes = await self._call(self._store, commits)
+        if fault == "stalled reply":
+            await trio.sleep_forever()
+        if fault == "lost reply and outage":
+            self.down_until = trio.current_time() + self._world.pick(0.001, 0.3)
+        if fault is not None:
+            raise JournalError("the connection was lost")
+        return outcomes
+
+    async def _store(self, commits):
+        world, name = self._world, self._process.name
+        outcomes = await self._inner.append(commits)
+        for commit, outcome in zip(commits, outcomes, strict=True):
+            if outcome is not Outcome.COMMITTED:
+                world.note(name, outcome.value, *(append.log for append in commit.appends))
+                continue
+            for append in commit.appends:
+                self._stored(commit, append)
+        return outcomes
+
+    def _stored(self, commit, append):
+        world, name = self._world, self._process.name
+        if append.fence is Fence.TAKE:
+            world.holders[append.log] = name
+        if append.events:
+            world.position += len(append.events)
+            world.last_activity = trio.current_time()
+            world.writers[commit.id, append.log] = name, world.holders.get(append.log)
+            world.note(name, "commit", append.log, append.expected, *(kind for kind, _ in append.events))
+            world.on_commit(append)
+        if append.fence is Fence.RELEASE:
+            world.holders.pop(append.log, None)
+            world.note(name, "release", append.log)
+
+    async def claim(self, where, need, limit):
+        return await self._call(self._claim, where, need, limit)
+
+    async def _claim(self, where, need, limit):
+        leases = await self._inner.claim(where, need, limit)
+        for lease in leases:
+            self._world.holders[lease.run_id] = self._process.name
+            self._world.note(self._process.name, "takeover" if lease.taken_over else "claim", lease.run_id)
+        return leases
+
+    async def read(self, logs):
+        return await self._call(self._inner.read, logs)
+
+    async def feed(self, after, limit):
+        return await self._call(self._inner.feed, after, limit)
+
+    async def position(self):
+        return await self._call(self._inner.position)
+
+    async def runs(self, where, after, limit):
+        return await self._call(self._inner.runs, where, after, limit)
+
+    async def waiting(self, where, kinds, after, limit):
+        return await self._call(self._inner.waiting, where, kinds, after, limit)
+
+    async def release(self, keep):
+        await self._call(self._inner.release, keep)
+
+    async def heartbeat(self):
+        await self._call(self._inner.heartbeat)
+
+    async def due(self, limit):
+        return await self._call(self._inner.due, limit)
+
+    async def changes(self):
+        logs = await self._inner.changes()
+        await self._travel()
+        return logs

@@ -1,0 +1,179 @@
+"""One schedule: a storm of faults and decisions, then calm, in which every run must come to its end."""
+
+import logging
+import traceback
+
+import trio
+
+from actors.abc import Filter
+
+from . import checks, people
+from .agents import draw_agents
+from .process import FAULTS, LEASE, Process, draw_limits
+from .seeding import PROCESS, Scheduler, run_seeded, task_names
+from .world import Runaway, World
+
+_STORM = 6.0
+# Longer than any tool, lease, pause or backoff: after so long with no commit, nothing more will happen.
+_QUIET = 12.0
+_MOST_STEPS = 100_000
+_MOST_ROUNDS = 60
+_LATENCIES = ((None,), (None,), (None, None, 0), (None, None, None, 0, 0.001, 0.01))
+_ITERATORS = {"approvals": "approval", "questions": "input", "deferred": "deferred", "in_doubt": "in_doubt"}
+
+
+def simulate(seed):
+    """Play a seed, and give its `World`. Its `broken` lists what went wrong."""
+    schedule = Schedule(World(seed))
+    logger, handler = logging.getLogger("actors"), _Complaints(schedule.world)
+    logger.addHandler(handler)
+    propagate, logger.propagate = logger.propagate, False
+    try:
+        run_seeded(schedule.play, seed, schedule.scheduler)
+    except (Exception, BaseExceptionGroup, Runaway) as error:
+        runaway = isinstance(error.__cause__ or error, Runaway)
+        schedule.world.fail("liveness" if runaway else "errors", "".join(traceback.format_exception(error)))
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagate
+    return schedule.world
+
+
+class _Complaints(logging.Handler):
+    """The runtime survives its own bugs and logs them. Here that is a failure."""
+
+    def __init__(self, world):
+        super().__init__(logging.ERROR)
+        self._world = world
+
+    def emit(self, record):
+        process = PROCESS.get()
+        excused = (
+            process is not None
+            and process.unsure
+            and ("cannot go on" in record.msg or "cancelled" in record.msg)
+        )
+        if not excused and not (process is not None and process.dead):
+            self._world.fail("errors", f"the runtime logged: {self.format(record)}")
+
+
+class Schedule:
+    def __init__(self, world):
+        self.world = world
+        pick, rng = world.pick, world.rng
+        self.scheduler = Scheduler(rng, pick(0, 0, 0.1, 0.4), self._before_step)
+        self._agents = draw_agents(world)
+        self._limits = draw_limits(world)
+        self._latencies = pick(*_LATENCIES)
+        self._claims = ["all", *(pick("all", "all", "own", "none") for _ in range(pick(0, 1, 1, 1, 1, 2)))]
+        # Faults are placed by step and meddling by commit, so both fall where the work is.
+        self._faults = {
+            rng.randrange(15, pick(80, 200, 400)): pick(*FAULTS) for _ in range(pick(0, 1, 2, 3, 4))
+        }
+        self._meddling = {rng.randrange(pick(4, 12)): pick(*people.MEDDLING) for _ in range(pick(0, 1, 1, 2))}
+        self._steps = self._commits = 0
+        self._listeners = []
+        self._over = False
+        world.on_commit = self._committed
+
+    def _before_step(self, process):
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise Runaway("the tasks never come to rest")
+        if self._steps in self._faults and not self.world.calm:
+            fault = self._faults.pop(self._steps)
+            if process is None or process.dead or process.paused:
+                self._faults[self._steps + 1] = fault
+            else:
+                process.suffer(fault)
+
+    def _committed(self, append):
+        world = self.world
+        if world.calm or append.run is None:
+            return
+        if (errand := self._meddling.get(self._commits)) is not None:
+            self._send_anyone(errand, append.log)
+        self._commits += 1
+        for wait in append.opened:
+            for _ in range(world.pick(0, 1, 1, 1, 2)):
+                self._send_anyone(people.review, wait.id)
+
+    def _send_anyone(self, errand, *args):
+        if able := [process for process in self.world.processes if process.runtime is not None]:
+            self.world.pick(*able).do(errand, *args)
+
+    async def _keep_running(self, letter, claim):
+        world, lives = self.world, 0
+        while not self._over:
+            lives += 1
+            process = Process(world, f"{letter}{lives}", self.scheduler)
+            world.processes.append(process)
+            options = {"agents": [self._agents["top"]], "claim": claim, "limits": self._limits}
+            await process.live(self._latencies, self._opened, **options)
+            world.last_activity = trio.current_time()
+            await trio.sleep(world.pick(0, 0.05, 1))
+
+    def _opened(self, process):
+        if not process.dead and self.world.chance(0.2):
+            kind, heard = self.world.pick(*_ITERATORS), set()
+            self._listeners.append((process, _ITERATORS[kind], heard))
+            process.do(people.listen, kind, heard)
+
+    async def play(self):
+        world = self.world
+        async with world.journal.connect(lease=LEASE) as self._journal, trio.open_nursery() as world.nursery:
+            for letter, claim in zip("ABC", self._claims, strict=False):
+                world.nursery.start_soon(self._keep_running, letter, claim)
+            await self._storm()
+            world.calm = True
+            world.note("", "calm")
+            await self._see_through()
+            await checks.check_all(world, self._agents, self._journal)
+            await self._close()
+
+    async def _storm(self):
+        world = self.world
+        session = world.pick(None, "shared")
+        await trio.sleep(0.05)
+        for number in range(world.pick(1, 1, 2, 2, 3)):
+            for _ in range(2 if world.chance(0.1) else 1):
+                self._send_anyone(people.start, self._agents["top"], f"r{number}", session)
+            await trio.sleep(world.pick(0, 0, 0.01, 1))
+        await trio.sleep(_STORM)
+
+    async def _see_through(self):
+        """Nobody nudges the runtimes here, so a lost wake-up shows as a run that stands still."""
+        world = self.world
+        for _ in range(_MOST_ROUNDS):
+            world.last_activity = trio.current_time()
+            while trio.current_time() < world.last_activity + _QUIET:
+                await trio.sleep_until(world.last_activity + _QUIET)
+            waits = [wait for _, wait in await self._journal.waiting(Filter(), None, 0, 1000)]
+            await self._check_at_rest(waits)
+            if not waits or world.broken:
+                break
+            for wait in waits:
+                self._send_anyone(people.review, wait.id)
+        for process in world.processes:
+            if left := [errand for errand in process.errands if errand != "listen"]:
+                world.fail("liveness", f"{left} never returned in {process.name}")
+
+    async def _check_at_rest(self, waits):
+        world = self.world
+        await checks.check_at_rest(world, self._journal, waits, task_names)
+        for process, kind, heard in self._listeners:
+            missed = [wait.id for wait in waits if wait.kind == kind and wait.id not in heard]
+            if missed and process.runtime is not None:
+                world.fail("liveness", f"the iterator in {process.name} never gave {missed}")
+
+    async def _close(self):
+        self._over = True
+        for process in self.world.processes:
+            if process.runtime is not None:
+                process.suffer(self.world.pick("graceful shutdown", "abrupt shutdown"))
+        for process in self.world.processes:
+            with trio.move_on_after(100):
+                await process.gone.wait()
+            if not process.gone.is_set():
+                raise Runaway(f"{process.name} never left its runtime: {task_names(process)}")
+        self.world.nursery.cancel_scope.cancel()

@@ -1,0 +1,96 @@
+"""What really happened in one schedule, written down outside the journal."""
+
+import collections
+import contextvars
+import random
+
+import attrs
+import trio
+
+from actors.journals import MemoryJournal
+
+
+class Runaway(BaseException):
+    """The schedule would never end."""
+
+
+@attrs.define
+class Entry:
+    """A tool's body was entered. `position` is how many events the journal held at that moment."""
+
+    run_id: str
+    call_id: str
+    attempt: int
+    arguments: dict
+    key: str
+    sandbox: object
+    process: str
+    position: int
+    returned: object = None
+    answers: list = attrs.field(factory=list)
+
+
+@attrs.define
+class Decision:
+    """Somebody decided a record, or tried to. `by` is unique, so the journal's events can be traced to it."""
+
+    by: str
+    record: object
+    outcome: str
+    value: object = None
+    remember: bool | str = False
+    sandbox: object = None
+    #: `acknowledged`, `refused`, or `unknown` if they never heard.
+    heard: str = "unknown"
+
+
+class World:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.journal = MemoryJournal()
+        self.nursery = None
+        self.outside = contextvars.Context()
+        self.processes = []
+        #: Whether faults have stopped.
+        self.calm = False
+        self.history = []
+        self.broken = []
+        self.reached = collections.Counter()
+
+        self.position = 0
+        self.last_activity = 0.0
+        #: Who was last given each run's lease, and who wrote each commit.
+        self.holders = {}
+        self.writers = {}
+        self.on_commit = lambda append: None
+
+        self.entries = []
+        self.decisions = {}
+        self.revocations = []
+        #: Runs whose start was acknowledged, whose cancel was asked for, and whose cancel has returned.
+        self.started = set()
+        self.cancels_asked = set()
+        self.cancelled = set()
+        self.closed_channels = set()
+        self.messages = []
+        #: States that a live runtime showed.
+        self.states = []
+
+    def note(self, who, what, *details):
+        self.history.append((trio.current_time(), who, what, details))
+        self.reached[what] += 1
+
+    def fail(self, check, problem):
+        self.broken.append(f"{check}: {problem}")
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def pick(self, *options):
+        return options[int(self.rng.random() * len(options))]
+
+    def story(self):
+        return "\n".join(
+            f"{at:9.3f} {who:6} {what} {' '.join(map(str, details))}"
+            for at, who, what, details in self.history
+        )
