@@ -1,0 +1,167 @@
+"""The calls in flight on one connection, and which of them a server's question is for.
+
+From protocol 2026-07-28 a question is part of a call's answer, and over HTTP it usually comes on the call's
+own stream: `CURRENT` then names the call. Otherwise nothing in it does. Its call is then found by
+elimination, since a call that waits for an answer outlasts the others, and is never guessed between runs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+import mcp_types as types
+import trio
+
+from .._core.errors import InvalidArguments, LimitExceeded
+from .._define.context import ToolContext
+from .._define.verdicts import ToolError
+from ._address import Secrets
+
+#: Seconds for which a tool's first call may keep its others back, to show whether the tool asks questions.
+_HEAD_START = 2.0
+#: Seconds that a question waits for the other calls to end.
+_PATIENCE = 30.0
+
+Answer = types.ElicitResult | types.ErrorData
+
+
+@attrs.define(eq=False)
+class Call:
+    tool: str
+    context: ToolContext[Any]
+    #: Its questions are asked here, so that none outlives it. Cancelled if the connection is lost.
+    nursery: trio.Nursery
+    #: Requests begun for it. A question can lead to more than one.
+    requests: int = 0
+    #: The HTTP status of its latest request.
+    status: int | None = None
+    #: Whether the server is known to have finished with it.
+    settled: bool = False
+    questions: int = 0
+    ended: bool = False
+
+    async def ask(self, params: types.ElicitRequestParams, secrets: Secrets) -> Answer:
+        answer: Answer = types.ElicitResult(action="cancel")
+        done, scope = trio.Event(), trio.CancelScope()
+
+        async def put() -> None:
+            nonlocal answer
+            try:
+                with scope, contextlib.suppress(ToolError):  # dismissed, or expired
+                    answer = await _put(self.context, params, secrets)
+            except (InvalidArguments, LimitExceeded) as error:
+                answer = types.ErrorData(code=types.INVALID_PARAMS, message=str(error))
+            finally:
+                done.set()
+
+        if not self.ended:
+            self.questions += 1
+            self.nursery.start_soon(put)
+            try:
+                await done.wait()
+            finally:
+                self.questions -= 1
+                scope.cancel()
+        return answer
+
+
+CURRENT: contextvars.ContextVar[Call | None] = contextvars.ContextVar("mcp_call", default=None)
+
+
+async def _put(context: ToolContext[Any], params: types.ElicitRequestParams, secrets: Secrets) -> Answer:
+    question = secrets.out_of(params.message)
+    if isinstance(params, types.ElicitRequestURLParams):
+        agreed = await context.confirm(f"{question}\n{secrets.out_of(params.url)}")
+        return types.ElicitResult(action="accept" if agreed else "decline")
+    if not params.requested_schema.get("properties"):
+        agreed = await context.confirm(question)
+        return types.ElicitResult(action="accept" if agreed else "decline", content={} if agreed else None)
+    content = await context.ask(question, secrets.out_of(params.requested_schema))
+    # The schema lets other keys through, whose values the protocol may have no form for.
+    known = {key: value for key, value in content.items() if key in params.requested_schema["properties"]}
+    return types.ElicitResult(action="accept", content=known)
+
+
+class Calls:
+    """`replace` is called when questions can no longer be placed on this connection."""
+
+    def __init__(self, replace: Callable[[], None]) -> None:
+        self.flying: list[Call] = []
+        self._replace = replace
+        self._changed = trio.Event()
+        self._tried: set[str] = set()
+        #: The tools that may have sent a question that named no call.
+        self._asking: set[str] = set()
+        #: Runs whose cancelled calls the server may still be working on. Two say as much as any number.
+        self._abandoned: set[str] = set()
+        self._unplaced = 0
+
+    async def _until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    def _change(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
+
+    async def idle(self) -> None:
+        await self._until(lambda: not self.flying)
+
+    async def turn(self, tool: str) -> None:
+        """Wait until a call of `tool` can start without making questions ambiguous."""
+        with trio.move_on_after(_HEAD_START):
+            await self._until(lambda: tool in self._tried or all(call.tool != tool for call in self.flying))
+        await self._until(
+            lambda: tool not in self._asking or all(call.tool not in self._asking for call in self.flying)
+        )
+
+    @contextlib.contextmanager
+    def holding(self, call: Call) -> Iterator[None]:
+        self.flying.append(call)
+        token = CURRENT.set(call)
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+            call.ended = True
+            self.flying.remove(call)
+            self._tried.add(call.tool)
+            if call.requests and not call.settled:
+                self._abandoned = {call.context.run_id, *sorted(self._abandoned - {call.context.run_id})[:1]}
+                if call.tool in self._asking:
+                    self._replace()
+            self._change()
+
+    async def asker(self) -> Call | None:
+        """The call that the question now being handled is for, or None if it might be another run's."""
+        if (call := CURRENT.get()) is not None:
+            return call
+        suspects, abandoned = list(self.flying), self._abandoned
+
+        def left() -> list[Call]:
+            return [call for call in suspects if not call.settled]
+
+        def stuck() -> bool:
+            """Whether every one that is left may be waiting for an answer."""
+            return sum(not call.ended for call in left()) <= self._unplaced
+
+        self._unplaced += 1
+        self._change()
+        try:
+            with trio.move_on_after(_PATIENCE):
+                await self._until(stuck)
+        finally:
+            self._unplaced -= 1
+        self._asking.update(call.tool for call in left())
+        self._tried |= self._asking
+        self._change()
+        live = [call for call in left() if not call.ended]
+        if live and len({call.context.run_id for call in left()} | abandoned) == 1:
+            return min(live, key=lambda call: call.questions)
+        if live and self._abandoned:
+            self._replace()
+        return None

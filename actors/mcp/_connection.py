@@ -1,0 +1,238 @@
+"""One connection to a server, from its start to its loss."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn
+
+import httpx2
+import mcp_types as types
+import trio
+from mcp import Client
+from mcp.client._middleware import NotificationFilter
+from mcp.client.subscriptions import SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from .._core.validation import shortened
+from .._core.values import JsonObject
+from .._define.context import ToolContext
+from .._define.verdicts import OutcomeUnknown, ToolError
+from . import _tools
+from ._address import Program, Secrets
+from ._calls import CURRENT, Answer, Call, Calls
+from ._process import open_program
+from ._results import value_of
+from ._server import Offer, Server
+from ._web import open_site
+
+logger = logging.getLogger("actors.mcp")
+
+#: Seconds that a result is held for the new list of tools that its call announced.
+_LIST_WAIT = 5.0
+#: Seconds between attempts to listen for changes to that list.
+_LISTEN_AGAIN = 5.0
+_UNPLACED = "The client cannot tell which of its calls this question is for. Make the call again."
+_NEVER_SENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout
+
+
+class Connection:
+    _client: Client
+
+    def __init__(self, server: Server, offer: Offer) -> None:
+        self._server = server
+        self._offer = offer
+        self._secrets = Secrets(server.address)
+        self._calls = Calls(self._retire)
+        self._legacy = True
+        self._retired = trio.Event()
+        self._lost: str | None = None
+        self._status: int | None = None
+        self._stale, self._listed = trio.Event(), trio.Event()
+
+    async def keep(self) -> None:
+        """Offer the tools until cancelled. Raises `ToolError` if the server fails."""
+        self._client = Client(
+            self._transport(),
+            client_info=types.Implementation(name="actors", version="1"),
+            elicitation_callback=self._elicit,
+            middleware=[self._on_request, NotificationFilter(self._on_notification)],
+            validate_tool_results=False,
+            cache=None,
+        )
+        try:
+            async with self._client, trio.open_nursery() as nursery:
+                try:
+                    await self._work(nursery)
+                finally:
+                    problem = self._lost
+                    self._lose("the connection was closed")
+                nursery.cancel_scope.cancel()
+        except Exception as error:
+            problem = self._reason(error)
+        finally:
+            self._lose("the connection was closed")
+        if problem is not None:
+            raise ToolError(problem)
+
+    def _transport(self) -> Any:
+        address = self._server.address
+        if isinstance(address, Program):
+            return open_program(address, self._server.name, self._secrets, self._lose)
+        return open_site(address, self._lose, self._on_status)
+
+    async def _work(self, nursery: trio.Nursery) -> None:
+        self._legacy = self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
+        listed = await _tools.listing(self._client)
+        _tools.check_included(self._server, listed)
+        self._offer(_tools.tools_of(self._server, listed, self._call))
+        self._listed.set()
+        nursery.start_soon(self._relist)
+        if not self._legacy and getattr(self._client.server_capabilities.tools, "list_changed", False):
+            nursery.start_soon(self._listen)
+        await self._retired.wait()
+        await self._calls.idle()
+
+    def _retire(self) -> None:
+        """Later steps get a new connection. This one closes once the calls that it has are over."""
+        self._retired.set()
+        self._offer(None)
+
+    def _lose(self, why: str) -> None:
+        if self._lost is None:
+            self._lost = why
+            self._retire()
+            self._listed.set()
+            for call in self._calls.flying:
+                # An answer that came just before the end is still on its way to its call.
+                call.nursery.cancel_scope.relative_deadline = 0.5
+
+    async def _relist(self) -> None:
+        while True:
+            await self._stale.wait()
+            self._stale = trio.Event()
+            try:
+                listed = await _tools.listing(self._client)
+                self._offer(_tools.tools_of(self._server, listed, self._call))
+            except (MCPError, ValidationError, ToolError) as error:
+                why = self._reason(error)
+                logger.warning("the server %s did not list its tools again: %s", self._server.name, why)
+            if not self._stale.is_set():
+                self._listed.set()
+
+    async def _listen(self) -> None:
+        """From protocol 2026-07-28 a server reports changes only to a client that listens for them."""
+        while True:
+            with contextlib.suppress(MCPError, SubscriptionLost):
+                async with self._client.listen(tools_list_changed=True) as changes:
+                    self._stale.set()
+                    async for _ in changes:
+                        pass  # `_on_notification` has seen it
+            await trio.sleep(_LISTEN_AGAIN)
+
+    def _on_notification(self, message: Any) -> Any:
+        if message.method == "notifications/tools/list_changed":
+            self._stale.set()
+            if self._listed.is_set():
+                self._listed = trio.Event()
+        return message
+
+    async def _on_request(self, message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+        if message.method == "tools/call" and (call := CURRENT.get()) is not None:
+            call.requests += 1
+            call.status = None
+        answer = await call_next(message)
+        if message.method == "tools/list":
+            return _tools.well_formed(
+                self._secrets.out_of(answer), self._client.protocol_version, self._server
+            )
+        return answer
+
+    def _on_status(self, status: int) -> None:
+        if (call := CURRENT.get()) is None:
+            self._status = status
+        elif call.status is None or 300 <= call.status < 400:  # later ones are for answers to its questions
+            call.status = status
+
+    async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Answer:
+        if (call := await self._calls.asker()) is None:
+            logger.warning("a question of the server %s was refused: it names no call", self._server.name)
+            return types.ErrorData(code=types.INVALID_REQUEST, message=_UNPLACED)
+        return await call.ask(params, self._secrets)
+
+    async def _call(self, tool: str, context: ToolContext[Any], arguments: JsonObject) -> object:
+        async def progress(progress: float, total: float | None, message: str | None) -> None:
+            context.progress(self._secrets.out_of(message or ""), done=progress, total=total)
+
+        outcome: types.CallToolResult | Exception | None = None
+        if self._legacy:
+            await self._calls.turn(tool)
+        async with trio.open_nursery() as nursery:
+            call = Call(tool, context, nursery)
+            if not self._retired.is_set():
+                with self._calls.holding(call):
+                    try:
+                        outcome = await self._client.call_tool(tool, arguments, progress_callback=progress)
+                        call.settled = True
+                    except Exception as error:
+                        outcome, call.settled = error, not _in_doubt(call, error)
+            nursery.cancel_scope.cancel()
+        if not isinstance(outcome, types.CallToolResult):
+            self._fail(call, outcome)
+        with trio.move_on_after(_LIST_WAIT):
+            if not self._listed.is_set():
+                await self._listed.wait()
+        return value_of(outcome, self._secrets)
+
+    def _fail(self, call: Call, error: Exception | None) -> NoReturn:
+        who = f"MCP server {self._server.name}"
+        why = self._lost or "its connection is being replaced" if error is None else self._reason(error, call)
+        # A server that has restarted no longer knows the session.
+        gone = isinstance(error, ConnectionClosedError) or (self._legacy and call.status in (400, 404))
+        if gone:
+            self._retire()
+        if call.requests and not call.settled:
+            raise OutcomeUnknown(f"the {who} gave no answer: {why}")
+        if gone or not call.requests:
+            raise ToolError(f"The call did not reach the {who}, so it did not run: {why}")
+        if isinstance(error, ValidationError):
+            raise ToolError(f"The tool did run, but the result from the {who} is malformed.")
+        raise ToolError(f"The call to the {who} failed: {why}")
+
+    def _reason(self, error: BaseException, call: Call | None = None) -> str:
+        """What went wrong, in one line with no secret in it."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        status = self._status if call is None else call.status
+        if isinstance(error, httpx2.HTTPStatusError):
+            said = f"it answered with HTTP status {error.response.status_code}"
+        elif isinstance(error, ConnectionClosedError) and error.__cause__ is not None:
+            said = f"the connection failed with {type(error.__cause__).__name__}"
+        elif isinstance(error, ConnectionClosedError):
+            said = self._lost or "it closed the connection"
+        elif isinstance(error, MCPError) and status is not None and status >= 400:
+            said = f"it answered with HTTP status {status}: {error}"
+        elif isinstance(error, MCPError | ToolError | RuntimeError):
+            said = str(error)
+        else:
+            said = f"the exchange failed with {type(error).__name__}"
+        return shortened(" ".join(self._secrets.out_of_error(said).split()), 2000)
+
+
+def _in_doubt(call: Call, error: Exception) -> bool:
+    """Whether the server may have acted, without saying how it went."""
+    if not call.requests or isinstance(error, ValidationError):
+        return False
+    if not isinstance(error, MCPError):
+        return True
+    if isinstance(error, ConnectionClosedError):
+        return call.requests > 1 or not isinstance(error.__cause__, _NEVER_SENT)
+    if call.status is not None and call.status >= 300:
+        return call.status >= 500 or call.requests > 1
+    # The SDK uses these codes for an answer that it could not read, and a server for being shut down.
+    if call.status is None:
+        return error.code == types.PARSE_ERROR or error.message == "Connection closed"
+    return error.code in (types.PARSE_ERROR, types.CONNECTION_CLOSED, types.INVALID_REQUEST)

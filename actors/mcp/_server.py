@@ -1,0 +1,148 @@
+"""A server as a value: where it is, and how its tools pass the gate. Nothing here imports the SDK."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+import attrs
+import trio
+
+from .._core.limits import check_number
+from .._define.signatures import check_signature
+from .._define.tool import AnyTool, Predicate, Toolset
+from .._define.verdicts import ToolError
+from ._address import Program, Site
+
+Rule: TypeAlias = bool | Predicate
+Approval: TypeAlias = Rule | Mapping[str, Rule] | None
+Offer: TypeAlias = Callable[[Sequence[AnyTool] | None], None]
+Path: TypeAlias = str | os.PathLike[str]
+
+TIMEOUT = 300.0
+
+
+@attrs.frozen(kw_only=True, repr=False, slots=False)
+class Server(Toolset):
+    address: Program | Site
+    name: str
+    include: frozenset[str] | None
+    exclude: frozenset[str] | None
+    approval: Rule | None
+    approval_by_tool: frozenset[tuple[str, Rule]]
+    prefix: str
+    trust_hints: bool
+    timeout: float | None
+
+    def __repr__(self) -> str:
+        return f"<MCP server {self.name}>"
+
+    async def serve(self, offer: Offer) -> None:
+        try:
+            # The SDK takes over a second to import, for which every run would stand still.
+            await trio.to_thread.run_sync(
+                importlib.import_module, f"{__package__}._connection", abandon_on_cancel=True
+            )
+        except ImportError:
+            raise ToolError("the mcp package is missing or too old: pip install 'trio-actors[mcp]'") from None
+        from ._connection import Connection
+
+        await Connection(self, offer).keep()
+
+
+def define(
+    address: Program | Site,
+    include: Iterable[str] | None,
+    approval: Approval,
+    prefix: str,
+    trust_hints: bool,
+    timeout: float | None,
+    name: str | None,
+    exclude: Iterable[str] | None = None,
+) -> Server:
+    """Check the options that every kind of server takes."""
+    if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z0-9_-]{0,32}", prefix):
+        raise ValueError(f"prefix is up to 32 letters, digits, _ or -, not {prefix!r:.80}")
+    if not isinstance(trust_hints, bool):
+        raise TypeError(f"trust_hints is true or false, not {trust_hints!r:.80}")
+    if timeout is not None:
+        check_number("timeout", timeout)
+    if name is not None and not (isinstance(name, str) and name and name.isprintable()):
+        raise ValueError(f"a server's name is one line of text, not {name!r:.80}")
+    by_tool, rule = (approval, None) if isinstance(approval, Mapping) else ({}, approval)
+    for each in by_tool.values() if rule is None else [rule]:
+        if not isinstance(each, bool):
+            check_signature(each, "approval, unless true or false,", "arguments")
+    return Server(
+        address=address,
+        name=name or address.label,
+        include=_names(include, "include"),
+        exclude=_names(exclude, "exclude"),
+        approval=rule,
+        approval_by_tool=frozenset(by_tool.items()),
+        prefix=prefix if prefix[-1:] in "_-" else f"{prefix}_",
+        trust_hints=trust_hints,
+        timeout=timeout,
+    )
+
+
+def _names(names: Iterable[str] | None, what: str) -> frozenset[str] | None:
+    if names is None:
+        return None
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if isinstance(names, Mapping) or not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"{what} is a list of tool names, not {names!r:.80}")
+    return frozenset(listed)
+
+
+def stdio(
+    command: Path,
+    *args: Path,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    include: Iterable[str] | None = None,
+    approval: Approval = None,
+    prefix: str = "",
+    trust_hints: bool = False,
+    timeout: float | None = TIMEOUT,
+    name: str | None = None,
+) -> Toolset:
+    """The tools of a server that the runtime starts when a run needs it, and stops when it is left.
+
+    Args:
+        command: The program. No shell reads it or `args`.
+        env: Added to the few variables that a server inherits, such as `PATH` and `HOME`.
+        cwd: The folder to start it in.
+        include: The tools to offer, by the server's names for them. All, by default.
+        approval: True, False or a predicate of the arguments; or a mapping to those from the server's names
+            for its tools. A tool that it does not cover asks, unless a trusted hint says that it only reads.
+        prefix: Put before each tool's name, with `_` between.
+        trust_hints: Believe `readOnlyHint` and `idempotentHint`. Otherwise every tool counts as a write.
+        timeout: Seconds that a call may take, not counting the wait for a person's answer.
+        name: Names the server in errors.
+    """
+    return define(Program.of(command, args, env, cwd), include, approval, prefix, trust_hints, timeout, name)
+
+
+def http(
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    sse: bool = False,
+    include: Iterable[str] | None = None,
+    approval: Approval = None,
+    prefix: str = "",
+    trust_hints: bool = False,
+    timeout: float | None = TIMEOUT,
+    name: str | None = None,
+) -> Toolset:
+    """The tools of a server at `url`, over streamable HTTP. The options not below are those of `stdio`.
+
+    Args:
+        headers: Sent with every request.
+        sse: Use the older transport, HTTP with SSE.
+    """
+    return define(Site.of(url, headers, sse), include, approval, prefix, trust_hints, timeout, name)
