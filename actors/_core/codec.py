@@ -11,6 +11,7 @@ import attrs
 from . import events as ev
 from . import session
 from .errors import DamagedLog, InvalidArguments
+from .lifecycle import ResumeMode, Status
 from .messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from .state import Wait
 from .values import JsonObject, copied, decode, encode
@@ -49,6 +50,8 @@ def _converter() -> cattrs.Converter:
     converter = cattrs.Converter(omit_if_default=True, forbid_extra_keys=True, detailed_validation=False)
     for kinds in ((str,), (int,), (bool,), (float, int)):
         converter.register_structure_hook(kinds[0], _exactly(*kinds))
+    for enum in (Status, ResumeMode):  # or, being strings, they would come back as strings
+        converter.register_structure_hook(enum, lambda value, cls: cls(value))
     # JSON values are plain already, so neither direction needs to walk them.
     converter.register_unstructure_hook_func(
         lambda hint: hint is Any or hint == JsonObject, lambda value: value
