@@ -33,6 +33,14 @@ def running_loop() -> asyncio.AbstractEventLoop:
         raise RuntimeError("actors.aio needs an asyncio loop: under Trio, use actors.open_runtime") from None
 
 
+async def stay_awake() -> None:
+    """Let asyncio take a turn before Trio sleeps, as it often has more for Trio at once.
+
+    A guest sleeps in another thread, and waking it from there costs more than a short call does.
+    """
+    await trio.lowlevel.cancel_shielded_checkpoint()
+
+
 class Job(Generic[T]):
     """A Trio task that is started from asyncio, with the context variables of the task that starts it."""
 
@@ -157,6 +165,7 @@ class _Guest:
         else:
             self._jobs.remove(job)
             job.finish()
+            await stay_awake()
 
     def _ended(self, outcome: Any) -> None:
         _thread.guest = None

@@ -11,9 +11,11 @@ import trio
 
 from .. import OutcomeUnknown
 from ..abc import Host
-from ._guest import Job, running_loop
+from ._guest import Job, running_loop, stay_awake
 
 T = TypeVar("T")
+
+_SHUTDOWN_NOTICE = 0.5
 
 
 class AsyncioHost(Host):
@@ -35,7 +37,6 @@ class _Call(Generic[T]):
     def __init__(
         self, function: Callable[..., Awaitable[T]], args: tuple[Any, ...], loop: asyncio.AbstractEventLoop
     ) -> None:
-        self._caller = trio.lowlevel.current_task()
         self._raise_cancel: Callable[[], object] | None = None
         self._value: T
         self._error: BaseException | None = None
@@ -58,8 +59,11 @@ class _Call(Generic[T]):
         return trio.lowlevel.Abort.FAILED
 
     async def result(self) -> T:
-        self._task.add_done_callback(lambda _: trio.lowlevel.reschedule(self._caller))
-        await trio.lowlevel.wait_task_rescheduled(self._abort)
+        await stay_awake()
+        if not self._task.done():
+            caller = trio.lowlevel.current_task()
+            self._task.add_done_callback(lambda _: trio.lowlevel.reschedule(caller))
+            await trio.lowlevel.wait_task_rescheduled(self._abort)
         error, self._error = self._error, None
         if self._over and error is None:
             return self._value
@@ -69,4 +73,7 @@ class _Call(Generic[T]):
             self._raise_cancel()
         if self._over and not self._task.cancelling():
             raise RuntimeError("it raised CancelledError, though it was not cancelled") from error
+        # `asyncio.run` ends by cancelling every task, the runtime's holder too. If that is what happened,
+        # the runtime's own cancel is about to come, and leaves the run resumable instead of failed.
+        await _Call(asyncio.sleep, (_SHUTDOWN_NOTICE,), self._task.get_loop()).result()
         raise OutcomeUnknown("its asyncio task was stopped by something other than the runtime") from error
