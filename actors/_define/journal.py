@@ -89,3 +89,11 @@ class Connection(ABC):
         Returns the logs that others have appended to since the last call, or since connecting; None if
         that is not known. Only one task calls this at a time.
         """
+
+
+class ImmediateConnection(Connection):
+    """One that neither blocks nor fails, so that grouping its commits would gain nothing."""
+
+    @abstractmethod
+    def append_at_once(self, commit: Commit) -> Outcome:
+        """`append`, for one commit."""

@@ -33,12 +33,20 @@ async def cancel(ledger: Ledger, supervisor: Supervisor, run_id: str, reason: st
     except Fenced:
         await ledger.decide(run_id, Stop(request))
     while True:
+        # An actor of this runtime needs no watching: it ends the run or exits.
+        state = await ledger.until(run_id, lambda state: has_ended(state) or not _is_here(supervisor, state))
+        if has_ended(state):
+            return state
         with trio.move_on_after(_PATIENCE):
             return await ledger.until(run_id, has_ended)
         for each in await live_tree(ledger, run_id):
             if each.run_id not in supervisor.actors:
                 with contextlib.suppress(Fenced):
                     await ledger.decide(each.run_id, Stop(request, lambda state: state.run_id == each.run_id))  # noqa: B023
+
+
+def _is_here(supervisor: Supervisor, state: State) -> bool:
+    return state.run_id in supervisor.actors and not state.children
 
 
 async def live_tree(ledger: Ledger, run_id: str) -> list[State]:

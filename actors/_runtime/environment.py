@@ -45,6 +45,7 @@ class Environment:
     ) -> None:
         self.ledger = ledger
         self.limits = limits
+        self.clock = trio.lowlevel.current_clock().current_time
         self.deps = deps
         self.host = host
         self.observer = observer

@@ -163,7 +163,7 @@ class Run(Generic[Output_co]):
         Raises `InvalidArguments` if the run has ended. If cancelled, it is stored whole or not at all.
         """
         message = intake.prompt(text, self._env.limits)
-        await trio.lowlevel.checkpoint_if_cancelled()
+        await trio.lowlevel.checkpoint()
         await self._env.ledger.decide(self.id, Send(message, self._env.limits))
 
     async def resume(self) -> None:

@@ -204,7 +204,8 @@ class Ledger:
                 else:
                     if even_if_empty or change.writes():
                         ticket = change.ticket(next(self._ids), lease)
-                        await self.writer.submit(ticket)
+                        if not self.writer.store_at_once(ticket):
+                            await self.writer.submit(ticket)
                         if ticket.outcome is _COMMITTED:
                             return result
                         _raise_unless_conflict(ticket)

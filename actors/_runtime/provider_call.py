@@ -131,7 +131,7 @@ class Caller:
                 await self.post.commit(None)
             await trio.lowlevel.checkpoint_if_cancelled()
             env.used(provider)
-            began = trio.current_time()
+            began = env.clock()
             try:
                 with env.working(self.state, provider):
                     return await env.host.call(attempt, provider)
@@ -140,7 +140,7 @@ class Caller:
             except Exception as error:
                 raise ModelError(str(broke(f"the model {provider.name}", error))) from None
             finally:
-                self.ms = int((trio.current_time() - began) * 1000)
+                self.ms = int((env.clock() - began) * 1000)
         finally:
             env.model_slots.give()
 

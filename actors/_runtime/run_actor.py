@@ -12,7 +12,7 @@ import trio
 from .._core import events as ev
 from .._core import wording
 from .._core.calls import Interrupted, NeverEntered
-from .._core.change import Change, Command, RunDraft
+from .._core.change import Change, RunDraft
 from .._core.ending import Finish, failure, in_flight
 from .._core.errors import DamagedLog, JournalError, NotFound
 from .._core.plan import Need, need, only_waits, outbox, wants_reply
@@ -20,7 +20,8 @@ from .._core.rows import Fence, Lease
 from .._core.session import session_log
 from .._core.state import Stage, State
 from .._core.steps import Recover, overrun
-from .child import Child, Letter, Post
+from .child import Post
+from .crew import Crew
 from .dispatch import Dispatcher
 from .environment import Environment
 from .gate import GateTask
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
-C = TypeVar("C", bound=Child)
 
 # A failed commit is tried again at once this often, unless that takes long, before waiters are told.
 _QUICK_RETRIES = 2
@@ -57,41 +57,26 @@ class RunActor:
         self.let_go = False
         self.head = env.ledger.pin(lease.run_id)
         self._session: Head | None = None
-        self._wake, self._mailbox = trio.open_memory_channel[Letter | None](env.limits.mailbox)
-        self._post = Post(env, self.head, self._wake)
-        self._listening = False
+        self._crew = Crew(env.limits.mailbox)
+        self._post = Post(env, self.head, self._crew.address)
         self._woken = False
         self._slot = Hand(supervisor.slots, self.wake, slots)
         self._dispatcher = Dispatcher(env, (), Hand(env.tool_slots, self.wake))
-        self._commands: list[Command[object]] = []
-        self._receipts: list[trio.Event] = []
-        self._tools: dict[str, ToolActor] = {}
-        self._gate: GateTask | None = None
-        self._model: ModelCall | TurnCloser | None = None
         self._last_model: ModelCall | None = None
         self._calls_model = False
         self._give_up_at = math.inf
-        self._confirmed_at = trio.current_time()
+        self._confirmed_at = self._env.clock()
         self._recoveries = 0
 
     def wake(self) -> None:
         """Have the actor look again. This never blocks, and carries no data."""
         self._woken = True
-        self._log_moved()
-
-    def _log_moved(self) -> None:
-        # An actor that is not listening compares states before it listens again.
-        if self._listening:
-            self._listening = False
-            try:
-                self._wake.send_nowait(None)
-            except trio.WouldBlock:
-                return
+        self._crew.ring()
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
-        self.head.listeners.append(self._log_moved)
-        async with trio.open_nursery() as self._nursery:
+        self.head.listeners.append(self._crew.ring)
+        async with trio.open_nursery() as self._crew.nursery:
             try:
                 await self._live()
             except (Fenced, NotFound):
@@ -108,35 +93,28 @@ class RunActor:
                 self._close()
 
     def _close(self) -> None:
-        for child in self._children():
-            child.abandon()
-        self._mailbox.close()
+        self._crew.close()
         self._dispatcher.slots.close()
         self._slot.close()
-        self.head.listeners.remove(self._log_moved)
+        self.head.listeners.remove(self._crew.ring)
         self._supervisor.exited(self)
         self._env.ledger.unpin(self.head)
         if self._session is not None:
             self._env.ledger.unpin(self._session)
 
-    def _children(self) -> list[Child]:
-        return [child for child in (*self._tools.values(), self._gate, self._model) if child is not None]
-
     async def _live(self) -> None:
         await self._begin()
         while True:
-            committed = await self._commit_patiently()
-            state: State = self.head.state
-            if state.end is not None or state.recoveries != self._recoveries:
+            committed = await self._commit()
+            state: State | None = self.head.state
+            if state is None or state.end is not None or state.recoveries != self._recoveries:
                 self.let_go = True
                 return
             self._act(committed, state)
             if self._woken or state is not committed or self.head.stale:
-                self._collect()
+                self._crew.collect()
             elif not await self._receive(state):
-                await self._transact(
-                    lambda change: change.run(self.run_id), Fence.RELEASE, even_if_empty=True
-                )
+                await self._transact(self._look, Fence.RELEASE, even_if_empty=True)
                 self.let_go = True
                 return
 
@@ -157,7 +135,7 @@ class RunActor:
             self._dispatcher.lineage = await lineage_of(self._env, state)
             self._post.agent = self._dispatcher.lineage[0][0]
         except Misdefined as error:
-            self._commands.append(failure(str(error), "agent_error"))
+            self._crew.commands.append(failure(str(error), "agent_error"))
 
     def _transact(
         self, decide: Callable[[Change], T], fence: Fence, *, even_if_empty: bool = False
@@ -165,40 +143,45 @@ class RunActor:
         lease = (self.run_id, fence, self._lease.token)
         return self._env.ledger.transact(decide, lease, even_if_empty=even_if_empty)
 
-    async def _commit_patiently(self) -> State:
-        """While the journal fails, keep what is not stored, start nothing, and try again."""
-        failures, began = 0, trio.current_time()
+    async def _commit(self) -> State:
+        """Commit what there is to decide. While the journal fails, keep it, start nothing, and try again."""
+        crew, clock = self._crew, self._env.clock
+        failures, first_tried = 0, clock()
         while True:
+            # A child that asks for a receipt wants to know that the run is still live, and still ours.
+            began, must_ask = clock() if failures else first_tried, bool(crew.receipts)
             try:
-                return await self._commit()
+                run = await self._transact(self._decide, Fence.HOLD, even_if_empty=must_ask)
+                if run.events or must_ask:
+                    self._confirmed_at = began
+                crew.commands.clear()
+                starts = self._calls_model or self._dispatcher.starting
+                if starts and clock() - self._confirmed_at >= self._env.limits.lease:
+                    await self._confirm_lease()
             except DamagedLog:
                 raise
             except JournalError as error:
                 failures += 1
-                if failures > _QUICK_RETRIES or trio.current_time() - began > _QUICK_SECONDS:
-                    if self._supervisor.draining:
-                        raise
-                    self._supervisor.report(self.head, error)
-                    await self._listen(
-                        trio.current_time() + min(0.01 * 2 ** min(failures, 10), _LONGEST_BACKOFF)
-                    )
+                if failures > _QUICK_RETRIES or clock() - first_tried > _QUICK_SECONDS:
+                    await self._back_off(error, failures)
+            else:
+                self.head.fault = None
+                return run.state
 
-    async def _commit(self) -> State:
-        began, lease = trio.current_time(), self._env.limits.lease
-        # A child that asks for a receipt wants to know that the run is still live, and still ours.
-        must_ask = bool(self._receipts)
-        run = await self._transact(self._decide, Fence.HOLD, even_if_empty=must_ask)
-        if run.events or must_ask:
-            self._confirmed_at = began
-        self._commands.clear()
-        self.head.fault = None
-        starts = self._dispatcher.starting or self._calls_model
-        if starts and trio.current_time() - self._confirmed_at >= lease:
-            # The process may have been paused for so long that another has the run.
-            began = trio.current_time()
-            await self._transact(lambda change: change.run(self.run_id), Fence.HOLD, even_if_empty=True)
-            self._confirmed_at = began
-        return run.state
+    async def _confirm_lease(self) -> None:
+        """The process may have been paused for so long that another has the run."""
+        began = self._env.clock()
+        await self._transact(self._look, Fence.HOLD, even_if_empty=True)
+        self._confirmed_at = began
+
+    async def _back_off(self, error: JournalError, failures: int) -> None:
+        if self._supervisor.draining:
+            raise error
+        self._supervisor.report(self.head, error)
+        await self._crew.listen(self._env.clock() + min(0.01 * 2 ** min(failures, 10), _LONGEST_BACKOFF))
+
+    def _look(self, change: Change) -> None:
+        change.run(self.run_id)
 
     def _decide(self, change: Change) -> RunDraft:
         """This is made again after every lost race, so it must start nothing."""
@@ -206,11 +189,14 @@ class RunActor:
         dispatcher.starting, dispatcher.unruled, self._calls_model, self._woken = {}, [], False, False
         if run.state.recoveries != self._recoveries:
             raise Fenced
-        for command in self._commands:
+        if self._crew.ruled is not None:
+            dispatcher.rulings.update(self._crew.ruled.rulings)
+            self._crew.ruled = None
+        for command in self._crew.commands:
             command.decide(run)
         if run.state.live:
             self._advance(run)
-        if run.state.stop is not None and not self._children() and not self._must_close_turn(run.state):
+        if run.state.stop is not None and not self._crew.busy and not self._must_close_turn(run.state):
             last = self._last_model
             unrecorded = last is not None and last.state.steps == run.state.steps
             Finish("".join(last.caller.streamed) if last and unrecorded else "").decide(run)
@@ -223,13 +209,13 @@ class RunActor:
             return
         if run.state.unanswered:
             for call in run.state.at_stage(Stage.RUNNING):
-                if call.call_id not in self._tools:
+                if call.call_id not in self._crew.tools:
                     Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
         if not self._may_work(run.state):
             return
         if run.state.unanswered:
             self._dispatcher.advance(run)
-        if self._model is None and wants_reply(run.state):
+        if self._crew.model is None and wants_reply(run.state):
             assert self._post.agent is not None
             if (stop := overrun(run.state, self._post.agent.budget, before_model=True)) is not None:
                 stop.decide(run)
@@ -237,7 +223,7 @@ class RunActor:
             if run.state.inbox and not run.state.turn_open:
                 run.emit(ev.MessagesDelivered())
             self._calls_model = True
-        elif self._model is None and run.state.turn is not None:
+        elif self._crew.model is None and run.state.turn is not None:
             self._calls_model = bool(outbox(run.state))
 
     def _may_work(self, state: State) -> bool:
@@ -246,7 +232,7 @@ class RunActor:
         return bool(self._slot.held) or (not only_waits(state) and self._slot.reach(1))
 
     def _needs_solitude(self, state: State) -> bool:
-        return not self.solo and not self._tools and need(state) is Need.SOLITUDE
+        return not self.solo and not self._crew.tools and need(state) is Need.SOLITUDE
 
     def _must_close_turn(self, state: State) -> bool:
         return state.turn_open and in_flight(state) and not state.at_stage(Stage.DELEGATED)
@@ -258,67 +244,66 @@ class RunActor:
             call = committed.calls[call_id]
             if state.live:
                 dispatcher.slots.held -= 1
-                self._tools[call_id] = self._spawn(ToolActor(self._post, committed, call, case))
+                self._crew.tools[call_id] = self._crew.spawn(ToolActor(self._post, committed, call, case))
             else:
-                self._commands.append(NeverEntered(call_id, call.attempt))
+                self._crew.commands.append(NeverEntered(call_id, call.attempt))
         dispatcher.slots.give_back()
         dispatcher.committed(committed)
         if not state.live:
             self._stop(state)
             return
-        if dispatcher.unruled and self._gate is None:
-            self._gate = self._spawn(GateTask(self._post, committed, dispatcher.lineage, dispatcher.unruled))
+        if dispatcher.unruled and self._crew.gate is None:
+            self._crew.gate = self._crew.spawn(
+                GateTask(self._post, committed, dispatcher.lineage, dispatcher.unruled)
+            )
         if self._calls_model and self._post.agent is not None:
-            self._model = self._last_model = self._spawn(ModelCall(self._post, committed, self._post.agent))
-        if self._receipts:
-            for receipt in self._receipts:
+            self._crew.model = self._last_model = self._crew.spawn(
+                ModelCall(self._post, committed, self._post.agent)
+            )
+        if self._crew.receipts:
+            for receipt in self._crew.receipts:
                 receipt.set()
-            self._receipts.clear()
+            self._crew.receipts.clear()
         self._mind_slot(state)
 
-    def _spawn(self, child: C) -> C:
-        self._nursery.start_soon(child.run)
-        return child
-
     def _stop(self, state: State) -> None:
-        self._receipts.clear()
+        self._crew.receipts.clear()
         self._slot.let_go()
-        children = [child for child in self._children() if not isinstance(child, TurnCloser)]
+        children = [child for child in self._crew.children() if not isinstance(child, TurnCloser)]
         for child in children:
             child.cancel()
         if children:
-            self._give_up_at = min(self._give_up_at, trio.current_time() + self._env.limits.cancel_grace)
-        elif self._model is None and self._must_close_turn(state):
-            self._model, self._give_up_at = self._spawn(TurnCloser(self._post, state)), math.inf
+            self._give_up_at = min(self._give_up_at, self._env.clock() + self._env.limits.cancel_grace)
+        elif self._crew.model is None and self._must_close_turn(state):
+            self._crew.model, self._give_up_at = self._crew.spawn(TurnCloser(self._post, state)), math.inf
 
     def _mind_slot(self, state: State) -> None:
         """A run that waits for a person or a child holds no slot."""
-        answers = [answered for tool in self._tools.values() for answered in tool.answers(state)]
+        answers = self._crew.answers(state) if state.closed_waits and self._crew.tools else ()
         if answers and self._slot.reach(1):
             for answered in answers:
                 answered.set()
-        elif not answers and self._model is None and only_waits(state):
+        elif not answers and self._crew.model is None and not self._dispatcher.starting and only_waits(state):
             self._slot.let_go()
         if self.solo and (not state.takeovers or not self._slot.held):
             self._supervisor.end_solitude(self)
 
     async def _receive(self, state: State) -> bool:
         """Wait for something to do. False once the actor should give up its lease."""
-        supervisor, now = self._supervisor, trio.current_time()
-        busy = self._tools or self._gate is not None or self._model is not None
-        if self._commands:
+        supervisor, now = self._supervisor, self._env.clock()
+        if self._crew.commands:
             return True
-        if not busy:
+        if not self._crew.busy:
             if supervisor.leave_at is not None or (state.takeovers and self._needs_solitude(state)):
                 return False
             if need(state) is Need.NOTHING:
                 if supervisor.wants_room or not self._env.limits.sleep_after:
                     return False
-                return await self._listen(now + self._env.limits.sleep_after)
+                return await self._crew.listen(now + self._env.limits.sleep_after)
         deadline = self._give_up_at
         if supervisor.draining:
             deadline = min(deadline, self._prepare_to_leave(state, now))
-        if not await self._listen(deadline):
+        if not await self._crew.listen(deadline):
             self._give_up(state)
         return True
 
@@ -328,71 +313,18 @@ class RunActor:
             return now
         if self._supervisor.leave_at is None:
             return math.inf
-        for child in (self._gate, self._model):
+        for child in (self._crew.gate, self._crew.model):
             if child is not None and not isinstance(child, TurnCloser):
                 child.cancel()
         return self._supervisor.leave_at
 
     def _give_up(self, state: State) -> None:
-        for tool in self._tools.values():
+        for tool in self._crew.tools.values():
             if not state.waits_of(tool.call.call_id):
                 logger.warning(
                     "%s of run %s did not stop in time, and is abandoned", tool.call.name, self.run_id
                 )
-        for child in self._children():
-            child.abandon()
-        if isinstance(self._model, TurnCloser):
-            self._commands.append(Finish())
-        self._tools, self._gate, self._model, self._give_up_at = {}, None, None, math.inf
-        self._receipts.clear()
-
-    async def _listen(self, deadline: float) -> bool:
-        """Read the mailbox. False if the deadline came first."""
-        self._listening = True
-        try:
-            if deadline == math.inf:
-                self._read(await self._mailbox.receive())
-            else:
-                with trio.CancelScope(deadline=deadline) as scope:
-                    self._read(await self._mailbox.receive())
-                if scope.cancelled_caught:
-                    return self._collect()
-        finally:
-            self._listening = False
-        self._collect()
-        return True
-
-    def _collect(self) -> bool:
-        found = False
-        try:
-            while True:
-                self._read(self._mailbox.receive_nowait())
-                found = True
-        except trio.WouldBlock:
-            return found
-
-    def _read(self, letter: Letter | None) -> None:
-        if letter is None:
-            return
-        command, child, receipt = letter
-        if child is not None and not self._forget(child):
-            return
-        if command is not None:
-            self._commands.append(command)
-        if receipt is not None:
-            self._receipts.append(receipt)
-
-    def _forget(self, child: Child) -> bool:
-        """False for a child that was given up: its work has been dealt with."""
-        if child.fault is not None:
-            raise child.fault
-        if isinstance(child, ToolActor) and self._tools.get(child.call.call_id) is child:
-            del self._tools[child.call.call_id]
-        elif child is self._model:
-            self._model = None
-        elif child is self._gate:
-            self._dispatcher.rulings.update(self._gate.rulings)
-            self._gate = None
-        else:
-            return False
-        return True
+        if isinstance(self._crew.model, TurnCloser):
+            self._crew.commands.append(Finish())
+        self._crew.give_up()
+        self._give_up_at = math.inf

@@ -69,10 +69,13 @@ class Runtime(Decisions):
             if_busy: If the session has a run that has not ended: `reject` raises `SessionBusy`, `queue`
                 starts this one afterwards, and `replace` cancels the other first.
         """
+        await trio.lowlevel.checkpoint()
+        return await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+
+    def _prompted(self, agent: Agent[Any] | str, prompt: Prompt) -> tuple[Agent[Any], Message]:
         known = self._register(agent)
         preflight.check_model(known, runs_here=self._supervisor.claims)
-        message = intake.prompt(prompt, self._env.limits)
-        return await self._start(known, message, run_id, session, metadata, history, if_busy)
+        return known, intake.prompt(prompt, self._env.limits)
 
     async def run(
         self,
@@ -86,9 +89,8 @@ class Runtime(Decisions):
         if_busy: IfBusy = "reject",
     ) -> RunState[T]:
         """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
-        run = await self.start(
-            agent, prompt, run_id=run_id, session=session, metadata=metadata, history=history, if_busy=if_busy
-        )
+        await trio.lowlevel.checkpoint_if_cancelled()
+        run = await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
         return await _own(run)
 
     async def start_tools(
@@ -102,6 +104,7 @@ class Runtime(Decisions):
         if_busy: IfBusy = "reject",
     ) -> Run[Any]:
         """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
+        await trio.lowlevel.checkpoint()
         known, limits, batch = self._register(agent), self._env.limits, list(calls)
         if len(batch) > limits.calls_per_step:
             raise LimitExceeded(
@@ -168,7 +171,6 @@ class Runtime(Decisions):
             trace=None if env.observer is None else self._trace(name),
         )
         seed = intake.history(history, env.limits) if history else ()
-        await trio.lowlevel.checkpoint_if_cancelled()
         if agent.fixed_tools is None and supervisor.claims:
             await preflight.check_toolsets(env, agent)
         command = StartRun(name, started, run_id is None, seed, if_busy, env.limits)
@@ -304,7 +306,7 @@ class Runtime(Decisions):
                 raise NotFound(f"the session {session!r} has no grant {name!r}")
             log.emit(Revoked(key=name))
 
-        await trio.lowlevel.checkpoint_if_cancelled()
+        await trio.lowlevel.checkpoint()
         await self._env.ledger.transact(revoke)
 
 

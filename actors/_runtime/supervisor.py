@@ -133,8 +133,10 @@ class Supervisor:
             self.end_solitude(actor)
         if self.actors.get(actor.run_id) is actor:
             del self.actors[actor.run_id]
-        if actor.let_go and actor.head.state is not None and actor.head.state.end is None:
-            self.consider(actor.head.state)
+        if actor.head.state is not None and actor.head.state.end is None:
+            actor.head.notify()
+            if actor.let_go:
+                self.consider(actor.head.state)
         if not self.actors:
             self._activity.fire()
 

@@ -89,13 +89,13 @@ class ToolActor(Child):
             answered.set()
 
     def _start_clock(self) -> None:
-        self._since = trio.current_time()
+        self._since = self.post.env.clock()
         if self.case.tool.timeout is not None:
             self.scope.deadline = self._since + self.case.tool.timeout - self._worked
 
     def _stop_clock(self) -> int:
         if self._since is not None:
-            self._worked += trio.current_time() - self._since
+            self._worked += self.post.env.clock() - self._since
             self._since = None
         return int(self._worked * 1000)
 
@@ -241,6 +241,10 @@ class ToolActor(Child):
     def _record(self, state: State, position: int) -> Wait | None:
         call = state.calls.get(self.call.call_id)
         return None if call is None else state.wait(call.asks.get(str(position), ""))
+
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._asks)
 
     def answers(self, state: State) -> list[trio.Event]:
         """For each question that `state` has closed, the event that lets its `ask` return."""

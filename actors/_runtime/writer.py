@@ -11,7 +11,7 @@ from trio.lowlevel import Abort, Task
 from .._core.errors import JournalError
 from .._core.limits import Limits
 from .._core.rows import Commit, Outcome
-from .._define.journal import Connection
+from .._define.journal import Connection, ImmediateConnection
 
 logger = logging.getLogger("actors")
 CLOSED = "the runtime is closed"
@@ -49,7 +49,15 @@ class Writer:
     def __init__(self, connection: Connection, limits: Limits) -> None:
         self._connection = connection
         self._limits = limits
+        self._immediate = connection if isinstance(connection, ImmediateConnection) else None
         self._send, self._receive = trio.open_memory_channel[Ticket](limits.mailbox)
+
+    def store_at_once(self, ticket: Ticket) -> bool:
+        """Settle the ticket here and now, if the journal can."""
+        if self._immediate is None:
+            return False
+        ticket.settle(self._immediate.append_at_once(ticket.commit))
+        return True
 
     async def submit(self, ticket: Ticket) -> None:
         """Return once the ticket is settled. If this is cancelled, nothing was stored."""
@@ -76,6 +84,7 @@ class Writer:
                 for ticket, outcome in zip(group, outcomes, strict=True):
                     ticket.settle(outcome)
         finally:
+            self._immediate = None
             self._drain(group, None)
             self._receive.close()
             for ticket in group:

@@ -15,12 +15,13 @@ from .._core.plan import Need
 from .._core.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
 from .._core.session import RESERVED
 from .._core.values import canonical
-from .._define.journal import Connection, Journal
+from .._define.journal import Connection, ImmediateConnection, Journal
 from ._arbiter import advance, judge
 from ._clock import wall_clock
 
 # Past this many unread changes a connection is told only that anything may have changed.
 _MAX_UNREAD = 10_000
+_RENEWING = (Fence.HOLD, Fence.TAKE)
 
 
 # An `EventRow` as a plain tuple, which the cycle collector need not keep visiting.
@@ -123,11 +124,15 @@ def _matches(run: RunRow | None, where: Filter) -> bool:
     )
 
 
+def _touched(commit: Commit) -> list[str]:
+    return [one.log for one in commit.appends if one.events or one.delete or one.fence is Fence.RELEASE]
+
+
 def _has(metadata: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
     return all(key in metadata and canonical(metadata[key]) == canonical(wanted[key]) for key in wanted)
 
 
-class _MemoryConnection(Connection):
+class _MemoryConnection(ImmediateConnection):
     def __init__(self, journal: MemoryJournal, name: str, lease: float) -> None:
         self.id = name
         self._journal = journal
@@ -154,21 +159,19 @@ class _MemoryConnection(Connection):
         return holder is not None and holder._expires > self._clock()
 
     async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
-        journal, outcomes, touched, leased = self._journal, [], [], False
-        for commit in commits:
-            outcome = judge(commit, journal._logs, self.id, self._alive)
-            outcomes.append(outcome)
-            if outcome is Outcome.COMMITTED:
-                for append in commit.appends:
-                    journal._store(append, commit.id, self.id)
-                    leased = leased or append.fence is Fence.HOLD or append.fence is Fence.TAKE
-                    if append.events or append.delete or append.fence is Fence.RELEASE:
-                        touched.append(append.log)
-        if leased:
-            await self.heartbeat()
-        if touched:
-            self.announce(touched)
-        return outcomes
+        return [self.append_at_once(commit) for commit in commits]
+
+    def append_at_once(self, commit: Commit) -> Outcome:
+        journal = self._journal
+        outcome = judge(commit, journal._logs, self.id, self._alive)
+        if outcome is Outcome.COMMITTED:
+            for append in commit.appends:
+                journal._store(append, commit.id, self.id)
+                if append.fence in _RENEWING:
+                    self._renew()
+            if len(journal._connections) > 1 and (touched := _touched(commit)):
+                self.announce(touched)
+        return outcome
 
     async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
         stored = self._journal._logs
@@ -223,7 +226,7 @@ class _MemoryConnection(Connection):
             leases.append(Lease(log.events[0][0], log.token + 1, log.owner is not None))
             log.owner, log.token = self.id, log.token + 1
         if leases:
-            await self.heartbeat()
+            self._renew()
         return leases
 
     async def release(self, keep: Collection[str]) -> None:
@@ -233,6 +236,9 @@ class _MemoryConnection(Connection):
         self.announce(())
 
     async def heartbeat(self) -> None:
+        self._renew()
+
+    def _renew(self) -> None:
         now = self._clock()
         if self._expires <= now:
             # The others must learn that there is a lease to watch.
