@@ -1,16 +1,22 @@
-"""For testing agents with no network."""
+"""For testing agents, tools and journals with no network."""
 
 from ._conformance import JOURNAL_CHECKS, check_journal
+from ._context import tool_context
 from ._promises import assert_promises
 from ._scripted import ScriptedModel, call, tool_results
 from ._scripted_remote import ScriptedRemote
+from ._sweep import Trial, cancel_sweep, crash_sweep
 
 __all__ = [
     "JOURNAL_CHECKS",
     "ScriptedModel",
     "ScriptedRemote",
+    "Trial",
     "assert_promises",
     "call",
+    "cancel_sweep",
     "check_journal",
+    "crash_sweep",
+    "tool_context",
     "tool_results",
 ]

@@ -1,0 +1,93 @@
+"""The points on each side of a commit: a journal that stands between a worker and the real one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any, cast
+
+from ..._core import events as ev
+from ..._core.codec import decode_event
+from ..._core.errors import JournalError
+from ..._core.rows import Commit, Fence, Outcome
+from ..._core.session import RESERVED, is_session_log
+from ..._define.journal import Connection, Journal
+from .life import Life
+
+_PROGRESS = (ev.ModelCalled, ev.ToolCompleted, ev.ToolDenied, ev.RunEnded)
+
+
+def within(run_id: str) -> str:
+    """Which sub-agent's run a point is in."""
+    _, _, path = run_id.partition(RESERVED)
+    return path and f" in {RESERVED}{path}"
+
+
+class WatchedJournal(Journal):
+    def __init__(self, real: Journal, life: Life) -> None:
+        self._real = real
+        self._life = life
+
+    @contextlib.asynccontextmanager
+    async def connect(self, *, lease: float) -> AsyncIterator[Connection]:
+        async with self._real.connect(lease=lease) as connection:
+            yield cast(Connection, _WatchedConnection(connection, self._life))
+
+
+class _WatchedConnection:
+    def __init__(self, real: Connection, life: Life) -> None:
+        self._real = real
+        self._life = life
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("claim", "release", "heartbeat"):
+            self._check_alive()
+        return getattr(self._real, name)
+
+    def _check_alive(self) -> None:
+        if self._life.dead:
+            raise JournalError("the worker was killed")
+
+    async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
+        life, drafted = self._life, [_events(commit) for commit in commits]
+        names = [
+            [life.numbered(name) for name in _names(*pair)] for pair in zip(commits, drafted, strict=True)
+        ]
+        await self._pass("before", names)
+        outcomes = await self._real.append(commits)
+        stored = [
+            e
+            for events, outcome in zip(drafted, outcomes, strict=True)
+            if outcome is Outcome.COMMITTED
+            for e in events
+        ]
+        life.witness.stored(stored)
+        await self._pass("after", names)
+        if life.recovery is None and any(isinstance(event, _PROGRESS) for event in stored):
+            life.recovery = len(life.points)
+        return outcomes
+
+    async def _pass(self, side: str, names: list[list[str]]) -> None:
+        # Events may be grouped differently the next time, so a commit answers to the name of each of its events.
+        for points in ([f"{side} committing {name}" for name in own] for own in names if own):
+            if self._life.passes(points[0], points):
+                self._life.in_commit = True
+                await self._life.take_blow()
+        self._check_alive()
+
+
+def _events(commit: Commit) -> list[ev.Event]:
+    return [
+        decode_event(append.log, seq, kind, data)
+        for append in commit.appends
+        if not is_session_log(append.log)
+        for seq, (kind, data) in enumerate(append.events, append.expected)
+    ]
+
+
+def _names(commit: Commit, events: list[ev.Event]) -> Iterator[str]:
+    for event in events:
+        yield f"{event.kind} {getattr(event, 'call_id', '')}".rstrip() + within(event.run_id)
+    for append in commit.appends:
+        if append.fence is Fence.RELEASE:
+            yield f"the release of the lease{within(append.log)}"

@@ -1,0 +1,204 @@
+"""The points on each side of an effect: a copy of an agent whose tools and model report to a life."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import attrs
+import trio
+import trio.testing
+
+from ..._core.messages import ToolResult, Usage
+from ..._core.values import JsonObject
+from ..._define.agent import Agent
+from ..._define.context import ToolContext
+from ..._define.model import Emit, Model, Provider, Reply, Request
+from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep
+from ..._define.tool import AnyTool, Tool, Toolset
+from .checkpoints import through_checkpoints
+from .commits import within
+from .life import Killed, Life
+
+T = TypeVar("T")
+P = TypeVar("P", bound=Provider)
+
+
+async def _effect(life: Life, name: str, perform: Callable[[], Awaitable[T]]) -> T:
+    """This runs on the user's loop, be that Trio or asyncio."""
+    if life.passes(f"before {name}"):
+        await life.host.call_back(_feel_blow, life)
+    if life.dead:
+        raise Killed
+    try:
+        value = await perform()
+    except Exception:
+        await _after(life, name)
+        raise
+    await _after(life, name)
+    return value
+
+
+async def _feel_blow(life: Life) -> None:
+    await life.take_blow()
+    await trio.testing.wait_all_tasks_blocked()
+
+
+async def _after(life: Life, name: str) -> None:
+    if life.passes(f"after {name}"):
+        import asyncio
+
+        # The effect is over, so its outcome goes on to the runtime, cancelled or not.
+        with contextlib.suppress(asyncio.CancelledError):
+            await life.host.call_back(life.take_blow)
+
+
+class Wiring:
+    def __init__(self, life: Life) -> None:
+        self._life = life
+        # The original is kept with its copy, so that its id is not used again.
+        self._tools: dict[int, tuple[object, Any]] = {}
+
+    def agent(self, agent: Agent[T]) -> Agent[T]:
+        model: Any = agent.model
+        tools: Any = agent.tools
+        return attrs.evolve(
+            agent,
+            model=(lambda state: self._model(model(state))) if _is_chooser(model) else self._model(model),
+            tools=(lambda state: self.tools(tools(state))) if callable(tools) else self.tools(tools),
+        )
+
+    def _model(self, model: Any) -> Any:
+        if isinstance(model, RemoteLoop):
+            return _WatchedLoop(model, self._life)
+        return _WatchedModel(model, self._life) if isinstance(model, Model) else model
+
+    def tools(self, tools: Sequence[Any]) -> list[Any]:
+        for tool in (listed := list(tools)):
+            if id(tool) not in self._tools:
+                self._tools[id(tool)] = tool, self._tool(tool)
+        return [self._tools[id(tool)][1] for tool in listed]
+
+    def _tool(self, tool: object) -> object:
+        if isinstance(tool, Toolset):
+            return _WatchedToolset(tool, self)
+        if not isinstance(tool, Tool):
+            return tool
+        if tool.agent is not None:
+            return attrs.evolve(tool, agent=self.agent(tool.agent))
+        body = functools.partial(_async_body if tool.is_async else _plain_body, self._life, tool)
+        return attrs.evolve(tool, function=body, takes_context=True)
+
+
+def _is_chooser(model: object) -> bool:
+    return callable(model) and not isinstance(model, Provider)
+
+
+def _name(life: Life, tool: AnyTool, context: ToolContext[Any]) -> str:
+    return life.numbered(f"{tool.name} {context.call_id}{within(context.run_id)}")
+
+
+@contextlib.contextmanager
+def _entered(
+    life: Life, tool: AnyTool, context: ToolContext[Any], keywords: dict[str, Any]
+) -> Iterator[Callable[[], Any]]:
+    life.witness.enter(tool, context, tool.shape.dump(keywords))
+    life.witness.running.append(tool.name)
+    try:
+        yield functools.partial(tool.function, *[context] * tool.takes_context, **keywords)
+    finally:
+        life.witness.running.remove(tool.name)
+
+
+async def _async_body(life: Life, tool: AnyTool, context: ToolContext[Any], /, **keywords: Any) -> object:
+    name = _name(life, tool, context)
+
+    async def perform() -> object:
+        with _entered(life, tool, context, keywords) as body:
+            return await through_checkpoints(life, name, body())
+
+    return await _effect(life, f"the body of {name}", perform)
+
+
+def _plain_body(life: Life, tool: AnyTool, context: ToolContext[Any], /, **keywords: Any) -> object:
+    """This runs in a thread, which a cancel does not stop."""
+    name = f"the body of {_name(life, tool, context)}"
+    if life.passes(f"before {name}"):
+        trio.from_thread.run(life.take_blow)
+    if life.dead:
+        raise Killed
+    try:
+        with _entered(life, tool, context, keywords) as body:
+            return body()
+    finally:
+        if life.passes(f"after {name}"):
+            trio.from_thread.run(life.take_blow)
+
+
+@attrs.define(unsafe_hash=True, slots=False)
+class _WatchedToolset(Toolset):
+    _real: Toolset
+    _wiring: Wiring
+
+    def __attrs_post_init__(self) -> None:
+        self.name = self._real.name
+
+    async def serve(self, offer: Callable[[Sequence[AnyTool] | None], None]) -> None:
+        await self._real.serve(lambda tools: offer(None if tools is None else self._wiring.tools(tools)))
+
+
+class _Watched(Provider, Generic[P]):
+    def __init__(self, real: P, life: Life) -> None:
+        self.name = real.name
+        self.rate_limit = real.rate_limit
+        self._real = real
+        self._life = life
+
+    @property
+    def account(self) -> Hashable:
+        return self._real.account
+
+    def price(self, usage: Usage) -> float | None:
+        return self._real.price(usage)
+
+    def check(self) -> None:
+        self._real.check()
+
+    async def aclose(self) -> None:
+        await self._real.aclose()
+
+    async def _call(self, name: str, perform: Callable[[], Awaitable[T]]) -> T:
+        return await _effect(self._life, self._life.numbered(name), perform)
+
+
+class _WatchedModel(_Watched[Model], Model):
+    async def respond(self, request: Request, emit: Emit) -> Reply:
+        return await self._call(
+            f"the model call{within(request.run_id)}", lambda: self._real.respond(request, emit)
+        )
+
+    @property
+    def candidates(self) -> Sequence[Model]:
+        return [_WatchedModel(model, self._life) for model in self._real.candidates]
+
+
+class _WatchedLoop(_Watched[RemoteLoop], RemoteLoop):
+    async def start(self, request: Request, **options: Any) -> JsonObject:
+        return await self._call("the remote start", lambda: self._real.start(request, **options))
+
+    async def find(self, key: str, *, previous: JsonObject | None = None) -> JsonObject | None:
+        return await self._call("the remote find", lambda: self._real.find(key, previous=previous))
+
+    async def follow(self, turn: JsonObject, seen: Collection[str], emit: Emit) -> RemoteStep:
+        return await self._call("the remote follow", lambda: self._real.follow(turn, seen, emit))
+
+    async def submit(self, turn: JsonObject, action: RemoteAction, result: ToolResult, *, key: str) -> None:
+        await self._call("the remote submit", lambda: self._real.submit(turn, action, result, key=key))
+
+    async def cancel(self, turn: JsonObject) -> None:
+        await self._call("the remote cancel", lambda: self._real.cancel(turn))
+
+    async def usage(self, turn: JsonObject) -> Usage | None:
+        return await self._call("the remote usage", lambda: self._real.usage(turn))

@@ -1,0 +1,196 @@
+"""One trial, under Trio: a run from its start to its end, through as many workers as it takes."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+import trio
+import trio.testing
+
+from ..._core import events as ev
+from ..._core.errors import AlreadyDecided, NotFound
+from ..._core.limits import Limits
+from ..._core.promises import CANCEL, SLEEP
+from ..._core.records import Record
+from ..._core.rows import Filter
+from ..._core.view import RunState
+from ..._define.agent import Agent
+from ..._define.host import Host
+from ..._define.journal import Journal
+from ..._runtime.handle import Run
+from ..._runtime.host_calls import ask
+from ..._runtime.ledger import events_of
+from ..._runtime.opening import open_runtime
+from ..._runtime.run_actor import RunActor
+from ..._runtime.runtime import Prompt, Runtime
+from .checkpoints import TaskWatcher, has_ended
+from .commits import WatchedJournal
+from .effects import Wiring
+from .life import LIFE, Blow, Life, from_the_living
+from .witness import Witness
+
+RUN_ID = "sweep"
+
+Decide: TypeAlias = Callable[[Runtime, Any], object]
+
+
+@attrs.frozen(kw_only=True)
+class Scenario:
+    """What all of a sweep's trials have in common."""
+
+    blow: Blow
+    prompt: Prompt
+    start_options: dict[str, Any]
+    decide: Decide
+    in_doubt: Decide
+    limits: Limits
+    timeout: float
+
+
+@attrs.define
+class Proceedings:
+    """One trial as it goes. `plan` has a target for each worker but the last."""
+
+    scenario: Scenario
+    plan: Sequence[str]
+    agent: Agent[Any]
+    deps: object
+    journal: Journal
+    witness: Witness = attrs.Factory(Witness)
+    lives: list[Life] = attrs.Factory(list)
+    state: RunState[Any] | None = None
+    histories: dict[str, list[ev.Event]] = attrs.Factory(dict)
+    broken: list[str] = attrs.Factory(list)
+    error: Exception | None = None
+    #: What it means if the time runs out now.
+    _if_late: str = "the run did not end"
+
+    async def run(self, host: Host) -> None:
+        with trio.move_on_after(self.scenario.timeout) as scope:
+            for target in [*self.plan, None]:
+                self.lives.append(life := Life(self.scenario.blow, target, self.witness, host))
+                await self._live(life)
+                await self._until(lambda: not self.witness.running, f"{CANCEL}: a tool's body did not stop")
+                if not life.dead:
+                    break
+        await self._read_histories()
+        if scope.cancelled_caught:
+            self.broken.append(f"{self._if_late} in {self.scenario.timeout:g} s (timeout=)")
+        elif self.error is None:
+            self.broken += self.witness.broken(self.histories)
+
+    async def _live(self, life: Life) -> None:
+        agent, journal = Wiring(life).agent(self.agent), WatchedJournal(self.journal, life)
+        with _watching(life), life.scope:
+            async with (
+                open_runtime(
+                    journal, agents=[agent], deps=self.deps, limits=self.scenario.limits, host=life.host
+                ) as runtime,
+                trio.open_nursery() as nursery,
+            ):
+                nursery.start_soon(self._cancel_when_struck, life, runtime)
+                try:
+                    self.state = await self._see_through(life, runtime, await self._find(runtime, agent))
+                except Exception as error:
+                    self.error = None if life.dead else error
+                    life.scope.cancel()
+                if not life.struck.is_set():
+                    nursery.cancel_scope.cancel()
+
+    async def _find(self, runtime: Runtime, agent: Agent[Any]) -> Run[Any]:
+        try:
+            run = await runtime.get(RUN_ID)
+        except NotFound:
+            return await runtime.start(
+                agent, self.scenario.prompt, run_id=RUN_ID, **self.scenario.start_options
+            )
+        if len(self.lives) == 1:
+            raise ValueError("journal= must give a new, empty journal each time that it is called")
+        return run
+
+    async def _see_through(self, life: Life, runtime: Runtime, run: Run[Any]) -> RunState[Any]:
+        """Waits are decided one at a time, each once nothing else can happen, so that trials are alike."""
+        offered, feed = set[tuple[str, int]](), runtime.events()
+        while not (state := await run.settle()).status.is_terminal:
+            if not self.scenario.limits.sleep_after:
+                await self._until(self._is_asleep, f"{SLEEP}: the waiting run did not let go of its task")
+            waiting = await runtime.pending(run_id=RUN_ID, limit=self.scenario.limits.page)
+            record = next((one for one in waiting if (one.id, one.revision) not in offered), None)
+            if record is None:
+                await anext(feed)
+            else:
+                offered.add((record.id, record.revision))
+                await self._decide(life.host, runtime, record)
+        return state
+
+    def _is_asleep(self) -> bool:
+        """A question that a tool asks from inside its body is the one wait that keeps its task."""
+        tasks = (task for task in self.witness.tasks if not has_ended(task))
+        return bool(self.witness.running) or not any(_is_run_actor(task) for task in tasks)
+
+    async def _until(self, holds: Callable[[], bool], if_late: str) -> None:
+        usual, self._if_late, cushion = self._if_late, if_late, 0.0
+        while not holds():
+            # Unlike a sleep, this ends under any clock.
+            await trio.testing.wait_all_tasks_blocked(cushion)
+            cushion = 0.002
+        self._if_late = usual
+
+    async def _decide(self, host: Host, runtime: Runtime, record: Record) -> None:
+        if type(host) is not Host:
+            from ...aio._proxies import RuntimeProxy
+
+            runtime = RuntimeProxy(runtime, host)
+        decide = self.scenario.in_doubt if record.metadata.get("outcome_unknown") else self.scenario.decide
+        with contextlib.suppress(AlreadyDecided):
+            await ask(host, decide, runtime, record)
+
+    async def _cancel_when_struck(self, life: Life, runtime: Runtime) -> None:
+        try:
+            await life.struck.wait()
+            if life.dead:
+                return
+            async with contextlib.AsyncExitStack() as stack:
+                if life.in_commit:
+                    # The worker's writer is held at the point, so this cancel comes from another process.
+                    runtime = await stack.enter_async_context(open_runtime(self.journal, claim="none"))
+                await _cancel(await runtime.get(RUN_ID), life.landed)
+        finally:
+            life.landed.set()
+
+    async def _read_histories(self) -> None:
+        limits = self.scenario.limits
+        async with self.journal.connect(lease=limits.lease) as connection:
+            runs = await connection.runs(Filter(tree=RUN_ID), 0, limits.page)
+            found = await connection.read({row.run_id: 0 for _, row in runs})
+        self.histories = {row.run_id: events_of(found[row.run_id]) for _, row in runs}
+
+
+async def _cancel(run: Run[Any], stored: trio.Event) -> None:
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run.cancel, "cancelled by the sweep")
+        async for event in run.events():
+            if isinstance(event, ev.StopRequested | ev.RunEnded):
+                break
+        stored.set()
+
+
+def _is_run_actor(task: trio.lowlevel.Task) -> bool:
+    return getattr(task.coro, "cr_code", None) is inspect.unwrap(RunActor.run).__code__
+
+
+@contextlib.contextmanager
+def _watching(life: Life) -> Iterator[None]:
+    logging.getLogger("actors").addFilter(from_the_living)
+    watcher, token = TaskWatcher(life), LIFE.set(life)
+    trio.lowlevel.add_instrument(watcher)
+    try:
+        yield
+    finally:
+        trio.lowlevel.remove_instrument(watcher)
+        LIFE.reset(token)
