@@ -49,7 +49,7 @@ class Reject:
 
     def decide(self, run: RunDraft) -> None:
         if (call := _ready(run, self.call_id)) is not None:
-            message = wording.interrupted(self.message) if call.attempt else self.message
+            message = f"{self.message} {wording.EARLIER_ATTEMPT}" if call.attempt else self.message
             give_result(run, error_result(self.call_id, message))
 
 
@@ -62,11 +62,10 @@ class Refuse:
     arguments: JsonObject | None
 
     def decide(self, run: RunDraft) -> None:
-        if (call := _ready(run, self.call_id)) is not None:
-            reason = (
-                f"{self.reason}. An earlier attempt may have taken effect." if call.attempt else self.reason
+        if _ready(run, self.call_id) is not None:
+            give_result(
+                run, ev.ToolDenied(call_id=self.call_id, reason=self.reason, arguments=self.arguments)
             )
-            give_result(run, ev.ToolDenied(call_id=self.call_id, reason=reason, arguments=self.arguments))
 
 
 @attrs.frozen

@@ -117,14 +117,20 @@ def open_session(change: Change, session_id: str) -> Draft[Session]:
     return session
 
 
+def check_seq(events: Sequence[ev.Event], at: object) -> None:
+    if isinstance(at, bool) or not isinstance(at, int) or not 0 <= at < len(events):
+        raise InvalidArguments(
+            f"run {events[0].run_id} has the events 0 to {len(events) - 1}, not {at!r:.80}"
+        )
+
+
 def fork_point(events: Sequence[ev.Event], at: int | None) -> Sequence[ev.Event]:
     """The events that a fork copies: through `at`, and on to where the run could have been found."""
     if at is None:
         failures = (Status.FAILED, Status.BUDGET_EXCEEDED)
         stops = (one.seq for one in events if isinstance(one, ev.StopRequested) and one.status in failures)
         return events[: next(stops, len(events))]
-    if not 0 <= at < len(events):
-        raise InvalidArguments(f"run {events[0].run_id} has the events 0 to {len(events) - 1}, not {at}")
+    check_seq(events, at)
     state = None
     for event in events:
         state = apply(state, event)

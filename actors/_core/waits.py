@@ -82,7 +82,7 @@ def refusal(wait: Wait, event: ev.WaitClosed) -> str:
         return event.reason or wording.interrupted("its wait was cancelled")
     if wait.face == "approval":
         return wording.not_approved("expired")
-    return wording.interrupted(f"its {'question' if wait.face == 'input' else 'wait for a result'} expired")
+    return wording.interrupted("expired")
 
 
 def _result(wait: Wait, event: ev.WaitClosed, *, remote: bool) -> ev.ToolCompleted | ev.ToolDenied:

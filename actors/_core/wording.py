@@ -16,6 +16,7 @@ CHANNEL_CLOSED: dict[Channel, str] = {
 DISMISSED = "User input cancelled"
 OUT_OF_ATTEMPTS = "The tool call still needs a user action, so it did not run."
 NO_CLIENT_RESULT = "The client did not return a result for this tool call."
+EARLIER_ATTEMPT = "An earlier attempt may have taken effect."
 NO_REASON = "no reason given"
 WORKER_STOPPED = "its worker stopped"
 IN_DOUBT = (

@@ -15,6 +15,7 @@ from .._core.fold import fold
 from .._core.plan import only_waits
 from .._core.rows import Filter
 from .._core.session import session_log
+from .._core.starting import check_seq
 from .._core.state import Stage, State
 from .._core.steps import Adopt, Send
 from .._core.view import RunState
@@ -110,8 +111,7 @@ class Run(Generic[Output_co]):
         if at is None:
             return self._view(await self._env.ledger.state(self.id))
         events = await self.history()
-        if isinstance(at, bool) or not isinstance(at, int) or not 0 <= at < len(events):
-            raise InvalidArguments(f"run {self.id} has the events 0 to {len(events) - 1}, not {at!r}")
+        check_seq(events, at)
         state = fold(events[: at + 1])
         assert state is not None
         return self._view(state)

@@ -31,6 +31,9 @@ async def history_of(ledger: Ledger, session_id: str, before: str | None = None)
     runs = [state for state in states if state is not None and state.session_id == session_id]
     if found is None and not runs:
         raise NotFound(f"there is no session {session_id!r}")
+    if before is not None:
+        # Only a fork of a run that still queues can meet an earlier run that has not ended.
+        runs = [state for state in runs if state.end is not None]
     messages, turn, synced = list(session.seed), None, 0
     for state in runs:
         if state.turn is not None:

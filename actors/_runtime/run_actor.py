@@ -80,9 +80,10 @@ class RunActor:
             try:
                 await self._live()
             except (Fenced, NotFound):
-                logger.warning(
-                    "run %s was taken over, so this worker drops what it had not stored", self.run_id
-                )
+                if self._crew.busy or self._crew.commands:
+                    logger.warning(
+                        "run %s is no longer this worker's: what it had not stored is dropped", self.run_id
+                    )
                 self.let_go = True
             except JournalError as error:
                 self._supervisor.failed(self, error)

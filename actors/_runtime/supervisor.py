@@ -240,9 +240,11 @@ class Supervisor:
             # Those that are left have another worker, or need none.
             for run_id in owed:
                 self._owed.pop(run_id, None)
-        if len(leases) == limit or (self.draining and self._owed):
-            self._look_for.update([wanted, Need.WORK])
-            self._slot_freed()
+        if len(leases) == limit:
+            self._look_for.add(wanted)
+        if self.draining and self._owed:
+            self._look_for.update(_ANY_NEED if wanted is Need.WORK else [Need.WORK])
+        self._slot_freed()
 
     def _take(self, leases: Sequence[Lease], wanted: Need) -> None:
         for lease in leases:

@@ -1,0 +1,73 @@
+"""A journal that fails when a test says so."""
+
+import contextlib
+import functools
+
+import actors
+from actors.abc import Connection
+
+
+class Faulty(actors.abc.Journal):
+    """Wraps a journal for one runtime.
+
+    `down` fails every operation, as for a dead process. `full` fails appends alone. `lose_reply`
+    is a kind of event: the next append that holds one is stored, and reported as failed.
+    """
+
+    def __init__(self, journal):
+        self._journal = journal
+        self.down = self.full = self.deaf = False
+        self.lose_reply = None
+        self.refused = 0
+
+    @contextlib.asynccontextmanager
+    async def connect(self, *, lease):
+        async with self._journal.connect(lease=lease) as connection:
+            yield _FaultyConnection(connection, self)
+
+
+class _FaultyConnection:
+    def __init__(self, connection, faults):
+        self._connection, self._faults = connection, faults
+        self.now = connection.now
+        for name in Connection.__abstractmethods__ - {"now", "changes"}:
+            setattr(self, name, functools.partial(self._call, name))
+
+    async def changes(self):
+        while True:
+            logs = await self._connection.changes()
+            if not self._faults.deaf:
+                return logs
+
+    async def _call(self, name, *args):
+        faults = self._faults
+        if faults.down or (faults.full and name == "append"):
+            faults.refused += 1
+            raise actors.JournalError("the disk is full")
+        if faults.deaf and name == "heartbeat":
+            return None
+        result = await getattr(self._connection, name)(*args)
+        if name == "append" and faults.lose_reply in _kinds(args[0]):
+            faults.lose_reply = None
+            raise actors.JournalError("the reply was lost")
+        return result
+
+
+def _kinds(commits):
+    return {kind for commit in commits for append in commit.appends for kind, _ in append.events}
+
+
+class Crash(Exception):
+    pass
+
+
+@contextlib.asynccontextmanager
+async def doomed(world, *agents, **options):
+    """A runtime that dies at the end of the block: it stores nothing more, and its tools are cut off."""
+    journal = Faulty(world.journal)
+    with contextlib.suppress(Crash):
+        async with world.open(*agents, journal=journal, shutdown_grace=0, **options) as runtime:
+            yield runtime
+            await world.idle()
+            journal.down = True
+            raise Crash
