@@ -1,0 +1,196 @@
+"""The command that starts or resumes one run, and stays with it."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import anyio
+import attrs
+
+import actors
+
+from . import _exits as exits
+from . import _views as views
+from ._agents import SOURCE_HELP, agent_options, agent_words, agents_of, check_models
+from ._attending import Attendant
+from ._exits import UsageError
+from ._hosting import catching_signals, on_loop, working
+from ._journal import command_line
+from ._keyboard import Keyboard
+from ._narrator import Narrator
+from ._terminal import note, note_lines, out_json, out_prose
+from ._values import pair
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """A run to start with the first of `agents`, or to resume. `words` are the command that has those agents."""
+
+    agents: Sequence[actors.Agent[Any]]
+    prompt: str
+    words: Sequence[str]
+    start_options: dict[str, Any] = attrs.field(factory=dict)
+    #: What the metadata of a run that is resumed must hold.
+    same_metadata: dict[str, Any] = attrs.field(factory=dict)
+
+
+def attending_options(parser: ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--resume", metavar="RUN", help="continue this run, in place of starting one")
+    which.add_argument("--run-id", metavar="ID", help="the new run's id")
+    parser.add_argument(
+        "--unattended", action="store_true", help="end every approval and question with an error"
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="print the last state as JSON, in place of the text"
+    )
+
+
+def run_options(parser: ArgumentParser) -> None:
+    parser.usage = (
+        "actors run FILE:AGENT PROMPT [OPTIONS]\n"
+        "       actors run --model PROVIDER:NAME [--mcp FILE] PROMPT [OPTIONS]\n"
+        "       actors run FILE:AGENT --resume RUN [OPTIONS]"
+    )
+    parser.add_argument("source", metavar="FILE:AGENT", nargs="?", help=SOURCE_HELP)
+    parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="what to ask the agent; - reads stdin")
+    attending_options(parser)
+    agent_options(parser)
+    parser.add_argument("--session", help="share history and remembered approvals with this session's runs")
+    parser.add_argument(
+        "--if-busy",
+        choices=["reject", "queue", "replace"],
+        default="reject",
+        help="if the session has a run that has not ended (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--metadata",
+        metavar="KEY=VALUE",
+        type=pair,
+        action="append",
+        default=[],
+        help="text to store with the run",
+    )
+
+
+def run_command(args: Namespace) -> int:
+    source, prompt = _source_and_prompt(args)
+    agents = agents_of(args, source)
+    if not agents:
+        raise UsageError(
+            "a journal holds no code: pass the FILE:AGENT, or the --model, that the run began with"
+        )
+    if args.resume is None and agents[0].model is None:
+        raise UsageError(
+            f"the agent {agents[0].name} has no model: give it one, or pass --model PROVIDER:NAME"
+        )
+    options = {"session": args.session, "if_busy": args.if_busy, "metadata": dict(args.metadata)}
+    words = ["run", *([] if source is None else [source]), *agent_words(args)]
+    return carry_out(args, Job(agents=agents, prompt=prompt, words=words, start_options=options))
+
+
+def _source_and_prompt(args: Namespace) -> tuple[str | None, str]:
+    source, prompt = args.source, args.prompt
+    if args.resume is not None:
+        if prompt is not None or args.session is not None or args.metadata:
+            raise UsageError("a run that is resumed has its prompt, session and metadata: leave them out")
+        return source, ""
+    if prompt is None and args.model is not None and not _names_a_file(source):
+        source, prompt = None, source
+    if prompt == "-":
+        prompt = sys.stdin.read()
+    if prompt is None or not prompt.strip():
+        raise UsageError(
+            "run takes FILE:AGENT and a PROMPT, or --model and a PROMPT: see `actors run --help`"
+        )
+    return source, prompt
+
+
+def _names_a_file(word: str | None) -> bool:
+    place, _, name = (word or "").rpartition(":")
+    return place.endswith(".py") and " " not in place and name.isidentifier()
+
+
+def carry_out(args: Namespace, job: Job) -> int:
+    check_models(job.agents)
+    return on_loop(args, lambda: _carry_out(args, job))
+
+
+async def _carry_out(args: Namespace, job: Job) -> int:
+    # The id is made here, so that Ctrl-C in the very moment of the start still finds the run.
+    run_id: str = next(one for one in (args.resume, args.run_id, secrets.token_hex(6)) if one is not None)
+    narrator, code = Narrator(text=not args.json), exits.INTERRUPTED
+    async with (
+        catching_signals() as signals,
+        working(args, create=args.resume is None, agents=job.agents, claim="own") as runtime,
+    ):
+        with signals.first:
+            run, since = await _begin(args, job, runtime, run_id)
+            await Attendant(runtime, narrator, None if args.unattended else Keyboard()).attend(run, since)
+        # However impatient the person is, the cancel is stored.
+        with anyio.CancelScope(shield=True), contextlib.suppress(actors.NotFound):
+            run = await runtime.get(run_id)
+            if signals.received is signal.SIGINT:
+                await run.cancel("interrupted by Ctrl-C")
+            narrator.end_line()
+            code = await _conclude(args, job, runtime, run)
+        if signals.received not in (None, signal.SIGINT):
+            signals.hurry.cancel()
+            await anyio.lowlevel.checkpoint()
+    return code if signals.received is None else exits.SIGNALLED + signals.received
+
+
+async def _begin(
+    args: Namespace, job: Job, runtime: actors.Runtime, run_id: str
+) -> tuple[actors.Run[Any], int]:
+    """The run, and how many of its events are old."""
+    if args.unattended:
+        await runtime.close_approvals()
+        await runtime.close_input()
+    if args.resume is None:
+        return await runtime.start(job.agents[0], job.prompt, run_id=run_id, **job.start_options), 0
+    run = await runtime.get(run_id)
+    state = await run.state()
+    _check_resumable(job, state)
+    if state.output and not args.json:
+        out_prose(state.output.removesuffix("\n") + "\n")
+    await run.resume()
+    return run, state.next_seq
+
+
+def _check_resumable(job: Job, state: actors.RunState[Any]) -> None:
+    if state.parent_id is not None:
+        raise UsageError(
+            f"run {state.run_id} is a sub-agent's: resume the run {state.run_id.partition('~')[0]}"
+        )
+    if state.agent not in [agent.name for agent in job.agents]:
+        raise UsageError(
+            f"run {state.run_id} belongs to the agent {state.agent!r}: name that one as FILE:AGENT"
+        )
+    for key, value in job.same_metadata.items():
+        if state.metadata.get(key) != value:
+            raise UsageError(
+                f"run {state.run_id} began with the {key} {state.metadata.get(key)}: name that one"
+            )
+
+
+async def _conclude(args: Namespace, job: Job, runtime: actors.Runtime, run: actors.Run[Any]) -> int:
+    state = await run.state()
+    pending = await views.pending_under(runtime, run.id)
+    if args.json:
+        untyped = actors.RunState.from_events(await run.history())
+        assert untyped is not None
+        out_json(views.state_json(untyped, pending))
+    note(views.status_line(state))
+    if state.status.is_terminal:
+        return exits.COMPLETED if state.status is actors.Status.COMPLETED else exits.FAILED
+    if pending:
+        note_lines(["To decide:", *(line for one in pending for line in views.deciding_lines(args, one))])
+    note_lines(["To go on:", f"  {command_line(args, *job.words, '--resume', run.id)}"])
+    return exits.WAITING

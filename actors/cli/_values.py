@@ -1,0 +1,106 @@
+"""From what a person typed to the value that it means."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import json
+import math
+import re
+from argparse import ArgumentTypeError
+from typing import Any
+
+from actors.records import InputRecord
+
+from ._exits import UsageError
+
+_BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def user_name() -> str | None:
+    with contextlib.suppress(OSError, KeyError):
+        return getpass.getuser()
+    return None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a JSON number")
+    return number
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) != len(pairs):
+        raise ValueError("an object has a key twice")
+    return fields
+
+
+def as_json(text: str, what: str, cure: str = "") -> Any:
+    try:
+        return json.loads(text, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_object)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{what} is not valid JSON ({error}){cure}") from None
+
+
+def as_arguments(text: str) -> dict[str, Any]:
+    example = ': write one object that names every parameter, as in {"cents": 50}'
+    if not isinstance(arguments := as_json(text, "the edit", example), dict):
+        raise UsageError(f"the edit is not a JSON object{example}")
+    return arguments
+
+
+def json_or_text(text: str) -> Any:
+    """JSON if it is that, or else text. What only starts like an object or a list is taken for a slip."""
+    try:
+        return as_json(text, "the value", ": correct it, or put it in double quotes if it is text")
+    except UsageError:
+        if text.lstrip().startswith(("{", "[")):
+            raise
+        return text
+
+
+def choices_of(question: InputRecord) -> list[Any]:
+    return list((question.schema or {}).get("enum", ()))
+
+
+def is_numbered(choices: list[Any]) -> bool:
+    """Whether a choice may be picked by its number, which must not be taken for a choice itself."""
+    return not any(str(choice).strip().isdecimal() for choice in choices)
+
+
+def answer_of(question: InputRecord, text: str) -> Any:
+    """The question's schema says how the text is read. With none, it is text."""
+    choices, kind = choices_of(question), (question.schema or {}).get("type")
+    if text in choices:
+        return text
+    numbers = {str(number): choice for number, choice in enumerate(choices, 1)}
+    if text in numbers and is_numbered(choices):
+        return numbers[text]
+    if kind == "boolean":
+        return _BOOLEANS.get(text.strip().lower(), text)
+    return text if not question.schema or kind == "string" else json_or_text(text)
+
+
+def duration(text: str) -> float:
+    """Seconds, from a number and a unit."""
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip())):
+        raise ArgumentTypeError(f"{text!r} is not a number and a unit (s, m, h, d or w), as in 30d")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def seconds(text: str) -> float:
+    return duration(text if text[-1:] in _UNITS else f"{text}s")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value

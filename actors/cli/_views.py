@@ -1,0 +1,168 @@
+"""Records, events and runs as lines of text, and as the JSON of `--json`."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from argparse import Namespace
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, TypeVar
+
+import attrs
+
+import actors
+from actors import events
+from actors.messages import Text, ToolCall
+from actors.records import ApprovalRecord, InputRecord, Record
+
+from ._journal import command_line
+from ._values import choices_of, is_numbered
+
+T = TypeVar("T")
+
+_BRIEF = 160
+_COMMANDS = {
+    "approval": (["approve"], ["deny"]),
+    "input": (["answer", "VALUE"], ["dismiss"]),
+    "deferred": (["resolve", "RESULT"],),
+    "in_doubt": (["resolve", "RESULT"], ["retry"]),
+}
+
+
+async def pages(fetch: Callable[..., Awaitable[actors.Page[T]]], **filters: Any) -> AsyncIterator[list[T]]:
+    after = None
+    while True:
+        page = await fetch(**filters, limit=1000, after=after)
+        yield page
+        if (after := page.cursor) is None:
+            return
+
+
+def exact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def brief(value: object) -> str:
+    text = exact(value)
+    return text if len(text) <= _BRIEF else f"{text[:_BRIEF]}... ({len(text):,} characters)"
+
+
+def when(moment: datetime.datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def argument_lines(arguments: object) -> Iterator[str]:
+    """Every argument, whole. A text of several lines is shown a quoted line at a time."""
+    if not isinstance(arguments, dict) or not arguments:
+        yield f"    {exact(arguments)}"
+        return
+    for key, value in arguments.items():
+        label = f"    {exact(key)}: "
+        for piece in (value.splitlines(keepends=True) if isinstance(value, str) else None) or [value]:
+            yield label + exact(piece)
+            label = " " * min(len(label), 24)
+
+
+def record_lines(record: Record) -> Iterator[str]:
+    """What a person must see to decide. Nothing is cut."""
+    revision = f", revision {record.revision}" if record.revision > 1 else ""
+    deadline = "" if record.expires_at is None else f", expires {when(record.expires_at)}"
+    yield f"{record.id} (agent {record.metadata.get('agent')}{revision}{deadline})"
+    if isinstance(record, ApprovalRecord):
+        reason = f" ({record.request['reason']})" if record.request else ""
+        yield f"  {record.tool_name} needs approval{reason}, with these arguments:"
+        yield from argument_lines(record.reviewed_arguments)
+        if keys := record.metadata.get("grant_keys"):
+            yield f"  keys to remember it by: {exact(keys)}"
+    elif isinstance(record, InputRecord):
+        yield from _question_lines(record)
+    elif record.kind == "in_doubt":
+        yield f"  {record.tool_name} is in doubt: {record.metadata.get('note')}"
+        yield from argument_lines(record.request)
+    else:
+        yield f"  {record.tool_name} waits for an outside result to this request:"
+        yield from argument_lines(record.request)
+
+
+def _question_lines(question: InputRecord) -> Iterator[str]:
+    yield f"  {question.tool_name} asks:"
+    yield from (f"  | {line}" for line in question.question.split("\n"))
+    choices = choices_of(question)
+    for number, choice in enumerate(choices, 1):
+        yield f"    {f'{number})' if is_numbered(choices) else '-'} {exact(choice)}"
+    if question.schema and not choices:
+        yield f"  the answer must fit {exact(question.schema)}"
+
+
+def deciding_lines(args: Namespace, record: Record) -> Iterator[str]:
+    revision = ["--revision", str(record.revision)] if record.revision > 1 else []
+    for name, *rest in _COMMANDS[record.kind]:
+        yield f"  {command_line(args, name, record.id, *rest, *revision)}"
+
+
+def record_json(record: Record) -> dict[str, Any]:
+    payload = actors.records.dump(record)["payload"]
+    return {"id": record.id, "kind": record.kind, "tool_name": record.tool_name, **payload}
+
+
+def event_line(event: events.Event) -> str:
+    moment = datetime.datetime.fromtimestamp(event.at / 1000, datetime.UTC)
+    return f"{event.seq:4}  {when(moment)}  {event.kind:19} {_detail(event)}".rstrip()
+
+
+def _detail(event: events.Event) -> str:
+    match event:
+        case events.RunStarted(prompt=message) | events.MessageSent(message=message):
+            return _parts(message.content)
+        case events.ModelCalled():
+            return _parts(event.content)
+        case events.ToolStarted():
+            return f"{event.call_id} {brief(event.arguments)}" + (
+                f" as {event.child_id}" if event.child_id else ""
+            )
+        case events.ToolCompleted():
+            return f"{event.call_id} {brief(event.content)}"
+        case events.WaitOpened():
+            return f"{event.record_id} {brief(event.arguments if event.request is None else event.request)}"
+        case events.WaitClosed():
+            notes = [brief(one) for one in (event.value, event.reason) if one is not None]
+            return " ".join([event.record_id, event.outcome, *(["by", event.by] if event.by else []), *notes])
+    fields = {
+        key: value for key, value in events.dump(event).items() if key not in ("kind", "run_id", "seq", "at")
+    }
+    return " ".join(f"{key}={brief(value)}" for key, value in fields.items())
+
+
+def _parts(parts: tuple[object, ...]) -> str:
+    return " ".join(
+        brief(part.text)
+        if isinstance(part, Text)
+        else f"{part.name}({brief(part.arguments)})"
+        if isinstance(part, ToolCall)
+        else f"[{type(part).__name__.lower()}]"
+        for part in parts
+    )
+
+
+def status_line(state: actors.RunState[Any]) -> str:
+    return f"run {state.run_id}: {state.status}" + (f": {state.error}" if state.error else "")
+
+
+def summary_json(run: actors.RunSummary | actors.RunState[Any]) -> dict[str, Any]:
+    fields = {field.name: getattr(run, field.name) for field in attrs.fields(actors.RunSummary)}
+    return fields | {name: fields[name].isoformat() for name in ("created_at", "updated_at")}
+
+
+def state_json(state: actors.RunState[Any], pending: list[Record]) -> dict[str, Any]:
+    """`state` must be untyped, as a runtime without the agent gives it."""
+    plain = ("output", "structured_output", "error", "error_code", "steps", "cost_usd", "map", "next_seq")
+    return {
+        **summary_json(state),
+        **{name: getattr(state, name) for name in plain},
+        "usage": attrs.asdict(state.usage),
+        "pending": [record_json(record) for record in pending],
+    }
+
+
+async def pending_under(runtime: actors.Runtime, run_id: str) -> list[Record]:
+    return [record async for page in pages(runtime.pending, run_id=run_id) for record in page]
