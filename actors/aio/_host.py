@@ -64,6 +64,8 @@ class _Call(Generic[T]):
             caller = trio.lowlevel.current_task()
             self._task.add_done_callback(lambda _: trio.lowlevel.reschedule(caller))
             await trio.lowlevel.wait_task_rescheduled(self._abort)
+        if not self._task.cancelled():
+            self._task.exception()  # a KeyboardInterrupt, which the host has had: asyncio need not log it
         error, self._error = self._error, None
         if self._over and error is None:
             return self._value

@@ -23,7 +23,7 @@ class _Proxy:
 
     def __init_subclass__(cls) -> None:
         for name, member in inspect.getmembers(cls.__bases__[-1]):
-            if not name.startswith("_") or (inspect.iscoroutinefunction(member) and name.endswith("__")):
+            if not name.startswith("_") or name == "__aexit__":
                 setattr(cls, name, _forwarded(name, member))
 
     def __repr__(self) -> str:
@@ -31,7 +31,7 @@ class _Proxy:
 
     def _outward(self, value: object) -> object:
         if isinstance(value, Run):
-            return self if value is self._real else RunProxy(value, self._host)
+            return RunProxy(value, self._host)
         return CursorProxy(value, self._host) if isinstance(value, Cursor) else value
 
 
@@ -54,7 +54,9 @@ class RuntimeProxy(_Proxy, Runtime):
 
 
 class RunProxy(_Proxy, Run[Any]):
-    pass
+    async def __aenter__(self) -> Self:
+        """It does not cross: a cancel on the way would skip `__aexit__`, and leave the run going."""
+        return self
 
 
 @Cursor.register
