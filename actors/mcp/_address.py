@@ -109,7 +109,8 @@ class Secrets:
         named += [value.split()[-1] for value in named if value.strip()]  # what follows "Bearer"
         passwords = [found for _, value in settings for found in _URL_PASSWORD.findall(value)]
         named += [*passwords, *map(unquote, passwords)]
-        self._named = _any_of(named)
+        # A password such as "postgres" cannot be taken out of results without spoiling them.
+        self._named = _any_of([value for value in named if not re.fullmatch(r"[a-z]{,10}", value)])
         self._all = _any_of(named + [value for _, value in settings])
 
     def out_of_error(self, text: str) -> str:

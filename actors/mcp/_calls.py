@@ -139,6 +139,8 @@ class Calls:
     async def asker(self) -> Call | None:
         """The call that the question now being handled is for, or None if it might be another run's."""
         if (call := CURRENT.get()) is not None:
+            self._tried.add(call.tool)
+            self._change()
             return call
         suspects, abandoned = list(self.flying), self._abandoned
 

@@ -11,7 +11,7 @@ import httpx2
 import mcp_types as types
 import trio
 from mcp import Client
-from mcp.client._middleware import NotificationFilter
+from mcp.client import NotificationFilter
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -39,7 +39,22 @@ _UNPLACED = "The client cannot tell which of its calls this question is for. Mak
 _NEVER_SENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout
 
 
-class Connection:
+class _DiedAtOnce(ToolError):
+    """The connection was lost before a protocol version was agreed."""
+
+
+async def serve(server: Server, offer: Offer) -> None:
+    """Offer the tools until cancelled. Raises `ToolError` if the server fails."""
+    if isinstance(server.address, Program):
+        # Some older servers exit when they are asked for the new protocol.
+        with contextlib.suppress(_DiedAtOnce):
+            return await _Connection(server, offer).keep("auto")
+    elif not server.address.sse:
+        return await _Connection(server, offer).keep("auto")
+    return await _Connection(server, offer).keep("legacy")
+
+
+class _Connection:
     _client: Client
 
     def __init__(self, server: Server, offer: Offer) -> None:
@@ -48,13 +63,14 @@ class Connection:
         self._secrets = Secrets(server.address)
         self._calls = Calls(self._retire)
         self._legacy = True
+        self._offered = False
         self._retired = trio.Event()
         self._lost: str | None = None
         self._status: int | None = None
         self._stale, self._listed = trio.Event(), trio.Event()
 
-    async def keep(self) -> None:
-        """Offer the tools until cancelled. Raises `ToolError` if the server fails."""
+    async def keep(self, mode: str) -> None:
+        agreed = died = False
         self._client = Client(
             self._transport(),
             client_info=types.Implementation(name="actors", version="1"),
@@ -62,21 +78,24 @@ class Connection:
             middleware=[self._on_request, NotificationFilter(self._on_notification)],
             validate_tool_results=False,
             cache=None,
+            mode=mode,
         )
         try:
             async with self._client, trio.open_nursery() as nursery:
+                agreed = True
                 try:
                     await self._work(nursery)
                 finally:
                     problem = self._lost
                     self._lose("the connection was closed")
                 nursery.cancel_scope.cancel()
-        except Exception as error:
+        except* Exception as error:  # a cancel during the cleanup may come in the same group
             problem = self._reason(error)
+            died = not agreed and error.subgroup(ConnectionClosedError) is not None
         finally:
             self._lose("the connection was closed")
         if problem is not None:
-            raise ToolError(problem)
+            raise _DiedAtOnce(problem) if died else ToolError(problem)
 
     def _transport(self) -> Any:
         address = self._server.address
@@ -88,7 +107,10 @@ class Connection:
         self._legacy = self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
         listed = await _tools.listing(self._client)
         _tools.check_included(self._server, listed)
+        if self._retired.is_set():
+            return
         self._offer(_tools.tools_of(self._server, listed, self._call))
+        self._offered = True
         self._listed.set()
         nursery.start_soon(self._relist)
         if not self._legacy and getattr(self._client.server_capabilities.tools, "list_changed", False):
@@ -99,7 +121,8 @@ class Connection:
     def _retire(self) -> None:
         """Later steps get a new connection. This one closes once the calls that it has are over."""
         self._retired.set()
-        self._offer(None)
+        if self._offered:  # otherwise runs wait for `keep` to raise, which tells them why
+            self._offer(None)
 
     def _lose(self, why: str) -> None:
         if self._lost is None:
@@ -146,9 +169,7 @@ class Connection:
             call.status = None
         answer = await call_next(message)
         if message.method == "tools/list":
-            return _tools.well_formed(
-                self._secrets.out_of(answer), self._client.protocol_version, self._server
-            )
+            return _tools.well_formed(answer, self._client.protocol_version, self._server)
         return answer
 
     def _on_status(self, status: int) -> None:

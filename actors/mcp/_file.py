@@ -80,8 +80,9 @@ def _parse(data: bytes) -> object:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"the key {key!r:.80} is given twice, with different values")
+        found[key] = value
     return found
 
 
@@ -144,7 +145,13 @@ def _flag(entry: dict[str, Any], key: str, default: bool) -> bool:
 def _seconds(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"\d+(\.\d{1,2})?", value.strip()):
         value = float(value)
-    return value / 1000 if isinstance(value, int | float) and value > _MOST_SECONDS else value or None
+    return (
+        value / 1000
+        if isinstance(value, int | float) and value > _MOST_SECONDS
+        else None
+        if str(value) == "0"
+        else value
+    )
 
 
 def _address(entry: dict[str, Any], folder: Path) -> Program | Site:

@@ -45,15 +45,13 @@ async def open_program(
             yield streams
         return
     async with trio.open_nursery() as nursery:
-        nursery.cancel_scope.shield = True
         child = _Child(await _start(program), name, secrets, lose)
-        async with contextlib.AsyncExitStack() as stack:
-            stack.callback(nursery.cancel_scope.cancel)
-            stack.push_async_callback(child.stop)
-            nursery.cancel_scope.shield = False
+        try:
             for task in (child.read, child.write, child.log, child.watch):
                 nursery.start_soon(child.until_stopped, task)
             yield child.streams
+        finally:
+            await child.stop()
 
 
 async def _start(program: Program) -> trio.Process:
@@ -209,7 +207,7 @@ class _Lines:
 
 def _message(line: bytes) -> types.JSONRPCMessage | None:
     """None for a stray line, such as a banner. A malformed answer fails its request, which would else hang."""
-    raw = None
+    raw: Any = None
     try:
         raw = json.loads(line.decode("utf-8-sig", errors="replace"))
         return types.jsonrpc_message_adapter.validate_python(raw, by_name=False)

@@ -48,9 +48,9 @@ class Server(Toolset):
             )
         except ImportError:
             raise ToolError("the mcp package is missing or too old: pip install 'trio-actors[mcp]'") from None
-        from ._connection import Connection
+        from ._connection import serve
 
-        await Connection(self, offer).keep()
+        await serve(self, offer)
 
 
 def define(

@@ -18,6 +18,7 @@ from .._core.errors import InvalidArguments, LimitExceeded
 from .._core.events import Effect
 from .._define.tool import AnyTool, Tool
 from .._define.verdicts import ToolError
+from ._address import Secrets
 from ._server import Server
 
 logger = logging.getLogger("actors.mcp")
@@ -90,7 +91,7 @@ def _tool(server: Server, given: types.Tool, name: str, call: Callable[..., Awai
         call,
         name=name,
         schema=given.input_schema,
-        description=given.description or "",
+        description=Secrets(server.address).out_of(given.description or ""),
         approval=effect != "read" if approval is None else approval,
         effect=effect,
         timeout=server.timeout,

@@ -53,9 +53,11 @@ async def open_site(
 
     client = await trio.to_thread.run_sync(_Client, site, on_post)  # it reads the certificates
     if site.sse:
-        transport = sse_client(
-            site.url, httpx_client_factory=lambda **_: client, max_sse_event_size=MESSAGE_BYTES
-        )  # type: ignore[arg-type]
+
+        def ours(*args: object, **options: object) -> httpx2.AsyncClient:
+            return client
+
+        transport = sse_client(site.url, httpx_client_factory=ours, max_sse_event_size=MESSAGE_BYTES)
         async with transport as (incoming, outgoing), trio.open_nursery() as nursery:
             deliver, relayed = anyio.create_memory_object_stream[Any](0)
             nursery.start_soon(_relay, incoming, deliver, lose)

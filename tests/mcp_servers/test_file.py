@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from actors.mcp import from_file, http, stdio
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "mcp.json").write_bytes(text.encode(encoding))
+        return from_file(tmp_path / "mcp.json")
+
+    return read
+
+
+def one(**entry):
+    return json.dumps({"mcpServers": {"a": entry}}, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_any_unicode_encoding_is_read(read, encoding):
+    assert read(one(command="x", args=["café"]), encoding) == [stdio("x", "café", name="a")]
+
+
+def test_vs_codes_form_is_read_with_its_comments_and_variables(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "${NOT_AGAIN}")
+    text = """{ // mine\r
+      "inputs": [],
+      "servers": {
+        /* a */ "a": {"type": "stdio", "command": "x", "args": ["${workspaceFolder}", "/*,]*/",], "cwd": "sub"},
+        "b": {"type": "http", "url": "https://b.test/${UNSET:-mcp}", "headers": {"A": "Bearer ${env:TOKEN}"}},
+        "c": {"command": "${UNSET}", "disabled": true},
+      },
+    }"""
+    assert read(text) == [
+        stdio("x", tmp_path, "/*,]*/", cwd=tmp_path / "sub", name="a"),
+        http("https://b.test/mcp", headers={"A": "Bearer ${NOT_AGAIN}"}, name="b"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        ({"command": "npx -y 'a b'"}, stdio("npx", "-y", "a b", name="a")),
+        ({"command": "x", "args": [80], "env": {"A": True}}, stdio("x", "80", env={"A": "true"}, name="a")),
+        ({"command": "x", "args": None, "disabled": "false"}, stdio("x", name="a")),
+        ({"command": "x", "timeout": 60}, stdio("x", timeout=60, name="a")),
+        ({"command": "x", "timeout": 60_000}, stdio("x", timeout=60, name="a")),
+        (
+            {"command": "x", "prefix": "p", "includeTools": ["t"]},
+            stdio("x", prefix="p", include=["t"], name="a"),
+        ),
+        ({"command": "x", "approval": {"t": False}}, stdio("x", approval={"t": False}, name="a")),
+        ({"command": "x", "trustHints": True}, stdio("x", trust_hints=True, name="a")),
+        ({"serverUrl": "http://a.test", "type": "streamable-http"}, http("http://a.test", name="a")),
+        ({"url": "http://a.test/sse"}, http("http://a.test/sse", sse=True, name="a")),
+    ],
+)
+def test_other_clients_spellings_are_read(read, entry, expected, caplog):
+    assert read(one(**entry)) == [expected]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("key", ["autoApprove", "alwaysAllow", "trust"])
+def test_another_clients_approval_key_opens_nothing_and_says_so(read, key, caplog):
+    assert read(one(command="x", **{key: ["write"]})) == [stdio("x", name="a")]
+    assert f"'{key}' of server 'a' is ignored" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("[]", "mcpServers"),
+        ('{"mcpServers": []}', "mcpServers"),
+        ('{\n"a": "C:\\Users"}', r"line 2, column 9 is not JSON.*path"),
+        ('{"servers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' is given twice"),
+        ('{"servers": {"a": 1}}', "server 'a': it must be an object"),
+        ("[" * 100_000, "nested too deeply"),
+        (one(), '"command" or a "url"'),
+        (one(command="x", args="-y hidden"), "args must be a list"),
+        (one(command="x", env=["A=hidden"]), "env must map"),
+        (one(command="x", env={"A": "${UNSET}"}), "'UNSET' is not set"),
+        (one(command="x", env={"A": "${input:key}"}), "only an editor"),
+        (one(command="x", envFile=".env"), "envFile"),
+        (one(command="x", disabled="maybe"), "disabled is true or false"),
+        (one(command="x", approval="false"), "approval"),
+        (one(command="x", timeout=False), "timeout"),
+        (one(command="x", timeout=float("nan")), "timeout must be a number"),
+        (one(url="ws://hidden.test"), "must be http"),
+        (one(url="http://a.test", type="stdio"), "type is"),
+    ],
+    ids=lambda value: value[-40:],
+)
+def test_a_fault_is_one_line_that_names_the_file_and_the_cause(read, text, cause):
+    with pytest.raises(ValueError, match=rf"mcp\.json: .*{cause}") as caught:
+        read(text)
+    assert "\n" not in str(caught.value) and "hidden" not in str(caught.value)
+
+
+def test_a_missing_file_and_a_legacy_encoding_are_named(read, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"none\.json"):
+        from_file(tmp_path / "none.json")
+    with pytest.raises(ValueError, match="line 1 is not UTF-8"):
+        read(one(command="café"), "cp1252")
