@@ -3,6 +3,7 @@
 import argparse
 import collections
 import concurrent.futures
+import gc
 import sys
 import time
 
@@ -14,12 +15,18 @@ _CHUNK = 250
 def _play(seeds):
     reached, failures = collections.Counter(), {}
     began = time.process_time()
+    gc.freeze()
     for seed in seeds:
         world = simulate(seed)
         reached.update(world.reached)
         if world.broken:
             failures[seed] = world.broken[0]
     return len(seeds), time.process_time() - began, reached, failures
+
+
+def _gist(problem):
+    """Of a traceback, the line that names the exception."""
+    return [line.strip(" |") for line in problem.splitlines() if line.strip(" |+-")][-1]
 
 
 def _options():
@@ -41,7 +48,7 @@ def main():
             done, cpu, failures = done + count, cpu + seconds, failures | failed
             reached.update(seen)
             for seed, problem in failed.items():
-                print(f"seed {seed}: {problem.strip().splitlines()[-1]}")
+                print(f"seed {seed}: {_gist(problem)}")
             print(f"{done} of {len(seeds)} schedules, {len(failures)} failed, {cpu:.0f} s of CPU", flush=True)
     if options.reached:
         print(*(f"{count:10} {what}" for what, count in sorted(reached.items())), sep="\n")

@@ -8,6 +8,7 @@ import trio
 import actors
 from actors.abc import Model, ModelError, Reply
 from actors.messages import Text, ToolCall
+from actors.testing import ScriptedRemote
 
 from .seeding import PROCESS
 from .world import Entry
@@ -131,7 +132,7 @@ class Dice(Model):
         self._steps = steps
 
     def calls(self):
-        return [self._world.pick(*self.pool) for _ in range(self._world.pick(1, 1, 2, 2, 3))]
+        return [self._world.pick(*self.pool) for _ in range(self._world.pick(1, 1, 1, 2, 2, 3))]
 
     async def respond(self, request, emit):
         world, process = self._world, await _alive()
@@ -142,6 +143,35 @@ class Dice(Model):
         if world.chance(0.05):
             raise ModelError("overloaded", retryable=world.chance(0.8), retry_after=world.pick(None, 0.3))
         return Reply(self.calls() if request.step < self._steps else [Text("done")])
+
+
+class RemoteDice(ScriptedRemote):
+    """The same dice, thrown by a provider that runs the loop."""
+
+    def __init__(self, world, pool, steps):
+        super().__init__(lambda request: self.calls() if request.step < steps else "done")
+        self.calls = Dice(world, pool, steps).calls
+        self._world = world
+
+    async def _call(self, method, *args, **options):
+        await _alive()
+        await trio.sleep(self._world.pick(0, 0.01))
+        reply = await method(*args, **options)
+        if self._world.chance(0.05):
+            raise ModelError("the reply was lost", retryable=True)
+        return reply
+
+    async def start(self, *args, **options):
+        return await self._call(super().start, *args, **options)
+
+    async def follow(self, *args):
+        return await self._call(super().follow, *args)
+
+    async def submit(self, turn, action, result, *, key):
+        earlier = self._known(turn).results.get(action.call.id)
+        if earlier is not None and earlier.content != result.content and not PROCESS.get().dead:
+            self._world.fail("one result", f"the provider was sent {earlier.content}, then {result.content}")
+        await self._call(super().submit, turn, action, result, key=key)
 
 
 def _check_pairs(world, request):
@@ -158,7 +188,7 @@ def draw_agents(world):
     """The top agent and those below it, by name."""
     policy = world.pick(None, None, _policy, _slow_policy)
     agents, below = {}, None
-    for name in world.pick(*[["top"]] * 6, *[["child", "top"]] * 3, ["grandchild", "child", "top"]):
+    for name in world.pick(*[["top"]] * 14, *[["child", "top"]] * 3, ["grandchild", "child", "top"]):
         below = agents[name] = _draw_agent(world, name, policy, below)
     return agents
 
@@ -182,7 +212,9 @@ def _draw_agent(world, name, policy, below):
         pool.append(ToolCall(f"{gate}_agent", {"prompt": "go"}))
     return actors.Agent(
         name,
-        model=Dice(world, pool, pick(1, 1, 2) if name == "top" else 1),
+        model=(RemoteDice if world.chance(0.1) else Dice)(
+            world, pool, pick(1, 1, 1, 2) if name == "top" else 1
+        ),
         tools=tools.values(),
         policy=policy,
         budget=actors.Budget(steps=pick(*[100] * 12, 1), tool_calls=pick(*[None] * 12, 2)),

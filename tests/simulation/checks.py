@@ -1,6 +1,7 @@
 """The promises, checked by holding the journal against what the world saw."""
 
 import collections
+import itertools
 
 from actors import RunState
 from actors import events as ev
@@ -55,8 +56,8 @@ async def _logs(journal):
     return index, {run_id: Log(run_id, rows) for run_id, rows in found.items()}
 
 
-async def check_at_rest(world, journal, waits, task_names):
-    """With no faults and nothing happening, each run has ended or waits, and those that sleep hold no task."""
+async def check_at_rest(world, journal, waits):
+    """With no faults and nothing happening, each run has ended or waits. Gives those that wait in `ctx.ask`."""
     asking = set()
     for wait in waits:
         if decode_wait(wait.id, wait.data).inline:
@@ -66,12 +67,10 @@ async def check_at_rest(world, journal, waits, task_names):
     for _, row in await journal.runs(Filter(), 0, _ALL):
         if row.need and row.run_id not in asking:
             world.fail("liveness", f"{row.run_id} needs {row.need.name} and nobody works on it")
-    awake = [name for process in world.processes for name in task_names(process) if "RunActor" in name]
-    if len(awake) > len(asking):
-        world.fail("waits", f"{len(awake)} runs hold a task, and only {len(asking)} are in ctx.ask")
     if waits:
         world.reached["waits at rest"] += 1
         _check_indexes(world, *await _logs(journal), waits)
+    return asking
 
 
 async def check_all(world, agents, journal):
@@ -129,10 +128,9 @@ def _check_acknowledged(world, logs):
             if isinstance(event, kinds) and event.decision_id == decision.by
         ]
         if len(stored) not in {"acknowledged": [1], "refused": [0], "unknown": [0, 1]}[decision.heard]:
-            if decision.outcome != "amended" or not stored:
-                world.fail(
-                    "acknowledged", f"{decision.by} was {decision.heard}, and is stored {len(stored)} times"
-                )
+            world.fail(
+                "acknowledged", f"{decision.by} was {decision.heard}, and is stored {len(stored)} times"
+            )
 
 
 def _check_sessions(world, logs):
@@ -143,7 +141,7 @@ def _check_sessions(world, logs):
         if work and log.state.parent is None:
             spans[log.state.session_id].append((log.position(work[0]), log.rows[-1].position, log.id))
     for runs in map(sorted, spans.values()):
-        for (_, end, first), (start, _, second) in zip(runs, runs[1:], strict=False):
+        for (_, end, first), (start, _, second) in itertools.pairwise(runs):
             if start < end:
                 world.fail("sessions", f"{second} worked before {first} had ended")
 

@@ -80,11 +80,14 @@ class FaultyJournal(Journal, Connection):
             world.holders[append.log] = name
         if append.events:
             world.position += len(append.events)
+            world.stored.append((commit.id, append.events))
             world.last_activity = trio.current_time()
             world.writers[commit.id, append.log] = name, world.holders.get(append.log)
             world.note(name, "commit", append.log, append.expected, *(kind for kind, _ in append.events))
             world.on_commit(append)
-        if append.fence is Fence.RELEASE:
+        if append.ended:
+            world.holders.pop(append.log, None)
+        elif append.fence is Fence.RELEASE:
             world.holders.pop(append.log, None)
             world.note(name, "release", append.log)
 

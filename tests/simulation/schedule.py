@@ -18,7 +18,7 @@ _STORM = 6.0
 _QUIET = 12.0
 _MOST_STEPS = 100_000
 _MOST_ROUNDS = 60
-_LATENCIES = ((None,), (None,), (None, None, 0), (None, None, None, 0, 0.001, 0.01))
+_LATENCIES = ((None,), (None,), (None,), (None, None, 0), (None, None, None, 0, 0.001, 0.01))
 _ITERATORS = {"approvals": "approval", "questions": "input", "deferred": "deferred", "in_doubt": "in_doubt"}
 
 
@@ -65,14 +65,18 @@ class Schedule:
         self._agents = draw_agents(world)
         self._limits = draw_limits(world)
         self._latencies = pick(*_LATENCIES)
-        self._claims = ["all", *(pick("all", "all", "own", "none") for _ in range(pick(0, 1, 1, 1, 1, 2)))]
+        self._claims = [
+            "all",
+            *(pick("all", "all", "own", "none") for _ in range(pick(0, 0, 1, 1, 1, 1, 1, 2))),
+        ]
         # Faults are placed by step and meddling by commit, so both fall where the work is.
         self._faults = {
-            rng.randrange(15, pick(80, 200, 400)): pick(*FAULTS) for _ in range(pick(0, 1, 2, 3, 4))
+            rng.randrange(15, pick(60, 120, 300)): pick(*FAULTS) for _ in range(pick(0, 1, 2, 3, 4))
         }
         self._meddling = {rng.randrange(pick(4, 12)): pick(*people.MEDDLING) for _ in range(pick(0, 1, 1, 2))}
         self._steps = self._commits = 0
         self._listeners = []
+        self._task_counts = set()
         self._over = False
         world.on_commit = self._committed
 
@@ -82,10 +86,15 @@ class Schedule:
             raise Runaway("the tasks never come to rest")
         if self._steps in self._faults and not self.world.calm:
             fault = self._faults.pop(self._steps)
-            if process is None or process.dead or process.paused:
+            if not self._is_worth_hitting(process):
                 self._faults[self._steps + 1] = fault
             else:
                 process.suffer(fault)
+
+    def _is_worth_hitting(self, process):
+        if process is None or process.dead or process.paused:
+            return False
+        return process.name in self.world.holders.values() or self.world.chance(0.05)
 
     def _committed(self, append):
         world = self.world
@@ -135,7 +144,7 @@ class Schedule:
         world = self.world
         session = world.pick(None, "shared")
         await trio.sleep(0.05)
-        for number in range(world.pick(1, 1, 2, 2, 3)):
+        for number in range(world.pick(1, 1, 1, 1, 1, 2, 2, 3)):
             for _ in range(2 if world.chance(0.1) else 1):
                 self._send_anyone(people.start, self._agents["top"], f"r{number}", session)
             await trio.sleep(world.pick(0, 0, 0.01, 1))
@@ -160,7 +169,12 @@ class Schedule:
 
     async def _check_at_rest(self, waits):
         world = self.world
-        await checks.check_at_rest(world, self._journal, waits, task_names)
+        if not await checks.check_at_rest(world, self._journal, waits):
+            live = [process for process in world.processes if process.runtime is not None]
+            self._task_counts |= {len(task_names(process)) - len(process.errands) for process in live}
+        # The last count is taken when every run has ended.
+        if len(self._task_counts) > 1:
+            world.fail("waits", f"runs that sleep hold tasks: idle runtimes had {sorted(self._task_counts)}")
         for process, kind, heard in self._listeners:
             missed = [wait.id for wait in waits if wait.kind == kind and wait.id not in heard]
             if missed and process.runtime is not None:
@@ -175,5 +189,5 @@ class Schedule:
             with trio.move_on_after(100):
                 await process.gone.wait()
             if not process.gone.is_set():
-                raise Runaway(f"{process.name} never left its runtime: {task_names(process)}")
+                self.world.fail("liveness", f"{process.name} never left its runtime: {task_names(process)}")
         self.world.nursery.cancel_scope.cancel()

@@ -12,6 +12,8 @@ from trio._core import _run as trio_run
 
 from actors.journals import _clock
 
+from .world import Runaway
+
 EPOCH = 1_800_000_000
 
 #: The simulated process that a task belongs to. Tasks inherit it.
@@ -30,9 +32,14 @@ class Scheduler:
         self._lag = lag
         self._before_step = before_step
         self._held = []
+        self._idle = 0
 
     def shuffle(self, batch):
-        self._rng.shuffle(batch)
+        self._idle = 0 if batch else self._idle + 1
+        if self._idle > 1000:
+            raise Runaway("every task waits, and none has a deadline")
+        if len(batch) > 1:
+            batch.sort(key=self._draw)
         running = []
         for task in batch:
             process = task.context.get(PROCESS)
@@ -44,6 +51,9 @@ class Scheduler:
             else:
                 running.append(task)
         batch[:] = running
+
+    def _draw(self, task):
+        return self._rng.random()
 
     def let_go(self):
         """Look at the held tasks again: a pause has ended."""

@@ -58,6 +58,7 @@ class World:
         self.reached = collections.Counter()
 
         self.position = 0
+        self.stored = []
         self.last_activity = 0.0
         #: Who was last given each run's lease, and who wrote each commit.
         self.holders = {}
