@@ -1,0 +1,133 @@
+"""Waiting records as AG-UI interrupts, and resume entries as decisions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ag_ui import core as ui
+
+import actors
+from actors.records import ApprovalRecord, InputRecord, Record
+
+from . import _views
+from ._access import Action, Caller
+from ._agui_transcript import call_id
+from ._decisions import Answer, Approve, Decision, Deny, Resolve, decide
+from ._reading import Body, checked
+from ._views import JsonObject
+
+_ABANDONED = "The user cancelled the request."
+
+
+class _Verdict(Body):
+    approved: bool
+    editedArgs: dict[str, Any] | None = None
+    """Run on these instead. They replace the whole object."""
+    reason: str | None = None
+    remember: bool | str = False
+
+
+class _Outcome(Body):
+    result: Any = None
+    error: str | None = None
+    retry: bool = False
+    """Run the call again. For a call in doubt this may repeat its effect."""
+
+
+def interrupt_of(record: Record) -> ui.Interrupt:
+    """Its id names the revision, so that a resume never decides on something other than what was shown."""
+    reason, message, schema = _prompt(record)
+    return ui.Interrupt(
+        id=record.id if record.revision == 1 else f"{record.id}@{record.revision}",
+        reason=reason,
+        message=message,
+        tool_call_id=call_id(record.run_id, record.call_id),
+        response_schema=schema,
+        expires_at=record.metadata.get("expires_at"),
+        metadata={"actors": _views.record(record)},
+    )
+
+
+def _prompt(record: Record) -> tuple[str, str, JsonObject | None]:
+    if isinstance(record, InputRecord):
+        return "input_required", record.question, record.schema
+    if isinstance(record, ApprovalRecord):
+        schema: JsonObject = _Verdict.model_json_schema() | {"title": "Approval"}
+        if "schema" not in record.metadata:
+            del schema["properties"]["editedArgs"]
+        why = (record.request or {}).get("reason")
+        return "tool_call", f"Approve {record.tool_name}?" + (f" {why}" if why else ""), schema
+    doubt = record.kind == "in_doubt"
+    message = "may or may not have taken effect." if doubt else "waits for its result."
+    return (
+        f"actors:{record.kind}",
+        f"{record.tool_name} {message}",
+        _Outcome.model_json_schema() | {"title": "Outcome"},
+    )
+
+
+async def resume(
+    caller: Caller, thread: str, entries: Sequence[ui.ResumeEntry], waiting: Sequence[Record]
+) -> list[Record]:
+    """Make the entries' decisions. Gives the records that were decided or changed before theirs came."""
+    targets = [await _target(caller, thread, entry) for entry in entries]
+    if any(record.is_pending for record, _ in targets):
+        named = {record.id for record, _ in targets}
+        if left := [record.id for record in waiting if record.id not in named]:
+            raise actors.InvalidArguments(f"a resume answers every interrupt, and this leaves out {left[0]}")
+    decisions = [
+        _decision(record, seen, entry) for (record, seen), entry in zip(targets, entries, strict=True)
+    ]
+    overtaken = [record for record, _ in targets if not record.is_pending]
+    for (record, _), decision in zip(targets, decisions, strict=True):
+        if record.is_pending and decision is not None:
+            try:
+                await decide(caller, record.id, *decision)
+            except (actors.AlreadyDecided, actors.StaleRevision) as refusal:
+                overtaken.append(refusal.record)
+    return overtaken
+
+
+async def _target(caller: Caller, thread: str, entry: ui.ResumeEntry) -> tuple[Record, int]:
+    amended = re.fullmatch(r"(.+)@([0-9]{1,9})", entry.interrupt_id)
+    name, revision = (amended[1], int(amended[2])) if amended else (entry.interrupt_id, 1)
+    record = await caller.record(name)
+    if record.session_id != thread:
+        raise actors.NotFound(f"this thread has no interrupt {name!r}")
+    if entry.status == "resolved" and "expired" in (record.status, record.metadata.get("outcome")):
+        raise actors.AlreadyDecided(record)
+    return record, revision
+
+
+def _decision(record: Record, revision: int, entry: ui.ResumeEntry) -> tuple[Action, Decision] | None:
+    if entry.status == "cancelled":
+        return _abandon(record, revision)
+    if record.kind == "input":
+        return "answer", Answer(revision=revision, value=entry.payload)
+    if record.kind == "approval":
+        said = checked(_Verdict, entry.payload, "the payload")
+        if not said.approved:
+            return "deny", Deny(revision=revision, reason=said.reason)
+        return "approve", Approve(
+            revision=revision, reason=said.reason, arguments=said.editedArgs, remember=said.remember
+        )
+    outcome = checked(_Outcome, entry.payload, "the payload")
+    if len(outcome.model_fields_set - (set() if outcome.retry else {"retry"})) != 1:
+        raise actors.InvalidArguments("the payload has exactly one of result, error and retry")
+    if outcome.retry:
+        return "retry", Decision(revision=revision)
+    return "resolve", Resolve(revision=revision, result=outcome.result, error=outcome.error)
+
+
+def _abandon(record: Record, revision: int) -> tuple[Action, Decision] | None:
+    match record.kind:
+        case "approval":
+            return "deny", Deny(revision=revision, reason=_ABANDONED)
+        case "input":
+            return "dismiss", Decision(revision=revision)
+        case "deferred":
+            return "resolve", Resolve(revision=revision, error=_ABANDONED)
+        case _:  # giving up says nothing of what a call in doubt did, so it goes on waiting
+            return None

@@ -1,0 +1,138 @@
+"""Putting the routes together. Every one of them goes through `_Endpoint`, and so through `authorize`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import attrs
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+import actors
+
+from . import _agui, _decisions, _inbox, _openapi, _runs, _streams, _views
+from ._access import Authorize, Caller, Token, sign_in
+from ._guard import LOOPBACK, Guard
+from ._operations import Operation, operation
+from ._problems import Problem, problem_of
+from ._reading import body_of, query_of
+from ._sse import EventStream
+
+OPERATIONS = (*_runs.OPERATIONS, *_decisions.OPERATIONS, *_streams.OPERATIONS, _agui.run_agent)
+
+
+def app(
+    runtime: actors.Runtime,
+    *,
+    authorize: Authorize,
+    hosts: Collection[str] = LOOPBACK,
+    origins: Collection[str] = (),
+    body_bytes: int = 8 * 1024 * 1024,
+    streams: int = 1_000,
+) -> Starlette:
+    """An ASGI app for a runtime, on Trio or asyncio, to serve or to mount under any prefix.
+
+    Args:
+        runtime: From `actors.open_runtime` or `actors.aio.open_runtime`, whichever matches the server's loop.
+        authorize: `(request, action, run)` gives the caller's name, or None to refuse. It is asked first
+            with no run, and then for each run that the request would touch or show.
+        hosts: The names by which the app is reached, without a port. `"*"` is any.
+        origins: Other sites whose pages may call it, such as `"https://app.example.com"`.
+        body_bytes: The largest request body.
+        streams: How many event streams may be open at once.
+    """
+    if not callable(authorize):
+        raise TypeError("authorize= must be a function (request, action, run), or an actors.http.Token")
+    if isinstance(hosts, str) or isinstance(origins, str) or "*" in origins:
+        raise TypeError("hosts= and origins= are lists, and origins= names each site")
+    if not all(type(limit) is int and limit > 0 for limit in (body_bytes, streams)):
+        raise ValueError("body_bytes= and streams= must be whole numbers of at least 1")
+    site = _Site(runtime, authorize, body_bytes, streams)
+    # An id may hold a slash, so of two paths the one that goes on after the id is tried first.
+    ordered = sorted((*OPERATIONS, _page, _asset, _document), key=lambda one: one.path.endswith("}"))
+    routes = [
+        Route(one.path.replace("}", ":path}"), _Endpoint(site, one), methods=[one.method]) for one in ordered
+    ]
+    middleware = [Middleware(Guard, hosts=hosts, origins=tuple(origins))]
+    if origins:
+        cors: dict[str, Any] = {
+            "allow_methods": ["GET", "POST"],
+            "allow_headers": ["*"],
+            "allow_credentials": True,
+        }
+        middleware.append(Middleware(CORSMiddleware, allow_origins=list(origins), **cors))
+    return Starlette(routes=routes, middleware=middleware, exception_handlers={HTTPException: _no_route})
+
+
+@attrs.define
+class _Site:
+    runtime: actors.Runtime
+    authorize: Authorize
+    body_bytes: int
+    free_streams: int
+
+
+@attrs.frozen
+class _Endpoint:
+    site: _Site
+    operation: Operation
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        streams = self.operation.streams
+        self.site.free_streams -= streams
+        try:
+            try:
+                response = await self._respond(Request(scope, receive))
+            except Exception as error:
+                response = problem_of(error).response()
+            await response(scope, receive, send)
+        finally:
+            self.site.free_streams += streams
+
+    async def _respond(self, request: Request) -> Response | EventStream:
+        site, operation = self.site, self.operation
+        if operation is _page and isinstance(site.authorize, Token) and "token" in request.query_params:
+            return sign_in(site.authorize, request)
+        caller = Caller(site.runtime, site.authorize, request)
+        await caller.identify(operation.action)
+        if operation.streams and site.free_streams < 0:
+            raise Problem(503, "too_many_streams", "the server has all the streams that it may (streams=)")
+        given = {
+            name: value for name, value in request.path_params.items() if f"{{{name}}}" in operation.path
+        }
+        if operation.query is not None:
+            given["query"] = query_of(request, operation.query)
+        if operation.body is not None:
+            given["body"] = await body_of(request, operation.body, site.body_bytes)
+        result = await operation.handler(caller, **given)
+        if isinstance(result, Response | EventStream):
+            return result
+        return Response(_views.encode(result), operation.status, media_type="application/json")
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    response = problem_of(error).response()
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response
+
+
+@operation("GET /", "read", "")
+async def _page(caller: Caller) -> Response:
+    return _inbox.file("index.html")
+
+
+@operation("GET /inbox/{name}", "read", "")
+async def _asset(caller: Caller, name: str) -> Response:
+    return _inbox.file(name)
+
+
+@operation("GET /openapi.json", "read", "")
+async def _document(caller: Caller) -> _views.JsonObject:
+    return _openapi.document(OPERATIONS, caller.request.scope.get("root_path", ""))

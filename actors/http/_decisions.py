@@ -1,0 +1,99 @@
+"""The routes that find what waits, and decide it. A body's fields are the runtime method's options."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from actors.records import Record
+
+from . import _views
+from ._access import Action, Caller
+from ._operations import Operation, operation
+from ._paging import Listing, visible_page
+from ._reading import Body
+from ._views import JsonObject
+
+
+class Decision(Body):
+    revision: int = 1
+    """The revision of the record that the decision's maker saw."""
+    decision_id: str | None = None
+    """With the same id, a repeated decision gives the first outcome and no 409."""
+
+
+class Deny(Decision):
+    reason: str | None = None
+
+
+class Approve(Deny):
+    arguments: dict[str, Any] | None = None
+    """Run on these instead. They replace the whole object."""
+    remember: bool | str = False
+    """True for identical calls in this session, or one of the record's `metadata.grant_keys`."""
+    sandbox: Any = None
+
+
+class Amend(Decision):
+    arguments: dict[str, Any] | None = None
+    expires_in: float | None = None
+    """Seconds from now."""
+
+
+class Answer(Decision):
+    value: Any
+
+
+class Resolve(Decision):
+    result: Any = None
+    error: str | None = None
+
+
+class PendingListing(Listing):
+    run_id: str | None = None
+    """Takes in the run's sub-agents."""
+
+
+@operation("GET /pending", "read", "RecordPage")
+async def list_pending(caller: Caller, query: PendingListing) -> JsonObject:
+    """List waiting records of every kind, oldest change first."""
+    fetch = functools.partial(caller.runtime.pending, run_id=query.run_id)
+    return await visible_page(fetch, lambda record: caller.reads_id(record.run_id), _views.record, query)
+
+
+@operation("GET /records/{record_id}", "read", "Record")
+async def get_record(caller: Caller, record_id: str) -> JsonObject:
+    """Get a record, waiting or decided."""
+    return _views.record(await caller.record(record_id))
+
+
+async def decide(caller: Caller, record_id: str, action: Action, body: Decision) -> Record:
+    """Call the runtime's method named `action`, in the caller's name."""
+    needed: list[Action] = [action]
+    if isinstance(body, Approve):
+        needed += ["amend"] if body.arguments is not None or body.sandbox is not None else []
+        needed += ["remember"] if body.remember is not False else []
+    await caller.record(record_id, *needed)
+    decided: Record = await getattr(caller.runtime, action)(record_id, by=caller.name, **dict(body))
+    return decided
+
+
+def _route(action: Action, model: type[Decision], summary: str) -> Operation:
+    async def handler(caller: Caller, record_id: str, body: Decision) -> JsonObject:
+        return _views.record(await decide(caller, record_id, action, body))
+
+    handler.__name__, handler.__doc__ = action, summary
+    return Operation("POST", f"/records/{{record_id}}/{action}", action, "Record", handler, body=model)
+
+
+OPERATIONS = (
+    list_pending,
+    get_record,
+    _route("approve", Approve, "Let a call run."),
+    _route("deny", Deny, "Refuse a call. The model is told the reason."),
+    _route("amend", Amend, "Change a waiting record's arguments or deadline. It still waits."),
+    _route("answer", Answer, "Answer a question."),
+    _route("dismiss", Decision, "Decline to answer a question."),
+    _route("resolve", Resolve, "Give a deferred call, or a call in doubt, its result or an error."),
+    _route("retry", Decision, "Run a call again. For a call in doubt this may repeat its effect."),
+)

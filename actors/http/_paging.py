@@ -1,0 +1,45 @@
+"""Pages that hold only what the caller may read."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import pydantic
+
+import actors
+
+from ._reading import Query
+from ._views import JsonObject
+
+T = TypeVar("T")
+
+# How many of the journal's pages one request may go through in search of something visible.
+_MOST_FETCHES = 20
+
+
+class Listing(Query):
+    session: str | None = None
+    metadata: pydantic.Json[dict[str, Any]] | None = None
+    """A JSON object. Keeps runs whose metadata has each of its keys with that value."""
+    limit: int = pydantic.Field(100, ge=1, le=1000)
+    after: str | None = None
+    """The `cursor` of the previous page."""
+
+
+async def visible_page(
+    fetch: Callable[..., Awaitable[actors.Page[T]]],
+    visible: Callable[[T], Awaitable[bool]],
+    view: Callable[[T], JsonObject],
+    query: Listing,
+) -> JsonObject:
+    items: list[JsonObject] = []
+    cursor = query.after
+    for _ in range(_MOST_FETCHES):
+        limit = query.limit - len(items)
+        page = await fetch(session=query.session, metadata=query.metadata, limit=limit, after=cursor)
+        items += [view(one) for one in page if await visible(one)]
+        cursor = page.cursor
+        if cursor is None or len(items) == query.limit:
+            break
+    return {"items": items, "cursor": cursor}

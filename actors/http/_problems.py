@@ -1,0 +1,66 @@
+"""Errors as problem+json (RFC 9457)."""
+
+from __future__ import annotations
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+import actors
+
+from . import _views
+
+logger = logging.getLogger("actors")
+
+MEDIA_TYPE = "application/problem+json"
+
+_KNOWN: dict[type[actors.ActorsError], tuple[int, str]] = {
+    actors.NotFound: (404, "not_found"),
+    actors.AlreadyDecided: (409, "already_decided"),
+    actors.StaleRevision: (409, "stale_revision"),
+    actors.SessionBusy: (409, "session_busy"),
+    actors.LimitExceeded: (413, "limit_exceeded"),
+    actors.InvalidArguments: (422, "invalid_arguments"),
+}
+
+
+class Problem(Exception):
+    """A refusal. `code` is stable and for programs; `detail` is for people."""
+
+    def __init__(self, status: int, code: str, detail: str, **members: Any) -> None:
+        super().__init__(detail)
+        self.status, self.code, self.detail, self.members = status, code, detail, members
+
+    def json(self) -> dict[str, Any]:
+        standard = {"type": "about:blank", "title": HTTPStatus(self.status).phrase, "status": self.status}
+        return {**standard, "detail": self.detail, "code": self.code, **self.members}
+
+    def response(self) -> Response:
+        headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else None
+        return Response(_views.encode(self.json()), self.status, headers, MEDIA_TYPE)
+
+
+def problem_of(error: Exception) -> Problem:
+    """What a client is told of an error. The text of an unexpected one goes to the log alone."""
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, ExceptionGroup):
+        return problem_of(error.exceptions[0])
+    if isinstance(error, HTTPException):
+        return Problem(error.status_code, HTTPStatus(error.status_code).name.lower(), str(error.detail))
+    for kind, (status, code) in _KNOWN.items():
+        if isinstance(error, kind):
+            return Problem(status, code, str(error), **_members(error))
+    logger.error("an HTTP request failed", exc_info=error)
+    if isinstance(error, actors.ActorsError):
+        return Problem(503, "unavailable", "the runtime cannot do this now: the server's log says why")
+    return Problem(500, "internal_error", "the server failed: its log says why")
+
+
+def _members(error: actors.ActorsError) -> dict[str, Any]:
+    if isinstance(error, actors.AlreadyDecided | actors.StaleRevision):
+        return {"record": _views.record(error.record)}
+    return {"run_id": error.run_id} if isinstance(error, actors.SessionBusy) else {}

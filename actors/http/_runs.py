@@ -1,0 +1,148 @@
+"""The routes for runs and their sessions."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Literal
+
+import pydantic
+
+import actors
+
+from . import _views
+from ._access import Caller
+from ._operations import operation
+from ._paging import Listing, visible_page
+from ._reading import Body, Query
+from ._views import JsonObject
+
+
+class Start(Body):
+    agent: str
+    """The name of one of the runtime's agents."""
+    prompt: str
+    run_id: str | None = None
+    """With the id and prompt of an earlier run, that run is returned. It makes a retry safe."""
+    session: str | None = None
+    metadata: dict[str, Any] = pydantic.Field(default_factory=dict)
+    """The server sets its `started_by` to the caller's name."""
+    if_busy: Literal["reject", "queue", "replace"] = "reject"
+
+
+class Cancel(Body):
+    reason: str | None = None
+
+
+class Send(Body):
+    text: str
+
+
+class Revoke(Body):
+    key: str
+
+
+class RunListing(Listing):
+    agent: str | None = None
+    status: list[actors.Status] = pydantic.Field(default_factory=list)
+    newest_first: bool = False
+
+
+class At(Query):
+    at: int | None = None
+    """The `seq` of an event. Gives the state just after it."""
+
+
+@operation("POST /runs", "start", "Run", status=201)
+async def start_run(caller: Caller, body: Start) -> JsonObject:
+    """Start a run. It goes on whatever becomes of the request."""
+    return await _state_of(await caller.start(**dict(body)))
+
+
+@operation("GET /runs", "read", "RunPage")
+async def list_runs(caller: Caller, query: RunListing) -> JsonObject:
+    """List runs, oldest first."""
+    fetch = functools.partial(
+        caller.runtime.runs, agent=query.agent, status=query.status or None, newest_first=query.newest_first
+    )
+    return await visible_page(fetch, caller.reads, _views.fields, query)
+
+
+@operation("GET /runs/{run_id}", "read", "Run")
+async def get_run(caller: Caller, run_id: str, query: At) -> JsonObject:
+    """Get a run's state, now or at any of its events."""
+    return await _state_of(await caller.run(run_id), query.at)
+
+
+@operation("GET /runs/{run_id}/history", "read", "History")
+async def get_history(caller: Caller, run_id: str) -> JsonObject:
+    """Get a run's events so far."""
+    return {"items": [actors.events.dump(event) for event in await (await caller.run(run_id)).history()]}
+
+
+@operation("POST /runs/{run_id}/cancel", "cancel", "Run")
+async def cancel_run(caller: Caller, run_id: str, body: Cancel) -> JsonObject:
+    """Cancel a run and its sub-agents. The reply comes once it has ended."""
+    run = await caller.run(run_id, "cancel")
+    await run.cancel(body.reason)
+    return await _state_of(run)
+
+
+@operation("POST /runs/{run_id}/send", "send", "Run", status=202)
+async def send_to_run(caller: Caller, run_id: str, body: Send) -> JsonObject:
+    """Add a message, which the model sees at the next step."""
+    run = await caller.run(run_id, "send")
+    await run.send(body.text)
+    return await _state_of(run)
+
+
+async def _state_of(run: actors.Run[Any], at: int | None = None) -> JsonObject:
+    state = await run.state(at)
+    structured = None
+    if state.structured_output is not None:  # the state has it as the agent's type, and the event as JSON
+        [end] = [event async for event in run.events(state.next_seq - 2)]
+        structured = actors.events.dump(end).get("structured")
+    return {**_views.state(state), "structured_output": structured}
+
+
+@operation("GET /sessions/{session}/messages", "read", "Conversation")
+async def get_session_messages(caller: Caller, session: str) -> JsonObject:
+    """Get a session's whole conversation."""
+    await _check_session(caller, session)
+    return {"items": [actors.messages.dump(one) for one in await caller.runtime.session_messages(session)]}
+
+
+@operation("GET /sessions/{session}/grants", "read", "Grants")
+async def list_grants(caller: Caller, session: str) -> JsonObject:
+    """List the approvals that a session remembers."""
+    await _check_session(caller, session)
+    return await _grants_of(caller, session)
+
+
+@operation("POST /sessions/{session}/revoke", "revoke", "Grants")
+async def revoke_grant(caller: Caller, session: str, body: Revoke) -> JsonObject:
+    """Forget a grant, so that such calls ask again. Gives those that are left."""
+    await _check_session(caller, session, "revoke")
+    await caller.runtime.revoke(session, body.key)
+    return await _grants_of(caller, session)
+
+
+async def _check_session(caller: Caller, session: str, *actions: Literal["revoke"]) -> None:
+    if not await caller.session(session, *actions):
+        raise actors.NotFound(f"there is no session {session!r}")
+
+
+async def _grants_of(caller: Caller, session: str) -> JsonObject:
+    return {"items": [_views.fields(grant) for grant in await caller.runtime.grants(session)]}
+
+
+OPERATIONS = (
+    start_run,
+    list_runs,
+    get_run,
+    get_history,
+    cancel_run,
+    send_to_run,
+    get_session_messages,
+    list_grants,
+    revoke_grant,
+)

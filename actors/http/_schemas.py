@@ -1,0 +1,97 @@
+"""JSON Schemas of what the routes give."""
+
+from __future__ import annotations
+
+import actors
+
+from ._views import JsonObject
+
+
+def ref(name: str) -> JsonObject:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _object(required: JsonObject, optional: JsonObject | None = None, about: str = "") -> JsonObject:
+    schema = {"type": "object", "required": list(required), "properties": {**required, **(optional or {})}}
+    return {**schema, "description": about} if about else schema
+
+
+def _array(items: JsonObject) -> JsonObject:
+    return {"type": "array", "items": items}
+
+
+def _page(name: str) -> JsonObject:
+    about = "A page may be short or empty. Pass `cursor` as `after` until it is null."
+    return _object({"items": _array(ref(name)), "cursor": _MAYBE_TEXT}, about=about)
+
+
+_ANY: JsonObject = {}
+_TEXT = {"type": "string"}
+_MAYBE_TEXT = {"type": ["string", "null"]}
+_INTEGER = {"type": "integer"}
+_OBJECT = {"type": "object"}
+_TIME = {"type": "string", "format": "date-time"}
+_TIMES = {"created_at": _TIME, "updated_at": _TIME}
+
+_SUMMARY = {
+    **dict.fromkeys(("run_id", "agent", "session_id"), _TEXT),
+    "parent_id": _MAYBE_TEXT,
+    "status": {"enum": [str(status) for status in actors.Status]},
+    "metadata": _OBJECT,
+    **_TIMES,
+}
+_STATE = {
+    **dict.fromkeys(("output", "error", "error_code"), _MAYBE_TEXT),
+    "structured_output": _ANY,
+    "steps": _INTEGER,
+    "usage": {"type": "object", "additionalProperties": _INTEGER},
+    "cost_usd": {"type": ["number", "null"]},
+    "next_seq": _INTEGER,
+    "messages": _array(ref("Message")),
+    "pending": _array(ref("Record")),
+    "open_calls": _array(_object({"id": _TEXT, "name": _TEXT, "arguments": _ANY})),
+    "map": _OBJECT,
+}
+_RECORD = {
+    **dict.fromkeys(("id", "run_id", "session_id", "call_id", "tool_name", "status"), _TEXT),
+    "kind": {"enum": ["approval", "input", "deferred", "in_doubt"]},
+    "revision": _INTEGER,
+    "metadata": _OBJECT,
+    **_TIMES,
+}
+_BY_KIND = {
+    **dict.fromkeys(("reviewed_arguments", "request", "answer", "response"), _ANY),
+    "decision": _OBJECT,
+    "question": _TEXT,
+    "schema": _OBJECT,
+}
+_GRANT = {
+    **dict.fromkeys(("key", "agent", "tool", "approval_id"), _TEXT),
+    "arguments": {"type": ["object", "null"]},
+    "by": _MAYBE_TEXT,
+    "created_at": _TIME,
+}
+_PART = _object({"type": {"enum": ["text", "image", "reasoning", "tool_call", "tool_result"]}})
+
+SCHEMAS: dict[str, JsonObject] = {
+    "RunSummary": _object(_SUMMARY),
+    "Run": _object(_SUMMARY | _STATE),
+    "RunPage": _page("RunSummary"),
+    "Record": _object(_RECORD, _BY_KIND, "What a call waits on. `actors.records.load` reads it."),
+    "RecordPage": _page("Record"),
+    "Message": _object({"role": {"enum": ["system", "user", "assistant"]}, "content": _array(_PART)}),
+    "Conversation": _object({"items": _array(ref("Message"))}),
+    "Event": _object(
+        {"kind": _TEXT},
+        {"run_id": _TEXT, "seq": _INTEGER, "at": _INTEGER},
+        "`actors.events.load` reads one that has a `seq`. The others are live text and progress.",
+    ),
+    "History": _object({"items": _array(ref("Event"))}),
+    "Grant": _object(_GRANT),
+    "Grants": _object({"items": _array(ref("Grant"))}),
+    "AguiEvent": _object({"type": _TEXT}, about="An event of the AG-UI protocol, version 1.0."),
+    "Problem": _object(
+        {**dict.fromkeys(("type", "title", "detail", "code"), _TEXT), "status": _INTEGER},
+        {"record": ref("Record"), "run_id": _TEXT},
+    ),
+}

@@ -1,0 +1,142 @@
+"""Serving the app by itself, on hypercorn.
+
+Hypercorn speaks HTTP on each connection, but the connections are accepted here. Its own loop cannot be
+stopped while a client leaves a stream unread, and on Trio one connection's failure would end it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import ipaddress
+import logging
+import secrets
+import socket
+import urllib.parse
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+
+import actors
+
+from ._access import Token
+from ._app import app
+from ._guard import LOOPBACK
+from ._sse import STALL_SECONDS
+
+logger = logging.getLogger("actors")
+
+_BACKLOG = 1024
+
+
+async def serve(
+    runtime: actors.Runtime,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+    on_ready: Callable[[str], object] | None = None,
+    hosts: Collection[str] = (),
+) -> None:
+    """Serve the routes and the inbox, on Trio or asyncio, until cancelled. That drops connections, not runs.
+
+    Raises `OSError` if the address cannot be listened on.
+
+    Args:
+        port: 0 picks a free one.
+        token: What a caller must have. By default one is generated.
+        on_ready: Is called, once the server listens, with a link that opens the inbox and holds the token.
+            Without it, a link with a generated token is printed.
+        hosts: Further names by which a server on loopback is reached, as through a proxy. On any other
+            address every name is accepted.
+    """
+    access = Token(secrets.token_urlsafe(24) if token is None else token)
+    with _listening(host, port) as listener:
+        address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
+        name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
+        served = app(
+            runtime, authorize=access, hosts=[*LOOPBACK, name, *hosts] if address.is_loopback else ["*"]
+        )
+        link = f"http://{name}:{port}/?token={urllib.parse.quote(access.secret, safe='')}"
+        if on_ready is None and token is None:
+            print(link, flush=True)
+        elif on_ready is not None and inspect.isawaitable(told := on_ready(link)):
+            await told
+        await serve_app(served, listener)
+
+
+@contextlib.contextmanager
+def _listening(host: str, port: int) -> Iterator[socket.socket]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=_BACKLOG) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with contextlib.suppress(AttributeError, OSError):  # Linux can drop a client that has stopped reading
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(STALL_SECONDS * 1000))
+        yield listener
+
+
+async def serve_app(served: Any, listener: socket.socket) -> None:
+    config = Config()
+    config.errorlog, config.include_server_header = logger, False
+    accept = _on_trio if trio.lowlevel.in_trio_task() else _on_asyncio
+    await accept(ASGIWrapper(served), config, listener)
+
+
+@contextlib.contextmanager
+def _contained() -> Iterator[None]:
+    try:
+        yield
+    except* Exception:
+        logger.debug("a connection failed", exc_info=True)
+
+
+async def _on_trio(served: ASGIWrapper, config: Config, listener: socket.socket) -> None:
+    from hypercorn.trio.tcp_server import TCPServer
+    from hypercorn.trio.worker_context import WorkerContext
+
+    context = WorkerContext(None)
+
+    async def close_at_the_end(stream: trio.SocketStream) -> None:
+        async with stream:
+            await trio.sleep_forever()
+
+    async def connected(stream: trio.SocketStream) -> None:
+        with _contained():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(close_at_the_end, stream)
+                await TCPServer(served, config, context, {}, stream).run()  # type: ignore[arg-type]
+                nursery.cancel_scope.cancel()
+
+    await trio.serve_listeners(connected, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))])
+
+
+async def _on_asyncio(served: ASGIWrapper, config: Config, listener: socket.socket) -> None:
+    from hypercorn.asyncio.tcp_server import TCPServer
+    from hypercorn.asyncio.worker_context import WorkerContext
+
+    loop, context = asyncio.get_running_loop(), WorkerContext(None)
+    writers: set[asyncio.StreamWriter] = set()
+
+    async def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with _contained():
+                await TCPServer(served, loop, config, context, {}, reader, writer).run()
+        finally:
+            writers.discard(writer)
+
+    def accepted(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        writers.add(writer)
+        group.create_task(connected(reader, writer))
+
+    async with asyncio.TaskGroup() as group:
+        server = await asyncio.start_server(accepted, sock=listener, backlog=_BACKLOG)
+        try:
+            await loop.create_future()
+        finally:
+            server.close()
+            for writer in writers:
+                writer.transport.abort()

@@ -1,0 +1,74 @@
+// A run's messages.
+
+import { get, path } from "./api.js";
+import { button, el, fill, notice, runLink } from "./dom.js";
+import { isObject } from "./json.js";
+import { value } from "./values.js";
+
+const LONG = 600;
+const SPEAKERS = { user: "User", assistant: "Agent", system: "System" };
+
+/** The last `recent` messages, and a button for those before them. */
+export function conversation(messages, recent) {
+  const node = el("div.conversation");
+  const show = (count) => {
+    const hidden = Math.max(messages.length - count, 0);
+    const more = hidden > 0 && button(`Show earlier messages (${hidden})`, () => show(count + 50), "text");
+    return fill(node, more, messages.slice(hidden).map(message));
+  };
+  return show(recent);
+}
+
+/** What led to a record: its run's messages, and on request the whole session's. */
+export async function contextOf(record) {
+  const run = await get(path`runs/${record.run_id}`);
+  const node = el("div.context-body");
+  const whole = async () => {
+    try {
+      fill(node, conversation((await get(path`sessions/${run.session_id}/messages`)).items, 50));
+    } catch (error) {
+      node.prepend(notice("bad", error.message));
+    }
+  };
+  return fill(
+    node,
+    run.parent_id && el("p.quiet", "A sub-agent of ", runLink(run.parent_id)),
+    !run.parent_id && run.session_id !== run.run_id && button("Show the whole session", whole, "text"),
+    conversation(run.messages, 5),
+  );
+}
+
+function message({ role, content }) {
+  if (content[0]?.type === "tool_result") return el("div.message.results", content.map(part));
+  return el("div.message", { "data-is": role }, el("span.speaker", SPEAKERS[role]), content.map(part));
+}
+
+function part(one) {
+  switch (one.type) {
+    case "text":
+      return el("p.said", shortened(one.text));
+    case "reasoning":
+      return one.text && el("details", el("summary", "Reasoning"), el("p.said.quiet", one.text));
+    case "tool_call":
+      return el("p.call", el("b", one.name), "(", shortened(argumentsText(one.arguments ?? {})), ")");
+    case "tool_result": {
+      const text = typeof one.content === "string" ? one.content : JSON.stringify(one.content ?? null);
+      const name = `${one.name ?? "tool"} ${one.is_error ? "failed" : "gave"} `;
+      return el(`p.call${one.is_error ? ".failed" : ""}`, el("b", name), shortened(text));
+    }
+    default:
+      // An image from elsewhere is named and not fetched, since the request would tell its host who looked.
+      return one.url.startsWith("data:image/") ? el("img", { src: one.url, alt: "An attached image" }) : value(one.url);
+  }
+}
+
+function argumentsText(given) {
+  if (!isObject(given)) return JSON.stringify(given);
+  return Object.entries(given).map(([name, each]) => `${name}=${JSON.stringify(each)}`).join(", ");
+}
+
+function shortened(text) {
+  if (text.length <= LONG) return text;
+  const node = el("span");
+  return fill(node, text.slice(0, LONG), "… ", button("Show all", () => fill(node, text), "text"));
+}
