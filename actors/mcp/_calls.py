@@ -16,7 +16,7 @@ import attrs
 import mcp_types as types
 import trio
 
-from .._core.errors import InvalidArguments, LimitExceeded
+from .._core.errors import LimitExceeded
 from .._define.context import ToolContext
 from .._define.verdicts import ToolError
 from ._address import Secrets
@@ -53,7 +53,7 @@ class Call:
             try:
                 with scope, contextlib.suppress(ToolError):  # dismissed, or expired
                     answer = await _put(self.context, params, secrets)
-            except (InvalidArguments, LimitExceeded) as error:
+            except (ValueError, LimitExceeded) as error:  # a bad schema, or an answer with no form in MCP
                 answer = types.ErrorData(code=types.INVALID_PARAMS, message=str(error))
             finally:
                 done.set()
