@@ -175,7 +175,7 @@ def a_failed_commit_is_acknowledged(patch):
 def a_waiting_run_never_sleeps(patch):
     async def receive(original, actor, state):
         return await original(actor, state) or (
-            not actor._supervisor.draining and await actor._listen(math.inf)
+            not actor._supervisor.draining and await actor._crew.listen(math.inf)
         )
 
     _wrap(patch, run_actor.RunActor, "_receive", receive)
