@@ -1,20 +1,27 @@
-"""The pytest plugin. Only pytest imports this."""
+"""The pytest plugin.
+
+It is installed as the top-level module `_actors_pytest` and imports on use, so that pytest starts no slower.
+"""
 
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 import pytest
-import trio
 
-import actors
-
-from ._promises import assert_promises
+if TYPE_CHECKING:
+    from actors import Runtime
 
 
 @pytest.fixture
-async def runtime() -> AsyncIterator[actors.Runtime]:
+async def runtime() -> AsyncIterator[Runtime]:
     """An `actors.Runtime` on a memory journal. After the test, every run in it is checked against the promises."""
+    import trio
+
+    import actors
+    from actors.testing import assert_promises
+
     # A run that a test leaves unfinished is not waited for.
     limits = actors.Limits(drain_timeout=0, shutdown_grace=0)
     if trio.lowlevel.in_trio_task():

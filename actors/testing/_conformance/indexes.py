@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..._core.plan import Need
 from ..._core.rows import Append, Filter, WaitRow
 from .bench import ALL, Bench, add, expect, run_row, wait_row
 
-_RUNS = {
+_RUNS: dict[str, dict[str, Any]] = {
     "r": {
         "agent": "a",
         "root_agent": "a",

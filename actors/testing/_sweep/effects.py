@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import attrs
 import trio
-import trio.testing
 
 from ..._core.messages import ToolResult, Usage
 from ..._core.values import JsonObject
@@ -20,7 +19,7 @@ from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ..._define.tool import AnyTool, Tool, Toolset
 from .checkpoints import through_checkpoints
 from .commits import within
-from .life import Killed, Life
+from .life import Killed, Life, idle
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Provider)
@@ -43,7 +42,7 @@ async def _effect(life: Life, name: str, perform: Callable[[], Awaitable[T]]) ->
 
 async def _feel_blow(life: Life) -> None:
     await life.take_blow()
-    await trio.testing.wait_all_tasks_blocked()
+    await idle()
 
 
 async def _after(life: Life, name: str) -> None:
@@ -61,14 +60,15 @@ class Wiring:
         # The original is kept with its copy, so that its id is not used again.
         self._tools: dict[int, tuple[object, Any]] = {}
 
-    def agent(self, agent: Agent[T]) -> Agent[T]:
+    def agent(self, agent: Agent[Any]) -> Agent[Any]:
         model: Any = agent.model
         tools: Any = agent.tools
-        return attrs.evolve(
-            agent,
+        copy: Agent[Any] = attrs.evolve(
+            cast(Any, agent),
             model=(lambda state: self._model(model(state))) if _is_chooser(model) else self._model(model),
             tools=(lambda state: self.tools(tools(state))) if callable(tools) else self.tools(tools),
         )
+        return copy
 
     def _model(self, model: Any) -> Any:
         if isinstance(model, RemoteLoop):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
 import trio
@@ -50,7 +50,7 @@ class Life:
         self._counts[name] += 1
         return name if self._counts[name] == 1 else f"{name} #{self._counts[name]}"
 
-    def passes(self, point: str, aliases: Iterable[str] = ()) -> bool:
+    def passes(self, point: str, aliases: Collection[str] = ()) -> bool:
         """Note a point, from any thread or loop. True if it is the target, and the caller is to `strike`."""
         if self.hit:
             return False
@@ -76,3 +76,10 @@ def from_the_living(record: logging.LogRecord) -> bool:
     """A log filter: a killed process says nothing more."""
     life = LIFE.get()
     return life is None or not life.dead
+
+
+async def idle(cushion: float = 0) -> None:
+    """Wait until Trio has had nothing to do for `cushion` real seconds. Unlike a sleep, it ends under any clock."""
+    import trio.testing  # which imports pytest, where that is installed
+
+    await trio.testing.wait_all_tasks_blocked(cushion)

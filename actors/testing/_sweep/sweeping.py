@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 import trio
-import trio.testing
 
 from ..._core.events import Event
 from ..._core.promises import CANCEL
@@ -20,6 +19,7 @@ from ..._define.host import Host
 from .._journals import JournalFactory, fresh_journal
 from .._promises import listing
 from .checkpoints import has_ended
+from .life import idle
 from .trial import RUN_ID, Proceedings, Scenario
 
 _UNDISTURBED = "undisturbed"
@@ -167,7 +167,7 @@ async def _tasks_left(done: Proceedings, earlier: set[Any]) -> list[str]:
 
 async def _pause(seconds: float) -> None:
     if trio.lowlevel.in_trio_task():
-        await trio.testing.wait_all_tasks_blocked(seconds)
+        await idle(seconds)
     else:
         import asyncio
 

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 import attrs
 import trio
-import trio.testing
 
 from ..._core import events as ev
 from ..._core.errors import AlreadyDecided, NotFound
@@ -31,7 +30,7 @@ from ..._runtime.runtime import Prompt, Runtime
 from .checkpoints import TaskWatcher, has_ended
 from .commits import WatchedJournal
 from .effects import Wiring
-from .life import LIFE, Blow, Life, from_the_living
+from .life import LIFE, Blow, Life, from_the_living, idle
 from .witness import Witness
 
 RUN_ID = "sweep"
@@ -136,8 +135,7 @@ class Proceedings:
     async def _until(self, holds: Callable[[], bool], if_late: str) -> None:
         usual, self._if_late, cushion = self._if_late, if_late, 0.0
         while not holds():
-            # Unlike a sleep, this ends under any clock.
-            await trio.testing.wait_all_tasks_blocked(cushion)
+            await idle(cushion)
             cushion = 0.002
         self._if_late = usual
 

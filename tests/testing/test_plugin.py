@@ -1,0 +1,62 @@
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+WITH_FIXTURE = """
+import pytest, trio
+import actors
+from actors.testing import ScriptedModel, call
+
+@actors.tool
+async def stall() -> None:
+    await trio.sleep_forever()
+
+@pytest.mark.trio
+async def test_trio(runtime):
+    assert (await runtime.run(actors.Agent("a", model=ScriptedModel("Hi")), "Hello")).output == "Hi"
+    await runtime.start(actors.Agent("b", model=ScriptedModel(call("stall")), tools=[stall]), "Go")
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_asyncio(runtime, anyio_backend):
+    assert (await runtime.run(actors.Agent("a", model=ScriptedModel("Hi")), "Hello")).output == "Hi"
+"""
+WITHOUT = """
+import sys
+
+def test_nothing_is_imported():
+    assert "_actors_pytest" in sys.modules and not {"actors", "trio"} & set(sys.modules)
+"""
+
+
+def run_pytest(folder, source, *plugins):
+    """The plugin is laid out as in the wheel, and no other is loaded unless it is named."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    for origin, name in project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"].items():
+        shutil.copy(ROOT / origin, folder / name)
+    (folder / "test_it.py").write_text(source)
+    names = [project["project"]["entry-points"]["pytest11"]["actors"], *plugins]
+    command = [sys.executable, "-m", "pytest", "-q", *(f"-p{name}" for name in names)]
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=100
+    ).stdout
+
+
+def test_the_fixture_serves_both_loops_and_does_not_wait_for_an_unfinished_run(tmp_path):
+    assert "2 passed in" in run_pytest(tmp_path, WITH_FIXTURE, "pytest_trio.plugin", "anyio.pytest_plugin")
+
+
+def test_the_plugin_costs_nothing_and_needs_no_other(tmp_path):
+    assert "1 passed in" in run_pytest(tmp_path, WITHOUT)
+
+
+def test_the_kit_needs_no_pytest():
+    subprocess.run(
+        [sys.executable, "-c", "import sys, actors.testing; assert 'pytest' not in sys.modules"], check=True
+    )
