@@ -5,6 +5,7 @@ import pytest
 from actors.remote import OpenAIAgents
 
 from .host import Host
+from .providers import Scripted, Served
 from .server import AgentsServer
 
 
@@ -21,3 +22,10 @@ async def serve():
             return server, Host(remote)
 
         yield serve
+
+
+@pytest.fixture(params=[Scripted, Served], ids=["scripted", "openai"])
+def provide(request):
+    """`provide(*script)` gives each kind of provider in turn."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *script: stack.enter_context(request.param(*script))

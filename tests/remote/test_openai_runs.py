@@ -1,0 +1,203 @@
+"""Whole runs through the SDK: what only a real provider has, and each way in which it can fail."""
+
+import asyncio
+
+import attrs
+import pytest
+
+import actors
+from actors.testing import call
+
+from .provider import BrowserAccess, Fail, Mcp, Silence, WebSearch
+from .providers import LOOK, REFUND, STEP, Served, no_secrets
+from .test_openai_faults import until
+from .test_runs import waiting, worker
+
+
+@pytest.mark.parametrize("decision", ["approve", "deny"])
+async def test_the_providers_mcp_approval_is_ours_and_counts_as_one_call(decision):
+    with Served(
+        [WebSearch(), Mcp("docs", "read", approval=False), Mcp("crm", "erase", {"id": 1})], "Done."
+    ) as server:
+        async with worker() as runtime:
+            run, approval = await waiting(runtime, server.agent())
+            assert (approval.action_name, approval.reviewed_arguments) == ("crm.erase", {"id": 1})
+            assert approval.request == {"reason": "Allow erase?"}
+            with pytest.raises(actors.InvalidArguments, match="cannot be edited"):
+                await runtime.approve(approval, arguments={"id": 2})
+            await getattr(runtime, decision)(approval)
+            state = await run.wait()
+    assert (state.output, state.calls_made, server.told) == ("Done.", 3, [[decision]])
+    assert server.turns[0].mcp_calls_run == ["read", "erase"][: 1 + (decision == "approve")]
+
+
+async def test_a_policy_denies_the_providers_mcp_call_without_asking():
+    with Served(Mcp("crm", "erase"), "Done.") as server:
+        async with worker() as runtime:
+            await runtime.run(server.agent(policy=actors.Policy(deny=["crm.*"])), "Go")
+    assert (server.told, server.turns[0].mcp_calls_run) == ([["deny"]], [])
+
+
+async def test_hosted_calls_and_cost_count_toward_the_budget():
+    with Served([WebSearch(), WebSearch(), LOOK], LOOK, "Done.") as server:
+        async with worker() as runtime:
+            state = await runtime.run(server.agent(budget=actors.Budget(tool_calls=2)), "Go")
+            assert (state.error_code, state.calls_made) == ("budget_tool_calls", 3)
+        async with worker() as runtime:
+            state = await runtime.run(server.agent(budget=actors.Budget(cost_usd=STEP + 1)), "Go")
+            assert (state.error_code, state.cost_usd) == ("budget_cost", pytest.approx(2 * STEP))
+
+
+async def test_a_turn_with_no_usage_costs_an_unknown_amount():
+    with Served("Done.") as server:
+        server.reports_usage = False
+        async with worker() as runtime:
+            state = await runtime.run(server.agent(), "Go")
+    assert (state.output, state.cost_usd) == ("Done.", None)
+
+
+async def test_a_session_goes_on_at_the_provider_until_a_guardrail_makes_the_copies_differ():
+    with Served(lambda turn: "It is swordfish." if turn.prompt == "Tell" else "Hello.") as server:
+        async with worker() as runtime:
+            for prompt in ["Hi", "Tell", "Bye"]:
+                await runtime.run(server.agent(guardrails=[no_secrets]), prompt, session="s")
+    assert [len(session.turns) for session in server.sessions] == [2, 1]
+    assert "I cannot say." in server.turns[2].prompt and "swordfish" not in server.turns[2].prompt
+
+
+async def test_a_rejected_answer_and_a_sent_message_each_get_a_further_turn():
+    def answer(turn):
+        return '{"n": 1}' if "rejected" in turn.prompt else "one"
+
+    with Served(lambda turn: REFUND if turn.prompt == "Go" else WebSearch(), answer) as server:
+        async with worker() as runtime:
+            run, approval = await waiting(runtime, server.agent(output={"type": "object"}))
+            await run.send("Hurry")
+            await runtime.approve(approval)
+            state = await run.wait()
+    assert (state.structured_output, len(server.sessions), server.turns[1].prompt) == ({"n": 1}, 1, "Hurry")
+    assert state.usage.total_tokens == server.billed_tokens == 6 * STEP
+
+
+def drop_streams(server):
+    for after in (2, 3, 4):
+        server.drop_stream(after=after, missed=2)
+
+
+PASSING = {
+    "streams that drop": drop_streams,
+    "repeated actions and events": lambda server: vars(server).update(
+        repeats_actions=True, repeats_events=True
+    ),
+    "paged items": lambda server: setattr(server, "page_size", 1),
+    "a lost reply to the start": lambda server: server.lose_reply("create"),
+    "a lost reply to a result": lambda server: server.lose_reply("tool_result"),
+    "a conflict": lambda server: (server.lose_reply("tool_result"), server.refuse("tool_result", 409)),
+    "rate limits": lambda server: [
+        server.refuse(route, 429, times=5, retry_after=0.001) for route in ("create", "stream", "tool_result")
+    ],
+    "a server error": lambda server: server.refuse("items", 503),
+}
+
+
+@pytest.mark.parametrize("fault", PASSING)
+async def test_a_run_gets_through_a_fault_with_nothing_missed_or_doubled(fault):
+    done = []
+    with Served(["Let me see.", WebSearch(), LOOK], "It is done.") as server:
+        PASSING[fault](server)
+        async with worker(done=done) as runtime:
+            state = await runtime.run(server.agent(), "Go")
+    assert [message.text for message in state.messages if message.role == "assistant"] == [
+        "Let me see.",
+        "It is done.",
+    ]
+    assert (done, server.told, state.calls_made) == (["look"], [["found"]], 2)
+    assert state.usage.total_tokens == server.billed_tokens == 2 * STEP
+
+
+async def test_an_old_turns_action_runs_nothing():
+    done = []
+    with Served(LOOK, "Done.") as server:
+        server.shows_old_actions = True
+        async with worker(done=done) as runtime:
+            for _ in range(2):
+                await runtime.run(server.agent(), "Go", session="s")
+    assert (done, server.told) == (["look"] * 2, [["found"]] * 2)
+
+
+async def test_a_session_that_expired_during_a_wait_fails_the_run_and_the_next_starts_afresh():
+    with Served(lambda turn: REFUND if turn.prompt == "Go" else "Hello.", "Done.") as server:
+        async with worker() as runtime:
+            run, approval = await waiting(runtime, server.agent(), session="s")
+            server.expire()
+            await runtime.approve(approval)
+            state = await run.wait()
+            assert (state.status, state.error_code, state.results[0].content) == (
+                "failed",
+                "session_expired",
+                "refunded",
+            )
+            assert (await runtime.run("shop", "And now?", session="s")).output == "Hello."
+    assert "refunded" in server.turns[1].prompt
+
+
+FATAL = {
+    "Too long.": ([Fail("context_length_exceeded", "Too long.")], None, "failed"),
+    "computer_use_approval_request": ([BrowserAccess()], None, "cancelled"),
+    "a result was refused": ([LOOK, "Done."], ("tool_result", 400, {}), "cancelled"),
+    "Slow down": (
+        [LOOK],
+        ("tool_result", 429, {"times": 9, "retry_after": 0.001, "message": "Slow down"}),
+        "cancelled",
+    ),
+    "Wrong key": (["Done."], ("create", 401, {"message": "Wrong key"}), None),
+}
+
+
+@pytest.mark.parametrize("cause", FATAL)
+async def test_a_lasting_fault_fails_the_run_by_name_and_leaves_no_turn_open(cause):
+    script, refusal, status = FATAL[cause]
+    with Served(*script) as server:
+        if refusal is not None:
+            server.refuse(*refusal[:2], **refusal[2])
+        async with worker(limits=actors.Limits(throttled_attempts=2)) as runtime:
+            state = await runtime.run(server.agent(), "Go")
+    assert state.status == "failed" and cause in state.error
+    assert [turn.status for turn in server.turns] == [status] * (status is not None)
+    assert state.usage.total_tokens == server.billed_tokens
+
+
+async def test_a_silent_provider_fails_the_run():
+    with Served(Silence()) as server:
+        agent = attrs.evolve(server.agent(), model=server.adapter(stall_timeout=0.5))
+        async with worker(limits=actors.Limits(model_attempts=1)) as runtime:
+            state = await runtime.run(agent, "Go")
+    assert state.status == "failed" and "stall_timeout" in state.error
+
+
+async def test_a_cancel_in_mid_stream_keeps_the_text_and_stops_the_turn():
+    with Served(["Let me see.", Silence()]) as server:
+        async with worker() as runtime:
+            run = await runtime.start(server.agent(), "Go")
+            async for item in run.stream():
+                if isinstance(item, actors.messages.TextDelta):
+                    break
+            state = await run.cancel()
+            await until(lambda: not server.sessions[0].streams)
+    assert state.messages[-1].text.startswith("Let ")
+    assert (server.statuses, state.usage.total_tokens) == (["cancelled"], STEP)
+
+
+def test_a_turn_is_parked_and_resumed_on_asyncio():
+    @actors.tool(approval=True)
+    async def nap() -> str:
+        return await asyncio.sleep(0, "rested")
+
+    async def main():
+        async with actors.aio.open_runtime() as runtime:
+            run, approval = await waiting(runtime, server.agent(tools=[nap]))
+            await runtime.approve(approval)
+            return await run.wait()
+
+    with Served(call("nap"), "Done.") as server:
+        assert (asyncio.run(main()).output, server.told) == ("Done.", [["rested"]])
