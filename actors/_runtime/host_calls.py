@@ -41,3 +41,9 @@ def ask_plain(what: str, function: Callable[[], T]) -> T:
         return function()
     except Exception as error:
         raise broke(what, error) from None
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for each in error.exceptions for leaf in leaves(each)]
+    return [error]

@@ -26,7 +26,7 @@ from .._define.context import ToolContext, ToolState
 from .._define.verdicts import NeedsApproval, NeedsInput, NeedsResult, OutcomeUnknown, ToolError
 from .child import Child, Letter, Post
 from .gate import Cleared, approval_request
-from .host_calls import awaited
+from .host_calls import awaited, leaves
 from .tool_thread import ToolThread
 
 logger = logging.getLogger("actors")
@@ -142,7 +142,7 @@ class ToolActor(Child):
 
     def _failed(self, error: BaseException) -> Command[object] | None:
         call, name = self.call, self.case.tool.name
-        causes = _leaves(error)
+        causes = leaves(error)
         if any(isinstance(cause, OutcomeUnknown) for cause in causes):
             said = next(str(cause) for cause in causes if isinstance(cause, OutcomeUnknown))
             logger.warning("%s of run %s does not know its outcome: %s", name, self.state.run_id, said)
@@ -255,12 +255,6 @@ class ToolActor(Child):
             if wait is not None and wait.closed is not None:
                 found.append(answered)
         return found
-
-
-def _leaves(error: BaseException) -> list[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for each in error.exceptions for leaf in _leaves(each)]
-    return [error]
 
 
 def _split_images(value: object, most: int) -> tuple[object, tuple[Image, ...]]:

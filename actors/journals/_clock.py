@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections.abc import Callable
 
 import trio
 
-_OFFSET: trio.lowlevel.RunVar[float | None] = trio.lowlevel.RunVar("actors.clock_offset", None)
+_OFFSETS: weakref.WeakKeyDictionary[trio.abc.Clock, float] = weakref.WeakKeyDictionary()
 
 
 def wall_clock() -> Callable[[], float]:
@@ -15,8 +16,5 @@ def wall_clock() -> Callable[[], float]:
     clock = trio.lowlevel.current_clock()
     if not hasattr(clock, "jump"):
         return time.time
-    offset = _OFFSET.get()
-    if offset is None:
-        offset = int(time.time()) - clock.current_time()
-        _OFFSET.set(offset)
+    offset = _OFFSETS.setdefault(clock, int(time.time()) - clock.current_time())
     return lambda: offset + clock.current_time()

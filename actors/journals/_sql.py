@@ -183,6 +183,10 @@ class SqlStore(ABC):
     def _now_ms(self) -> int:
         return round(self.now() * 1000)
 
+    def expired_by(self) -> int:
+        """A connection whose life ends by this time counts as dead."""
+        return self._now_ms()
+
     def _insert(self, table: str, rows: Iterable[Sequence[object]], tail: str = "") -> None:
         for chunk in _chunks(rows):
             groups = ",".join([_marks(len(chunk[0]))] * len(chunk))
@@ -233,7 +237,7 @@ class SqlStore(ABC):
 
     def _alive(self, worker: str) -> bool:
         return bool(
-            self.execute("SELECT 1 FROM workers WHERE id = ? AND expires_at > ?", [worker, self._now_ms()])
+            self.execute("SELECT 1 FROM workers WHERE id = ? AND expires_at > ?", [worker, self.expired_by()])
         )
 
     def _stage(self, writes: _Writes, heads: dict[str, _Log], append: Append, commit_id: int) -> None:
@@ -330,12 +334,15 @@ class SqlStore(ABC):
         return [(row[0], WaitRow._make(row[1:])) for row in rows]
 
     def claimable(self, where: Filter, need: Need, limit: int) -> list[Any]:
+        return self.execute(*self.claimable_query(where, need, limit))
+
+    def claimable_query(self, where: Filter, need: Need, limit: int) -> tuple[str, list[object]]:
         conditions, values = _conditions(where)
-        return self.execute(
+        return (
             "SELECT l.number, l.name, l.token, l.owner FROM logs l JOIN runs r ON r.number = l.number"
             " WHERE l.need > 0 AND l.need = ? AND (l.owner IS NULL OR (l.owner <> ? AND l.owner NOT IN"
             f" (SELECT id FROM workers WHERE expires_at > ?))){conditions} ORDER BY l.number LIMIT ?",
-            [int(need), self.id, self._now_ms(), *values, limit],
+            [int(need), self.id, self.expired_by(), *values, limit],
         )
 
     def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:

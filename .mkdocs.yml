@@ -1,0 +1,45 @@
+site_name: actors
+docs_dir: docs
+site_dir: build/site
+exclude_docs: "__pycache__/"
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions:
+  - tables
+  - toc: { permalink: true }
+  - pymdownx.superfences:
+      custom_fences:
+        - { name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_code_format "" }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 2
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            show_signature_annotations: true
+            separate_signature: true
+            inherited_members: true
+            members_order: source
+            filters: ["!^_"]
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+nav:
+  - index.md
+  - Start: [tutorial.md, migrating.md]
+  - Define an agent: [tools.md, models.md, mcp.md, sub-agents.md, guardrails.md, policy-and-budgets.md, remote-loops.md]
+  - Wait and decide: [approvals.md, questions.md, outside-results.md, cancellation.md]
+  - Embed it: [own-loop.md, runs-and-sessions.md, asyncio.md, http.md, inbox.md, temporal.md, tracing.md]
+  - Operate it: [command-line.md, postgresql.md, operations.md, limits.md, performance.md]
+  - Trust it: [promises.md, testing.md, design.md, statuses.md, format.md]
+  - reference.md
+  - contributing.md

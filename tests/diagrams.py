@@ -1,0 +1,41 @@
+"""Draws docs/statuses.md from the transition tables. Run it as `python -m tests.diagrams`."""
+
+from actors._core.lifecycle import CALL_TRANSITIONS, RUN_TRANSITIONS
+from tests.outside import ROOT
+
+PAGE = ROOT / "docs" / "statuses.md"
+
+
+def diagram(table):
+    order = list(table)
+    lines = [f"[*] --> {order[0]}"]
+    for status, following in table.items():
+        lines += [f"{status} --> {one}" for one in sorted(following, key=order.index)] or [
+            f"{status} --> [*]"
+        ]
+    return "```mermaid\nstateDiagram-v2\n" + "".join(f"    {line}\n" for line in lines) + "```"
+
+
+def page():
+    return f"""# Statuses
+
+These diagrams are drawn from the tables that the runtime goes by.
+
+## A run
+
+With mixed waits, approval shows before input, and input before result. A run that queues in its session is
+`running`. One that has a call in doubt, or only waits for sub-agents, is `awaiting_result`.
+
+{diagram(RUN_TRANSITIONS)}
+
+## A tool call
+
+`state.tool_calls` is `{{"calls": {{id: entry}}}}` for the latest step, and is replaced when the model next replies.
+A denied call ends `cancelled`. A call that waits inside `ctx.ask` stays `running`.
+
+{diagram(CALL_TRANSITIONS)}
+"""
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
