@@ -68,7 +68,7 @@ def agents_of(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
         return [] if model is None else [actors.Agent(_PLAIN_AGENT, model=model, tools=toolsets)]
     agents = _load(source)
     if model is not None:
-        agents = [attrs.evolve(agent, model=model) for agent in agents]
+        agents = [_changed(agent, model=model) for agent in agents]
     return [_with_tools(agent, toolsets) for agent in agents] if toolsets else agents
 
 
@@ -90,7 +90,12 @@ def _toolsets(path: str) -> list[Toolset]:
 
 def _with_tools(agent: actors.Agent[Any], more: list[Toolset]) -> actors.Agent[Any]:
     own = agent.tools
-    return attrs.evolve(agent, tools=(lambda state: [*own(state), *more]) if callable(own) else [*own, *more])
+    return _changed(agent, tools=(lambda state: [*own(state), *more]) if callable(own) else [*own, *more])
+
+
+def _changed(agent: Any, **fields: object) -> actors.Agent[Any]:
+    copy: actors.Agent[Any] = attrs.evolve(agent, **fields)
+    return copy
 
 
 def _load(source: str) -> list[actors.Agent[Any]]:
@@ -101,7 +106,7 @@ def _load(source: str) -> list[actors.Agent[Any]]:
         )
     module = _module(place)
     try:
-        found: object = functools.reduce(getattr, name.split("."), module)
+        found: Any = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
         names = [key for key, value in vars(module).items() if isinstance(value, actors.Agent)]
         cure = f"its agents are {', '.join(names)}" if names else "define an actors.Agent at its top level"

@@ -57,6 +57,9 @@ def serve_options(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     parser.add_argument("--port", type=int, default=8000, help="0 takes a free one (default: %(default)s)")
     parser.add_argument("--token", help="what clients must send (default: $ACTORS_TOKEN, or a new one)")
+    parser.add_argument(
+        "--allow-host", metavar="NAME", action="append", default=[], help="a name by which a proxy reaches it"
+    )
 
 
 def serve_command(args: Namespace) -> int:
@@ -70,7 +73,9 @@ def serve_command(args: Namespace) -> int:
 
     async def listen(runtime: actors.Runtime) -> None:
         try:
-            await serve(runtime, host=args.host, port=args.port, token=token, on_ready=out)
+            await serve(
+                runtime, host=args.host, port=args.port, token=token, on_ready=out, hosts=args.allow_host
+            )
         except OSError as error:
             raise UsageError(
                 f"cannot listen on {args.host}:{args.port} ({error}): pass another --host or --port"

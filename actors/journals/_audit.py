@@ -1,0 +1,125 @@
+"""Whether the logs of one session are sound: each by itself, and with one another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from .._core import intake
+from .._core.codec import decode_event
+from .._core.errors import ActorsError, DamagedLog
+from .._core.events import Event
+from .._core.fold import apply
+from .._core.record_views import moment, record_of
+from .._core.rows import EventRow
+from .._core.session import NO_SESSION, RESERVED, Session, apply_to_session, is_session_log, session_log
+from .._core.state import Stage, State
+from .._core.waits import run_of
+from ._survey import Problem, Tally
+
+
+@attrs.define
+class Audit:
+    """One session's logs. Only those that could be folded are in `events` and `states`."""
+
+    session_id: str
+    events: dict[str, Sequence[Event]] = attrs.field(factory=dict)
+    states: dict[str, State] = attrs.field(factory=dict)
+    session: Session = NO_SESSION
+    problems: list[Problem] = attrs.field(factory=list)
+
+    @classmethod
+    def of_rows(cls, session_id: str, logs: Mapping[str, Sequence[EventRow]]) -> Audit:
+        audit = cls(session_id)
+        for log, rows in logs.items():
+            try:
+                audit.add(log, [decode_event(*row[:4]) for row in rows])
+            except DamagedLog as error:
+                audit._blame(log, error)
+        audit.cross_check()
+        return audit
+
+    def add(self, log: str, events: Sequence[Event]) -> None:
+        try:
+            self._fold(log, events)
+        except Exception as error:  # damage can trip the fold in any way
+            self._blame(log, error)
+
+    def _blame(self, log: str, error: Exception) -> None:
+        said = str(error) if isinstance(error, ActorsError) else f"its events do not fold: {error!r:.200}"
+        self.problems.append(Problem(log, said.removeprefix(f"run {log}: ").removeprefix(f"{log}: ")))
+
+    def _fold(self, log: str, events: Sequence[Event]) -> None:
+        step: Any = apply_to_session if is_session_log(log) else apply
+        state: Any = None
+        for event in events:
+            state = step(state, event)
+            moment(event.at)
+        if is_session_log(log):
+            self.session = state or NO_SESSION
+        elif state is None:
+            raise DamagedLog("it has no events")
+        else:
+            _check_names(state)
+            self.states[log] = state
+        self.events[log] = events
+
+    def cross_check(self) -> None:
+        """Once every log has been added. Links are not followed to a log that is already known to be damaged."""
+        if not self.problems:
+            self.problems += [Problem(*found) for found in (*self._membership(), *self._family())]
+
+    def check_promises(self) -> None:
+        from .._core.promises import broken_promises
+
+        for run_id in self.states:
+            self.problems += [Problem(run_id, broken) for broken in broken_promises(self.events[run_id])]
+
+    def _membership(self) -> Iterator[tuple[str, str]]:
+        log, joined, active = session_log(self.session_id), set(self.session.runs), self.session.active
+        for missing in sorted(joined - self.states.keys()):
+            yield log, f"it lists the run {missing}, which is missing"
+        for run_id, state in self.states.items():
+            if state.session_id != self.session_id:
+                yield run_id, f"it is indexed under the session {self.session_id}, which is not its own"
+            elif state.member and run_id not in joined:
+                yield run_id, "its session does not list it"
+            elif run_id in joined and (run_id in active) != (state.end is None):
+                yield run_id, "it and its session disagree on whether it has ended"
+            elif state.end is None and state.queued != (run_id in active[1:]):
+                yield run_id, "it and its session disagree on whose turn it is"
+
+    def _family(self) -> Iterator[tuple[str, str]]:
+        awaited = {call.child_id for one in self.states.values() for call in one.at_stage(Stage.DELEGATED)}
+        parents = {child: run_id for run_id, state in self.states.items() for child in state.children}
+        for child, parent in parents.items():
+            if child not in self.states:
+                yield parent, f"its sub-agent's run {child} is missing"
+        for run_id, state in self.states.items():
+            if parents.get(run_id) != (None if state.parent is None else state.parent.run_id):
+                yield run_id, "its parent is missing, or did not start it"
+            elif state.parent is not None and (run_id in awaited) != (state.end is None):
+                yield run_id, "it and its parent disagree on whether it has ended"
+
+    def count(self, tally: Tally) -> None:
+        unfinished = sum(state.end is None for state in self.states.values())
+        events = sum(map(len, self.events.values()))
+        tally.count(sessions=1, runs=len(self.states), events=events, unfinished=unfinished)
+
+
+def _check_names(state: State) -> None:
+    for name, what in (
+        (state.agent, "its agent"),
+        (state.root_agent, "its agent"),
+        (state.session_id, "its session"),
+    ):
+        intake.name(name, f"the name of {what}")
+    if state.parent is None:
+        intake.name(state.run_id, "its id")
+    elif state.run_id != f"{state.parent.run_id}{RESERVED}{state.parent.call_id}":
+        raise DamagedLog("its id is not made of its parent's and the call's")
+    for wait in state.waits.values():
+        if run_of(record_of(wait).id) != state.run_id:
+            raise DamagedLog(f"its record {wait.id} has the id of another run's")

@@ -1,0 +1,118 @@
+"""Verifying a journal."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from .._core.codec import decode_wait
+from .._core.errors import DamagedLog, JournalError
+from .._core.rows import Append, Commit, Filter, Outcome, RunRow, WaitRow, run_row
+from .._core.session import RESERVED, is_session_log, session_log
+from .._core.state import State
+from .._define.journal import Connection
+from ._audit import Audit
+from ._survey import PAGE, JournalName, Problem, Progress, Report, Tally, connect, each_session, read_session
+
+
+async def check(journal: JournalName, *, progress: Progress | None = None) -> Report:
+    """Verify the numbering and fold of every log, the promises, sessions, sub-agents and the indexes.
+
+    It changes nothing, holds one session in memory at a time, and may run beside workers: the index
+    entries of a run that moves while it is read are passed over. Damage is reported, never raised.
+    """
+    tally = Tally()
+    async with connect(journal) as connection:
+        await each_session(connection, functools.partial(_check_session, connection, tally), progress)
+        await _find_unindexed(connection, tally)
+    return tally.report()
+
+
+async def _check_session(connection: Connection, tally: Tally, session_id: str) -> None:
+    try:
+        logs, runs = await read_session(connection, session_id)
+        audit = Audit.of_rows(session_id, logs)
+        audit.check_promises()
+        doubts = await _index_problems(connection, audit, runs)
+        audit.problems += [doubt for doubt in doubts if await _is_unmoved(connection, audit, doubt.run_id)]
+    except JournalError as error:
+        tally.complain([Problem(session_log(session_id), f"it cannot be read: {error}")])
+        return
+    if runs:
+        audit.count(tally)
+        tally.count(runs=len(runs) - len(audit.states))
+        tally.complain(audit.problems)
+
+
+async def _is_unmoved(connection: Connection, audit: Audit, log: str) -> bool:
+    """Whether the log has neither grown nor been deleted since it was read."""
+    length = len(audit.events[log])
+    return len((await connection.read({log: max(length - 1, 0)}))[log]) == min(length, 1)
+
+
+async def _index_problems(connection: Connection, audit: Audit, runs: dict[str, RunRow]) -> list[Problem]:
+    waits, after = dict[str, list[WaitRow]](), 0
+    while page := await connection.waiting(Filter(session_id=audit.session_id), None, after, PAGE):
+        after = page[-1][0]
+        for _, row in page:
+            waits.setdefault(row.run_id, []).append(row)
+    found = [Problem(log, "events are missing from its end") for log in await _cut_short(connection, audit)]
+    for run_id, state in audit.states.items():
+        found += [Problem(run_id, said) for said in _differences(state, runs[run_id], waits.get(run_id, []))]
+        if state.metadata and not await connection.runs(
+            Filter(run_ids=[run_id], metadata=state.metadata), 0, 1
+        ):
+            found.append(Problem(run_id, "it cannot be found by its metadata"))
+    return found
+
+
+async def _cut_short(connection: Connection, audit: Audit) -> list[str]:
+    """An append of no events stores nothing, and tells whether the journal expects the number that comes next."""
+    logs = [
+        log
+        for log, events in audit.events.items()
+        if events and (is_session_log(log) or audit.states[log].end is None)
+    ]
+    if logs:
+        with contextlib.suppress(JournalError):  # as for a file that is read-only
+            outcomes = await connection.append(
+                [Commit(0, [Append(log, len(audit.events[log]))]) for log in logs]
+            )
+            return [log for log, outcome in zip(logs, outcomes, strict=True) if outcome is Outcome.CONFLICT]
+    return []
+
+
+def _differences(state: State, entry: RunRow, waits: list[WaitRow]) -> Iterator[str]:
+    for field, stored, folded in zip(RunRow._fields, entry, run_row(state), strict=True):
+        if stored != folded:
+            yield f"the index has {stored!s:.80} as its {field}, and its events give {folded!s:.80}"
+    for record_id in sorted(state.waits.keys() - {row.id for row in waits}):
+        yield f"{record_id} waits, and is missing from the index"
+    for row in waits:
+        if (wait := state.waits.get(row.id)) is None:
+            yield f"the index has {row.id}, which does not wait"
+            continue
+        with contextlib.suppress(DamagedLog):
+            place = (row.kind, row.seq, row.expires_at)
+            if decode_wait(row.id, row.data) == wait and place == (wait.kind, wait.seq, wait.expires_at):
+                continue
+        yield f"the index entry of {row.id} differs from its events"
+
+
+async def _find_unindexed(connection: Connection, tally: Tally) -> None:
+    """A log that no index leads to shows only in the feed."""
+    after, end = 0, await connection.position()
+    while after < end and (page := await connection.feed(after, PAGE)):
+        after = page[-1].position
+        begun = [row.log for row in page if row.seq == 0]
+        indexed = {run.run_id for _, run in await connection.runs(Filter(run_ids=begun), 0, PAGE)}
+        for log in begun:
+            if log in indexed:
+                continue
+            if is_session_log(log) and await connection.runs(
+                Filter(session_id=log.removeprefix(RESERVED)), 0, 1
+            ):
+                continue
+            if (await connection.read({log: 0}))[log]:  # or else it was pruned just now
+                tally.complain([Problem(log, "no entry of the index of runs leads to it")])

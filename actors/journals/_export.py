@@ -1,0 +1,57 @@
+"""Writing sessions out as JSON Lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import trio
+
+from .._core.errors import NotFound
+from . import _lines
+from ._audit import Audit
+from ._survey import JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of
+
+_WRITE_BYTES = 1 << 20
+
+
+async def export_sessions(
+    journal: JournalName,
+    file: BinaryIO,
+    *,
+    sessions: Iterable[str] | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Write all sessions, or those named, to a binary file: their runs, sub-agents, histories and grants.
+
+    It may run beside workers: each session is written as it was at one moment. A damaged session is left
+    out and reported. If this fails or is cancelled, the file lacks its last line and cannot be imported.
+    """
+    tally, unwritten = Tally(), bytearray(_lines.header())
+
+    async def write(session_id: str) -> None:
+        audit = Audit.of_rows(session_id, (await read_session(connection, session_id))[0])
+        tally.complain(audit.problems)
+        if audit.states and not audit.problems:
+            audit.count(tally)
+            for events in audit.events.values():
+                unwritten.extend(_lines.body(events))
+        if len(unwritten) >= _WRITE_BYTES:
+            await trio.to_thread.run_sync(file.write, bytes(unwritten))
+            unwritten.clear()
+
+    async with connect(journal) as connection:
+        if sessions is None:
+            await each_session(connection, write, progress)
+        names = list(dict.fromkeys([sessions] if isinstance(sessions, str) else sessions or ()))
+        for name in names:
+            if not await runs_of(connection, name):
+                raise NotFound(f"there is no session {name!r}")
+        for done, name in enumerate(names, 1):
+            await write(name)
+            if progress is not None:
+                progress(done, len(names))
+    report = tally.report()
+    await trio.to_thread.run_sync(file.write, bytes(unwritten) + _lines.footer(report.events))
+    await trio.to_thread.run_sync(file.flush)
+    return report

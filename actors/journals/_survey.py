@@ -1,0 +1,112 @@
+"""Going through a journal a session at a time, while others may be writing to it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TypeAlias
+
+import attrs
+
+from .._core.errors import JournalError
+from .._core.limits import Limits
+from .._core.rows import EventRow, Filter, RunRow
+from .._core.session import session_log
+from .._define.journal import Connection, Journal
+from ._locate import locate
+
+JournalName: TypeAlias = Journal | str | os.PathLike[str]
+#: Is told how much of the work is done, and how much there is.
+Progress: TypeAlias = Callable[[int, int], None]
+
+PAGE = 256
+_MAX_PROBLEMS = 1000
+_MAX_READS = 50
+
+
+@attrs.frozen
+class Problem:
+    """Something wrong with a run. For a session's own log, `run_id` is `~` and the session's name."""
+
+    run_id: str
+    message: str
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    """What an operation covered.
+
+    Attributes:
+        unfinished: How many of the runs have not ended.
+        problems: The first 1,000 of `problem_count`.
+    """
+
+    sessions: int
+    runs: int
+    events: int
+    unfinished: int
+    problems: tuple[Problem, ...]
+    problem_count: int
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._counts = dict.fromkeys(("sessions", "runs", "events", "unfinished", "problem_count"), 0)
+        self._problems: list[Problem] = []
+
+    def count(self, **amounts: int) -> None:
+        for name, amount in amounts.items():
+            self._counts[name] += amount
+
+    def complain(self, problems: Sequence[Problem]) -> None:
+        self.count(problem_count=len(problems))
+        self._problems += problems[: _MAX_PROBLEMS - len(self._problems)]
+
+    def report(self) -> Report:
+        return Report(problems=tuple(self._problems), **self._counts)
+
+
+def connect(journal: JournalName, *, create: bool = False) -> AbstractAsyncContextManager[Connection]:
+    return locate(journal, create=create).connect(lease=Limits().lease)
+
+
+async def each_session(
+    connection: Connection, visit: Callable[[str], Awaitable[None]], progress: Progress | None
+) -> None:
+    """Visit each session once, at its first run. No list of those seen is needed for that."""
+    total = done = after = 0
+    while progress is not None and (page := await connection.runs(Filter(), after, 16 * PAGE)):
+        total, after = total + len(page), page[-1][0]
+    after = 0
+    while page := await connection.runs(Filter(), after, PAGE):
+        for after, run in page:
+            first = await connection.runs(Filter(session_id=run.session_id), 0, 1)
+            if first and first[0][0] == after:
+                await visit(run.session_id)
+            done += 1
+            if progress is not None:
+                progress(done, max(done, total))
+
+
+async def runs_of(connection: Connection, session_id: str) -> dict[str, RunRow]:
+    runs, after = dict[str, RunRow](), 0
+    while True:
+        page = await connection.runs(Filter(session_id=session_id), after, PAGE)
+        runs |= {run.run_id: run for _, run in page}
+        if len(page) < PAGE:
+            return runs
+        after = page[-1][0]
+
+
+async def read_session(
+    connection: Connection, session_id: str
+) -> tuple[Mapping[str, Sequence[EventRow]], dict[str, RunRow]]:
+    """The session's own log and its runs' logs as of one moment, and the runs' index entries a little later."""
+    runs = await runs_of(connection, session_id)
+    for _ in range(_MAX_READS):
+        logs = await connection.read(dict.fromkeys([session_log(session_id), *runs], 0))
+        before, runs = runs, await runs_of(connection, session_id)
+        if before.keys() == runs.keys():
+            return (logs if runs else {}), runs
+    raise JournalError(f"the session {session_id} gains runs faster than it can be read: try again later")
