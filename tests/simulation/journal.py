@@ -5,6 +5,7 @@ import contextlib
 import trio
 
 from actors import JournalError
+from actors._define.journal import ImmediateConnection
 from actors.abc import Connection, Fence, Journal, Outcome
 
 from .world import Runaway
@@ -64,8 +65,10 @@ class FaultyJournal(Journal, Connection):
         return outcomes
 
     async def _store(self, commits):
+        return self._judged(commits, await self._inner.append(commits))
+
+    def _judged(self, commits, outcomes):
         world, name = self._world, self._process.name
-        outcomes = await self._inner.append(commits)
         for commit, outcome in zip(commits, outcomes, strict=True):
             if outcome is not Outcome.COMMITTED:
                 world.note(name, outcome.value, *(append.log for append in commit.appends))
@@ -80,7 +83,7 @@ class FaultyJournal(Journal, Connection):
             world.holders[append.log] = name
         if append.events:
             world.position += len(append.events)
-            world.stored.append((commit.id, append.events))
+            world.stored.append((commit.id, append.log, append.expected, append.events))
             world.last_activity = trio.current_time()
             world.writers[commit.id, append.log] = name, world.holders.get(append.log)
             world.note(name, "commit", append.log, append.expected, *(kind for kind, _ in append.events))
@@ -129,3 +132,12 @@ class FaultyJournal(Journal, Connection):
         logs = await self._inner.changes()
         await self._travel()
         return logs
+
+
+class ImmediateJournal(FaultyJournal, ImmediateConnection):
+    """The runtime commits to a journal in memory without its writer. Here only death fails a commit."""
+
+    def append_at_once(self, commit):
+        if self._process.dead:
+            return JournalError("the process is dead")
+        return self._judged([commit], [self._inner.append_at_once(commit)])[0]

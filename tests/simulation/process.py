@@ -7,7 +7,6 @@ import trio
 import actors
 from actors.abc import Observer
 
-from .journal import FaultyJournal
 from .seeding import PROCESS
 
 LEASE = 3.0
@@ -54,10 +53,10 @@ class Process(Observer):
         self._scope = trio.CancelScope()
         self._hung_up = trio.Event()
 
-    async def live(self, latencies, on_open, **options):
+    async def live(self, make_journal, on_open, **options):
         """Return once the journal has seen its connection close."""
         async with self.world.journal.connect(lease=LEASE) as connection:
-            self._journal = FaultyJournal(self, connection, latencies)
+            self._journal = make_journal(self, connection)
             self.world.nursery.start_soon(self._main, on_open, options)
             await self._hung_up.wait()
 

@@ -1,5 +1,6 @@
 """One schedule: a storm of faults and decisions, then calm, in which every run must come to its end."""
 
+import functools
 import logging
 import traceback
 
@@ -9,6 +10,7 @@ from actors.abc import Filter
 
 from . import checks, people
 from .agents import draw_agents
+from .journal import FaultyJournal, ImmediateJournal
 from .process import FAULTS, LEASE, Process, draw_limits
 from .seeding import PROCESS, Scheduler, run_seeded, task_names
 from .world import Runaway, World
@@ -64,7 +66,9 @@ class Schedule:
         self.scheduler = Scheduler(rng, pick(0, 0, 0.1, 0.4), self._before_step)
         self._agents = draw_agents(world)
         self._limits = draw_limits(world)
-        self._latencies = pick(*_LATENCIES)
+        self._make_journal = functools.partial(FaultyJournal, latencies=pick(*_LATENCIES))
+        if world.chance(0.15):
+            self._make_journal = functools.partial(ImmediateJournal, latencies=(None,))
         self._claims = [
             "all",
             *(pick("all", "all", "own", "none") for _ in range(pick(0, 0, 1, 1, 1, 1, 1, 2))),
@@ -118,7 +122,7 @@ class Schedule:
             process = Process(world, f"{letter}{lives}", self.scheduler)
             world.processes.append(process)
             options = {"agents": [self._agents["top"]], "claim": claim, "limits": self._limits}
-            await process.live(self._latencies, self._opened, **options)
+            await process.live(self._make_journal, self._opened, **options)
             world.last_activity = trio.current_time()
             await trio.sleep(world.pick(0, 0.05, 1))
 

@@ -4,13 +4,12 @@ import contextlib
 import contextvars
 import random
 import secrets
+import time
 from unittest import mock
 
 import trio
 import trio.testing
 from trio._core import _run as trio_run
-
-from actors.journals import _clock
 
 from .world import Runaway
 
@@ -73,17 +72,14 @@ def run_seeded(main, seed, scheduler):
     """`trio.run`, with the order of tasks, the time, the ids, the keys and the backoff all fixed."""
     ids = random.Random(seed)
 
-    async def from_the_epoch():
-        _clock._OFFSET.set(EPOCH)
-        await main()
-
     with contextlib.ExitStack() as stack:
         for owner, name, value in [
             (trio_run, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
             (trio_run, "_r", scheduler),
             (secrets, "token_hex", lambda size: ids.randbytes(size).hex()),
             (secrets, "randbits", ids.getrandbits),
+            (time, "time", lambda: EPOCH),
             (random, "uniform", ids.uniform),
         ]:
             stack.enter_context(mock.patch.object(owner, name, value))
-        trio.run(from_the_epoch, clock=trio.testing.MockClock(autojump_threshold=0))
+        trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
