@@ -8,6 +8,7 @@ import re
 from .._core.errors import JournalError
 from .._define.journal import Journal
 from .memory import MemoryJournal
+from .postgres import PostgresJournal
 from .sqlite import SQLiteJournal
 
 
@@ -20,6 +21,11 @@ def locate(journal: Journal | str | os.PathLike[str] | None, *, create: bool = T
         return journal
     if journal is None or journal == ":memory:":
         return MemoryJournal()
+    if isinstance(journal, str) and journal.startswith(("postgresql://", "postgres://")):
+        return PostgresJournal(journal, create=create)
+    # What was meant for a server may hold a password, so it is neither shown nor made a file's name.
+    if re.search(r"postgres(ql)?:/|\b(password|dbname)=", repr(journal), re.IGNORECASE):
+        raise JournalError("a PostgreSQL journal is named by a str that starts with postgresql://")
     if not isinstance(journal, str | os.PathLike) or not os.fspath(journal) or "\0" in os.fspath(journal):
         raise JournalError(
             f"a journal is None, a path, a postgresql:// URL or an abc.Journal, not {journal!r}"

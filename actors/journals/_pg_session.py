@@ -1,0 +1,108 @@
+"""One session with a PostgreSQL server. Statements travel in batches, and every wait has a deadline.
+
+This uses psycopg's libpq layer, since its cursors can wait for ever on a server that has gone silent.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+import selectors
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import psycopg
+from psycopg import pq
+from psycopg.adapt import PyFormat, Transformer
+
+from ._pg_address import Address
+
+#: The URL may override these. They find a dead peer in about half a minute.
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "15",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+    "fallback_application_name": "actors",
+}
+_MAX_PREPARED = 256
+
+
+class Session:
+    """Raises `psycopg.Error`. `timeout` bounds each round trip."""
+
+    def __init__(self, address: Address, timeout: float) -> None:
+        options: dict[str, Any] = _DEFAULTS | address.options | {"client_encoding": "UTF8"}
+        self._connection = psycopg.connect(autocommit=True, **options)
+        self._pq = self._connection.pgconn
+        self._pq.enter_pipeline_mode()
+        self._adapter = Transformer(self._connection)
+        self._selector = selectors.DefaultSelector()
+        self._socket = self._pq.socket
+        self._selector.register(self._socket, selectors.EVENT_READ)
+        self._timeout = timeout
+        self._prepared: dict[str, bytes] = {}
+
+    def close(self) -> None:
+        self._selector.close()
+        self._connection.close()
+
+    def send(self, sql: str, values: Sequence[object] = (), *, prepare: bool = False) -> None:
+        """Add a statement, whose parameters are `?`, to the batch. `prepare` keeps its plan."""
+        # As text, a value takes the type that the statement gives it.
+        wanted = [PyFormat.BINARY if type(value) is bytes else PyFormat.TEXT for value in values]
+        data = self._adapter.dump_sequence(values, wanted)
+        formats = self._adapter.formats
+        name = self._prepared.get(sql)
+        if name is None and prepare and len(self._prepared) < _MAX_PREPARED:
+            name = self._prepared[sql] = b"s%d" % len(self._prepared)
+            self._pq.send_prepare(name, _numbered(sql))
+        if name is None:
+            self._pq.send_query_params(_numbered(sql), data, None, formats, pq.Format.BINARY)
+        else:
+            self._pq.send_query_prepared(name, data, formats, pq.Format.BINARY)
+
+    def finish(self) -> list[list[Any]]:
+        """Run the batch, and give the rows of each statement that has a result.
+
+        A batch with no BEGIN is one transaction. After an error the session is good only for closing.
+        """
+        deadline, results = time.monotonic() + self._timeout, list[list[Any]]()
+        self._pq.pipeline_sync()
+        while self._pq.flush():
+            self._receive(deadline, selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while True:
+            while self._pq.is_busy():
+                self._receive(deadline, selectors.EVENT_READ)
+            result = self._pq.get_result()
+            if result is None:
+                if self._pq.status != pq.ConnStatus.OK:
+                    raise psycopg.OperationalError("the connection is lost")
+            elif result.status == pq.ExecStatus.PIPELINE_SYNC:
+                return results
+            elif result.status == pq.ExecStatus.TUPLES_OK:
+                self._adapter.set_pgresult(result)
+                results.append(self._adapter.load_rows(0, result.ntuples, tuple))
+            elif result.status != pq.ExecStatus.COMMAND_OK:
+                raise psycopg.errors.error_from_result(result)
+
+    def _receive(self, deadline: float, events: int) -> None:
+        self._selector.modify(self._socket, events)
+        if not self._selector.select(deadline - time.monotonic()):
+            raise psycopg.OperationalError(f"the server did not answer in {self._timeout:g} s")
+        self._pq.consume_input()
+
+    def fileno(self) -> int:
+        return self._socket
+
+    def notifications(self) -> set[str]:
+        """The payloads that have arrived. This does not wait."""
+        self._pq.consume_input()
+        return {notice.extra.decode(errors="replace") for notice in iter(self._pq.notifies, None)}
+
+
+def _numbered(sql: str) -> bytes:
+    numbers = itertools.count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode()

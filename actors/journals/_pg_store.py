@@ -1,0 +1,189 @@
+"""The shared tables in PostgreSQL.
+
+Appends take turns under one advisory lock, so positions are in the order of commits. Claims take no turn.
+The two exclude each other by the rows of `logs`: an append locks those that it judges by, and a claim
+skips what is locked.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from .._core.errors import JournalError
+from .._core.plan import Need
+from .._core.rows import EventRow, Filter, Lease
+from . import _pg_schema
+from ._clock import wall_clock
+from ._pg_address import Address
+from ._pg_link import TRUCE, Link
+from ._pg_listener import Listener
+from ._sql import _Log, _storable
+from ._threaded import BlockingStore
+
+T = TypeVar("T")
+
+_READ = """
+    SELECT l.name, e.seq, e.kind, e.data, e.commit_id, e.position
+    FROM unnest(?::text[], ?::bigint[]) wanted (name, seq),
+    LATERAL (SELECT name, number FROM logs WHERE name = wanted.name OFFSET 0) l,
+    LATERAL (SELECT * FROM events WHERE log = l.number AND seq >= wanted.seq ORDER BY seq) e"""
+# `free` has a row as it is once locked, and `l` as it was when the workers were looked at. Their tokens
+# differ if it was claimed in between, by a worker that this statement may wrongly take for dead.
+_CLAIM = """
+    WITH free AS MATERIALIZED ({} FOR UPDATE OF l SKIP LOCKED)
+    UPDATE logs l SET owner = ?, token = l.token + 1 FROM free WHERE l.number = free.number AND l.token = free.token
+    RETURNING l.number, l.name, l.token, free.owner IS NOT NULL"""
+# A longer statement is seldom seen twice.
+_MAX_PREPARED_VALUES = 100
+
+
+class PostgresStore(BlockingStore):
+    def __init__(
+        self, address: Address, lease: float, *, create: bool, timeout: float, poll_interval: float
+    ) -> None:
+        super().__init__(lease)
+        self.poll_interval = poll_interval
+        self._address, self._create, self._timeout = address, create, timeout
+        self._link = Link(address, self.id, timeout=timeout, stall=min(max(lease / 6, 0.5), 5))
+        local = wall_clock()
+        self._mocked = local is not time.time
+        self._clock = local if self._mocked else self._link.now
+        self._listener: Listener | None = None
+        self._poked = False
+        self._has_lived = False
+        self._renewed_since = 0.0
+        self._harmless_start = 0.0
+        self._next_clock_reading = 0.0
+
+    def now(self) -> float:
+        return self._clock()
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        """A statement that gives no rows travels with the next that does, or with the commit."""
+        session, query = self._link.session, sql.startswith("SELECT")
+        # The best plan for a join depends on the values.
+        session.send(sql, values, prepare=len(values) <= _MAX_PREPARED_VALUES and " JOIN " not in sql)
+        return session.finish()[-1] if query else []
+
+    def _send(self, sql: str, *values: object) -> None:
+        self._link.session.send(sql, values, prepare=True)
+
+    def _take_turn(self) -> None:
+        self._send("SELECT pg_advisory_xact_lock(?)", self._link.turn_lock)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        # A failure drops the session, which is the rollback.
+        self._send("BEGIN")
+        self._take_turn()
+        yield
+        self._send("SELECT pg_notify(?, ?)", self._address.schema, self.id)
+        self._send("COMMIT")
+        self._link.commit()
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        self._send("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        yield
+        self._send("COMMIT")
+        self._link.session.finish()
+
+    def attempt(self, operation: Callable[[], T]) -> T:
+        if operation == self.poll:
+            self._poked = False
+            return self._link.attempt(operation, patient=False)
+        return self._link.attempt(operation, patient=True)
+
+    def open(self) -> None:
+        with self.reading():
+            made = _pg_schema.exists(self._link.session, self._address)
+        if not made and not self._create:
+            raise JournalError(
+                f"there is no journal at {self._address}: name the database and schema that the runs were started in"
+            )
+        if not made:
+            with self.writing():
+                if not _pg_schema.exists(self._link.session, self._address):
+                    _pg_schema.make(self._link.session, self._address)
+        [(self.seen, anyone)] = self.execute("SELECT position, EXISTS (SELECT FROM workers) FROM counter")
+        if not anyone:
+            self._harmless_start = self._link.back_at
+
+    def listen(self, poke: Callable[[], None]) -> None:
+        """Have `poke` called when there is news, unless the poll for an earlier call is yet to begin."""
+
+        def wake() -> None:
+            if not self._poked:
+                self._poked = True
+                poke()
+
+        self._listener = Listener(self._address, self._timeout, self.id, wake)
+
+    def close(self) -> None:
+        if self._listener is not None:
+            self._listener.stop()
+        if self._has_lived:
+            with contextlib.suppress(JournalError):
+                self._link.attempt(lambda: self.bury(self.id), patient=False)
+        self._link.disconnect()
+
+    def poll(self) -> None:
+        if time.monotonic() >= self._next_clock_reading:
+            self._link.read_clock()
+            self._next_clock_reading = time.monotonic() + 1
+        if self._has_lived and self._renewed_since != self._link.back_at:
+            self.heartbeat()
+        self.catch_up()
+        # A lease that was given up leaves no event, so only a look for work can show it.
+        self.has_news = True
+
+    def expired_by(self) -> int:
+        back_at = self._link.back_at
+        truce = not self._mocked and back_at != self._harmless_start and self.now() < back_at + TRUCE
+        return 0 if truce else super().expired_by()
+
+    def renew(self) -> None:
+        super().renew()
+        self._has_lived, self._renewed_since = True, self._link.back_at
+
+    def heartbeat(self) -> None:
+        self.renew()
+        self._link.session.finish()
+
+    def _logs(self, names: Iterable[str]) -> dict[str, _Log]:
+        rows = self.execute(
+            "SELECT * FROM logs WHERE name = ANY(?) FOR UPDATE", [list(map(_storable, names))]
+        )
+        return {row[1]: _Log(*row) for row in rows}
+
+    def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
+        found: dict[str, list[EventRow]] = {name: [] for name in logs}
+        self._send(_READ, list(map(_storable, logs)), list(logs.values()))
+        for row in self._link.session.finish()[-1]:
+            found[row[0]].append(EventRow._make(row))
+        return found
+
+    def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
+        leases: list[Lease] = []
+        for in_turn in (False, True):
+            if len(leases) == limit or not self.claimable(where, need, 1):
+                break
+            if in_turn:
+                # What was skipped may be locked by an append that will store nothing.
+                self._take_turn()
+            leases += self._claim(where, need, limit - len(leases))
+        return leases
+
+    def _claim(self, where: Filter, need: Need, limit: int) -> list[Lease]:
+        sql, values = self.claimable_query(where, need, limit)
+        self._link.session.send(_CLAIM.format(sql), [*values, self.id])
+        self.renew()
+        rows: list[Any] = self._link.commit()[-1]
+        return [Lease(*row[1:]) for row in sorted(rows)]
+
+    def release(self, keep: Collection[str]) -> None:
+        with self.writing():
+            self._send("UPDATE logs SET owner = NULL WHERE owner = ? AND name <> ALL(?)", self.id, list(keep))
