@@ -1,9 +1,12 @@
 """Tools, models and checks that the runtime's tests share."""
 
+import re
+
 import anyio
 
 import actors
 from actors.abc import Model
+from actors.messages import TextDelta, TextReset
 from actors.testing import ScriptedModel, tool_results
 
 
@@ -90,6 +93,27 @@ def contents(state):
 def errors(state):
     """For each result in a run's history, its error's text or None."""
     return [result.content["error"] if result.is_error else None for result in tool_results(state)]
+
+
+def may_have_taken_effect(error):
+    return bool(re.fullmatch(r"The tool call was interrupted \(.+\) and may have taken effect\.", error))
+
+
+def did_not_run(error):
+    return error.endswith("did not run.")
+
+
+def shown(items):
+    """The text that a reader of these items of a stream is left with."""
+    done = current = ""
+    for item in items:
+        if isinstance(item, TextDelta):
+            current += item.text
+        elif isinstance(item, TextReset):
+            current = ""
+        elif isinstance(item, actors.events.ModelCalled):
+            done, current = done + current, ""
+    return done + current
 
 
 async def kinds(run):

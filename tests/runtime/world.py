@@ -84,6 +84,11 @@ class World:
         """The ids of the runs that have a task."""
         return {run_id for supervisor in list(self._supervisors) for run_id in list(supervisor.actors)}
 
+    @property
+    def commits(self):
+        """Every `abc.Commit` that the journal was handed, whether or not it passed."""
+        return list(self._traffic.commits.values())
+
     async def jump(self, seconds):
         """Let all work finish, move the clock, and let what that set off finish."""
         await self.idle()
@@ -135,7 +140,7 @@ class World:
     def written(self):
         """All that was ever handed to the journal, and the bytes of a SQLite journal's files."""
         files = self.address.parent.iterdir() if self.store == "sqlite" else ()
-        return repr(self._traffic.commits).encode() + b"".join(
+        return repr(self.commits).encode() + b"".join(
             file.read_bytes() for file in files if file.suffix in (".db", ".db-wal")
         )
 
@@ -210,37 +215,34 @@ async def _in_trio(token, function):
 class _Traffic:
     begun: int = 0
     ended: int = 0
-    commits: list = attrs.field(factory=list)
-    lock: threading.Lock = attrs.field(factory=threading.Lock)
+    commits: dict = attrs.field(factory=dict)
 
 
 class _CountedJournal(actors.abc.Journal):
+    """Tells a task that waits for the journal's thread or server from one that has nothing to do."""
+
     def __init__(self, journal, traffic):
         self._journal, self._traffic = journal, traffic
 
     @contextlib.asynccontextmanager
     async def connect(self, *, lease):
+        # The connection keeps its class, by which the runtime chooses how to commit.
         async with self._journal.connect(lease=lease) as connection:
-            yield _CountedConnection(connection, self._traffic)
+            for name in actors.abc.Connection.__abstractmethods__ - {"now", "changes"}:
+                setattr(connection, name, functools.partial(self._count, name, getattr(connection, name)))
+            if hasattr(type(connection), "append_at_once"):
+                connection.append_at_once = functools.partial(self._note, connection.append_at_once)
+            yield connection
 
-
-class _CountedConnection:
-    """Tells a task that waits for the journal's thread or server from one that has nothing to do."""
-
-    def __init__(self, connection, traffic):
-        self._traffic = traffic
-        self.now, self.changes = connection.now, connection.changes
-        for name in actors.abc.Connection.__abstractmethods__ - {"now", "changes"}:
-            setattr(self, name, functools.partial(self._count, name, getattr(connection, name)))
+    def _note(self, append, commit):
+        self._traffic.commits[id(commit)] = commit
+        return append(commit)
 
     async def _count(self, name, method, *args, **kwargs):
-        traffic = self._traffic
-        with traffic.lock:
-            traffic.begun += 1
+        self._traffic.begun += 1
         if name == "append":
-            traffic.commits.append(args)
+            self._traffic.commits.update((id(commit), commit) for commit in args[0])
         try:
             return await method(*args, **kwargs)
         finally:
-            with traffic.lock:
-                traffic.ended += 1
+            self._traffic.ended += 1
