@@ -31,8 +31,8 @@ class OpenAIAgents(RemoteLoop):
 
     The options are those of `actors.models.OpenAI`, but that `settings` go into the creation of a session.
     Those under `"agent"` join ours, so hosted tools and MCP servers go in `{"agent": {"tools": [...]}}`.
-    A session has no sandbox unless `"environment"` asks for one. Computer-use approvals, and function
-    calls by the provider's subagents, are not answered: they fail the run.
+    A session has no sandbox unless `"environment"` asks for one. A computer-use approval fails the run.
+    A function call by one of the provider's subagents is not answered, and stalls it.
 
     Runs in one of our sessions share one of the provider's. If that has expired, or the agent has changed,
     a new one is given the history as a transcript.
