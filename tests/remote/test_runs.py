@@ -329,6 +329,26 @@ async def test_a_run_is_cancelled_with_no_worker_alive(provide, has_agent):
     assert provider.statuses == ["cancelled", "open"]
 
 
+async def test_a_turn_whose_start_was_never_answered_is_found_and_cancelled_by_the_next(provide, monkeypatch):
+    provider, journal, started = provide(REFUND, "Done."), MemoryJournal(), trio.Event()
+    start = provider.model.start
+
+    async def unanswered(*args, **options):
+        await start(*args, **options)
+        started.set()
+        await trio.sleep_forever()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(provider.model, "start", unanswered)
+        async with worker(journal, limits=actors.Limits(drain_timeout=0)) as runtime:
+            await runtime.start(provider.agent(), "Go", run_id="r", session="s")
+            await started.wait()
+    async with worker(journal) as runtime:
+        await (await runtime.get("r")).cancel()
+        await waiting(runtime, provider.agent(), session="s")
+    assert provider.statuses == ["cancelled", "open"]
+
+
 @pytest.mark.parametrize("method", ["cancel", "usage"])
 async def test_a_turn_that_cannot_be_cancelled_or_billed_does_not_hold_the_run(
     provide, method, monkeypatch, caplog

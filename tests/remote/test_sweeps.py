@@ -21,6 +21,11 @@ SCENARIOS = {
         {"budget": actors.Budget(tokens=1)},
         ("budget_exceeded", None, "cancelled"),
     ),
+    "a halt": (
+        [LOOK, "Done."],
+        {"policy": lambda call, state: actors.Halt("No", code="no")},
+        ("failed", None, "cancelled"),
+    ),
     "replaced commentary": (
         [["It is swordfish.", LOOK], "Done."],
         {"guardrails": [no_secrets]},
@@ -64,7 +69,7 @@ async def test_the_provider_is_left_in_order(name, kind, sweep):
             done.provider = provider
             yield done
 
-    more = {"crashes": 2 if kind is Scripted else 1} if sweep is crash_sweep else {}
+    more = {"crashes": 2 if kind is Scripted and "cancelled" in ending else 1} if sweep is crash_sweep else {}
     trials = await sweep(
         lambda done: done.provider.agent(**options), "Go", setup=setup, decide=decide, check=check, **more
     )
