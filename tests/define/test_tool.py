@@ -95,7 +95,7 @@ async def test_a_tool_from_a_schema_gets_only_arguments_that_fit():
         *[("name", value) for value in ("", "two words", "a.b", "x" * 65, "refund\n", 7)],
         ("alone", "yes"),
         ("grant_keys", ["folder"]),
-        ("grant_keys", list),
+        ("grant_keys", lambda: ["folder"]),
         ("description", 7),
     ],
 )

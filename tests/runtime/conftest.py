@@ -7,26 +7,21 @@ A test that takes it runs on the world's own loop, so it uses anyio and no Trio 
 
 import contextlib
 import functools
-import importlib.util
 import inspect
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from tests.postgres import fresh_url
 from tests.runtime.kit import Bank
 from tests.runtime.world import World
 
 WORLDS = [
-    "trio-memory-awake",
-    "trio-memory-asleep",
-    "trio-sqlite-awake",
-    "trio-sqlite-asleep",
+    *(f"trio-{store}-{rest}" for store in ("memory", "sqlite", "postgres") for rest in ("awake", "asleep")),
+    "asyncio-memory-asleep",
+    "asyncio-sqlite-awake",
 ]
-if importlib.util.find_spec("tests.postgres"):
-    WORLDS += ["trio-postgres-awake", "trio-postgres-asleep"]
-if importlib.util.find_spec("actors.aio"):
-    WORLDS += ["asyncio-memory-asleep", "asyncio-sqlite-awake"]
 
 
 def pytest_configure(config):
@@ -75,8 +70,6 @@ def _address(store):
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder) / "runs.db"
     else:
-        from tests.postgres import fresh_url
-
         with fresh_url() as url:
             yield url
 

@@ -1,5 +1,7 @@
 """Cancel wins, and leaves a result for every call."""
 
+import asyncio
+import contextlib
 import threading
 
 import anyio
@@ -195,7 +197,9 @@ class Stubborn:
         async def shielded() -> str:
             with anyio.CancelScope(shield=True):
                 self.entered = True
-                await self.release.wait()
+                while not self.release.is_set():
+                    with contextlib.suppress(asyncio.CancelledError):  # no shield holds it off
+                        await self.release.wait()
             return "the true result"
 
         def threaded() -> str:
