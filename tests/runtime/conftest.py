@@ -75,10 +75,12 @@ def _address(store):
 
 
 @pytest.fixture
-def world(request, monkeypatch):
+def world(request, monkeypatch, caplog):
     loop, store, rest = request.param.split("-")
     with _address(store) as address:
         yield World(loop, store, rest == "asleep", address, monkeypatch)
+    skipped = [record for record in caplog.get_records("call") if record.module == "lifecycle"]
+    assert not skipped, "the runtime made a put that the table of transitions does not allow"
 
 
 @pytest.fixture

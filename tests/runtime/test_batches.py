@@ -120,3 +120,10 @@ async def test_a_batch_does_not_call_its_agents_model(world, bank):
     async with world.open(agent) as runtime:
         await runtime.call_tools(agent, [call("look")])
     assert (bank.looks, agent.model.requests) == (1, [])
+
+
+async def test_a_model_can_go_on_with_a_session_that_holds_a_batch(world, bank, desk):
+    agent = bank.agent()
+    async with world.open() as runtime:
+        await runtime.call_tools(desk, [call("look")], session="s")
+        assert (await runtime.run(agent, "And?", session="s")).status == "completed"

@@ -168,3 +168,14 @@ async def test_a_grant_does_not_carry_the_sandbox_of_its_approval(world):
     async with world.open() as runtime:
         await remember(world, runtime, agent, "Build", sandbox="root")
     assert sandboxes == ["root", None]
+
+
+async def test_a_grant_answers_a_tool_that_asks_for_approval_itself(world):
+    @actors.tool
+    async def build(ctx: actors.ToolContext) -> object:
+        return "built" if ctx.approved else actors.NeedsApproval()
+
+    agent = scripted(call("build"), tools=[build])
+    async with world.open() as runtime:
+        await remember(world, runtime, agent, "Build")
+        assert not await asks(runtime, agent, "Build")

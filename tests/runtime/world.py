@@ -13,6 +13,7 @@ import trio.testing
 
 import actors
 from actors._runtime.supervisor import Supervisor
+from actors.testing import assert_promises
 
 #: Real seconds after which a test counts as stuck.
 PATIENCE = float(os.environ.get("ACTORS_TEST_PATIENCE", "90"))
@@ -161,6 +162,12 @@ class World:
             with contextlib.suppress(trio.RunFinishedError):
                 token.run_sync_soon(int)
 
+    async def _audit(self):
+        """Whatever a test was about, each history that it left keeps the promises."""
+        async with self.open(claim="none") as runtime:
+            for run in await runtime.runs():
+                assert_promises(await (await runtime.get(run.run_id)).history())
+
     def run(self, test):
         """Run an async test on this world's loop."""
         __tracebackhide__ = True
@@ -185,6 +192,8 @@ class World:
             watchdog.start()
             try:
                 await test()
+                if self.store == "memory":
+                    await self._audit()
             except anyio.get_cancelled_exc_class() as cancelled:
                 raise AssertionError(f"the test is stuck after {PATIENCE:g} s") from cancelled
             finally:
