@@ -1,0 +1,1 @@
+"""Journals that a release wrote, which every later release must open. They are never made again."""
