@@ -83,7 +83,24 @@ async def serve_app(served: Any, listener: socket.socket) -> None:
     config = Config()
     config.errorlog, config.include_server_header = logger, False
     accept = _on_trio if trio.lowlevel.in_trio_task() else _on_asyncio
-    await accept(ASGIWrapper(served), config, listener)
+
+    async def application(scope: Any, receive: Any, send: Any) -> None:
+        with _bare_interrupt():
+            await served(scope, receive, send)
+
+    with _bare_interrupt():
+        await accept(ASGIWrapper(application), config, listener)
+
+
+@contextlib.contextmanager
+def _bare_interrupt() -> Iterator[None]:
+    """Ctrl-C lands in whichever task is running. Inside a group, hypercorn would log it and carry on."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        if group.subgroup(KeyboardInterrupt) is None:
+            raise
+        raise KeyboardInterrupt from None
 
 
 @contextlib.contextmanager

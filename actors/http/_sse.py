@@ -20,6 +20,10 @@ STALL_SECONDS = 60.0
 _HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
 
 
+class _Gone(Exception):
+    """The client went away or stalled, so nothing more can be said to it."""
+
+
 class Writer:
     def __init__(self, send: Send) -> None:
         self._send = send
@@ -31,9 +35,12 @@ class Writer:
 
     async def raw(self, chunk: bytes, *, last: bool = False) -> None:
         message: Message = {"type": "http.response.body", "body": chunk, "more_body": not last}
-        with anyio.fail_after(STALL_SECONDS):
-            async with self._turn:
-                await self._send(message)
+        try:
+            with anyio.fail_after(STALL_SECONDS):
+                async with self._turn:
+                    await self._send(message)
+        except OSError:
+            raise _Gone from None
 
 
 def _problem_event(problem: Problem) -> bytes:
@@ -63,8 +70,8 @@ class EventStream:
             group.start_soon(first_to_end, lambda: _disconnected(receive))
             group.start_soon(first_to_end, lambda: self._beat(writer))
             await first_to_end(lambda: self.produce(writer))
-        if not failures or not _is_the_clients(failures[0]):
-            with contextlib.suppress(OSError):
+        if not failures or not ExceptionGroup("", failures).subgroup(_Gone):
+            with contextlib.suppress(_Gone):
                 await writer.raw(self.farewell(problem_of(failures[0])) if failures else b"", last=True)
 
     async def _beat(self, writer: Writer) -> None:
@@ -77,13 +84,4 @@ class EventStream:
 async def _disconnected(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-    raise ConnectionResetError
-
-
-def _is_the_clients(error: Exception) -> bool:
-    """Whether it went away or stalled, so that nothing more can be said to it."""
-    return (
-        _is_the_clients(error.exceptions[0])
-        if isinstance(error, ExceptionGroup)
-        else isinstance(error, OSError)
-    )
+    raise _Gone

@@ -48,7 +48,7 @@ export function coalesced(work, signal, pause = 200) {
   return async () => {
     wanted = true;
     if (busy) return;
-    for (busy = true; wanted && !signal.aborted; ) {
+    for (busy = true; wanted && !signal.aborted;) {
       wanted = false;
       try {
         await work();

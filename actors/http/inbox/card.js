@@ -27,6 +27,8 @@ export class Card {
   waiting = true;
   #busy = false;
   #touched = false;
+  // The latest revision heard of. `record` is the one on show.
+  #heard = 0;
   #what = el("div.what");
   #message = el("div.message-slot");
   #controls = el("fieldset.controls");
@@ -36,9 +38,18 @@ export class Card {
   constructor(record, gone) {
     this.record = record;
     this.gone = () => gone(this);
-    const options = { tabindex: -1, "data-is": record.kind, "aria-label": `${KINDS[record.kind]}: ${record.tool_name}` };
+    const options = {
+      tabindex: -1,
+      "data-is": record.kind,
+      "aria-label": `${KINDS[record.kind]}: ${record.tool_name}`,
+    };
     const aside = el("aside.context", el("h3.label", "What led here"), this.#context);
-    this.node = el("article.card", options, el("div.decision", this.#what, this.#message, this.#controls), aside);
+    this.node = el(
+      "article.card",
+      options,
+      el("div.decision", this.#what, this.#message, this.#controls),
+      aside,
+    );
     this.node.addEventListener("focusin", () => (this.#touched = true));
     this.node.addEventListener("keydown", (event) => event.key === "Escape" && this.#inStep && this.back());
     this.#show(record);
@@ -46,7 +57,10 @@ export class Card {
 
   async loadContext() {
     const retry = () => button("Try again", () => this.loadContext(), "text");
-    fill(this.#context, await contextOf(this.record).catch((error) => el("p.quiet", error.message, " ", retry())));
+    fill(
+      this.#context,
+      await contextOf(this.record).catch((error) => el("p.quiet", error.message, " ", retry())),
+    );
   }
 
   #show(record) {
@@ -103,6 +117,7 @@ export class Card {
     else if (failure) {
       fill(this.#message, notice("bad", failure.message));
       focused.focus();
+      this.check().catch(() => {}); // news that came while it was busy was passed over
     }
   }
 
@@ -118,7 +133,8 @@ export class Card {
   }
 
   update(record, preface = "") {
-    if (this.#busy || !this.waiting || record.revision <= this.record.revision) return;
+    if (this.#busy || !this.waiting || record.revision <= Math.max(this.record.revision, this.#heard)) return;
+    this.#heard = record.revision;
     if (isWaiting(record)) this.#amended(record, preface);
     else this.#decided(record, preface);
   }
@@ -133,7 +149,9 @@ export class Card {
     }
     fill(this.#message, notice("warn", `${preface}Someone changed this request while it was open.`));
     const review = button("Review the new version", () => (this.#show(record), this.node.focus()), "primary");
-    this.#replaceControls(el("div.fields", !same(before, after) && difference(before, after), el("div.buttons", review)));
+    this.#replaceControls(
+      el("div.fields", !same(before, after) && difference(before, after), el("div.buttons", review)),
+    );
   }
 
   #decided(record, preface) {
@@ -159,7 +177,11 @@ function outcomeOf({ status, decision, metadata }) {
 
 function heading(record) {
   const { agent, expires_at } = record.metadata;
-  const facts = [el("span", agent), when(record.created_at), expires_at && el("span.expiry", "expires ", when(expires_at))];
+  const facts = [
+    el("span", agent),
+    when(record.created_at),
+    expires_at && el("span.expiry", "expires ", when(expires_at)),
+  ];
   return el(
     "header",
     el("div.title", el("h2", record.tool_name), badge(record.kind, KINDS[record.kind])),
@@ -170,11 +192,17 @@ function heading(record) {
 function request(record) {
   switch (record.kind) {
     case "approval":
-      return [record.request?.reason && el("p.said", record.request.reason), table(record.reviewed_arguments)];
+      return [
+        record.request?.reason && el("p.said", record.request.reason),
+        table(record.reviewed_arguments),
+      ];
     case "input":
       return el("p.said.question", record.question);
     case "deferred":
-      return [el("p", "This call waits for a result from outside."), table(record.request ?? record.metadata.arguments)];
+      return [
+        el("p", "This call waits for a result from outside."),
+        table(record.request ?? record.metadata.arguments),
+      ];
     default:
       return [el("p.said", record.metadata.note), table(record.request)];
   }

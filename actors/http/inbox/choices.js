@@ -43,7 +43,11 @@ const CHOICES = {
 };
 
 function row(card, ...buttons) {
-  return el("div.buttons", buttons, button("Cancel run…", () => card.open(cancelling(card)), "text.last"));
+  return el(
+    "div.buttons",
+    buttons,
+    button("Cancel run…", () => card.open(cancelling(card)), "text.last"),
+  );
 }
 
 const submit = (label, kind = "primary") => el(`button.${kind}`, { type: "submit" }, label);
@@ -66,7 +70,11 @@ function rememberControl(record) {
   const options = [false, true, ...keys];
   const labels = ["Just this once", "Remember for identical calls in this session"];
   labels.push(...keys.map((key) => `Remember for ${key} in this session`));
-  const select = el("select", { "aria-label": "Remember" }, labels.map((label) => el("option", label)));
+  const select = el(
+    "select",
+    { "aria-label": "Remember" },
+    labels.map((label) => el("option", label)),
+  );
   return { node: el("div.remember", select), read: () => options[select.selectedIndex] };
 }
 
@@ -115,16 +123,29 @@ function result(card) {
 function failure(card) {
   const box = el("input", { required: true, autocomplete: "off" });
   const fail = () => card.decide("resolve", () => ({ error: box.value }));
-  return step(card, field("What went wrong, which the agent is told", box), submit("Record the failure", "danger"), fail);
+  return step(
+    card,
+    field("What went wrong, which the agent is told", box),
+    submit("Record the failure", "danger"),
+    fail,
+  );
 }
 
 function retry(card) {
-  const warning = notice("warn", "If the first attempt took effect, running it again may repeat that effect.");
+  const warning = notice(
+    "warn",
+    "If the first attempt took effect, running it again may repeat that effect.",
+  );
   return step(card, warning, submit("Run it again", "danger"), () => card.decide("retry", () => ({})));
 }
 
 export function cancelling(card) {
   const reason = el("input", { autocomplete: "off" });
-  const fields = [el("p", "This ends the run and all that it waits for."), field("Reason (optional)", reason)];
-  return step(card, fields, submit("Cancel the run", "danger"), () => card.cancelRun(reason.value.trim() || null));
+  const fields = [
+    el("p", "This ends the run and all that it waits for."),
+    field("Reason (optional)", reason),
+  ];
+  return step(card, fields, submit("Cancel the run", "danger"), () =>
+    card.cancelRun(reason.value.trim() || null),
+  );
 }

@@ -58,17 +58,26 @@ function part(one) {
     }
     default:
       // An image from elsewhere is named and not fetched, since the request would tell its host who looked.
-      return one.url.startsWith("data:image/") ? el("img", { src: one.url, alt: "An attached image" }) : value(one.url);
+      return one.url.startsWith("data:image/")
+        ? el("img", { src: one.url, alt: "An attached image" })
+        : value(one.url);
   }
 }
 
 function argumentsText(given) {
   if (!isObject(given)) return JSON.stringify(given);
-  return Object.entries(given).map(([name, each]) => `${name}=${JSON.stringify(each)}`).join(", ");
+  return Object.entries(given)
+    .map(([name, each]) => `${name}=${JSON.stringify(each)}`)
+    .join(", ");
 }
 
 function shortened(text) {
   if (text.length <= LONG) return text;
   const node = el("span");
-  return fill(node, text.slice(0, LONG), "… ", button("Show all", () => fill(node, text), "text"));
+  return fill(
+    node,
+    text.slice(0, LONG),
+    "… ",
+    button("Show all", () => fill(node, text), "text"),
+  );
 }

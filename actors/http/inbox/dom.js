@@ -42,7 +42,11 @@ function appendText(node, text) {
 
 /** A double click counts once: its second half could land on a button that has just moved there. */
 export function button(label, action, kind = "plain") {
-  return el(`button.${kind}`, { type: "button", onclick: (event) => event.detail > 1 || action(event) }, label);
+  return el(
+    `button.${kind}`,
+    { type: "button", onclick: (event) => event.detail > 1 || action(event) },
+    label,
+  );
 }
 
 export const field = (label, control) => el("label.field", el("span.label", label), control);
@@ -69,12 +73,17 @@ export function when(moment) {
 }
 
 export function updateTimes() {
-  for (const node of document.querySelectorAll("time.relative")) fill(node, relative(new Date(node.dateTime)));
+  for (const node of document.querySelectorAll("time.relative"))
+    fill(node, relative(new Date(node.dateTime)));
 }
 
 function relative(date) {
   const seconds = (date - Date.now()) / 1000;
-  const units = [["day", 86400], ["hour", 3600], ["minute", 60]];
+  const units = [
+    ["day", 86400],
+    ["hour", 3600],
+    ["minute", 60],
+  ];
   const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? [];
   if (!unit) return seconds > 1 ? "in under a minute" : "just now";
   return new Intl.RelativeTimeFormat("en").format(Math.trunc(seconds / size), unit);

@@ -26,8 +26,9 @@ function control(given, root, label, required, depth) {
   const title = required ? label : `${label} (optional)`;
   const { node, read } = controlOf({ ...schema, type: undefined, ...only }, root, title, depth);
   if (schema.description) node.append(el("span.hint", schema.description));
-  const emptyIsNull = required && real.length < variants.length;
-  return { node, read: emptyIsNull ? () => read() ?? null : read };
+  if (required) return { node, read: real.length < variants.length ? () => read() ?? null : read };
+  const leftOut = (found) => same(found, []) && !schema.default?.length;
+  return { node, read: () => (leftOut(read()) ? undefined : read()) };
 }
 
 function controlOf(schema, root, label, depth) {
@@ -45,7 +46,13 @@ function controlOf(schema, root, label, depth) {
 function resolved(schema, root) {
   if (!isObject(schema)) return {};
   if (!schema.$ref?.startsWith("#/")) return schema;
-  return { ...schema.$ref.split("/").slice(1).reduce((at, step) => at?.[step], root), ...schema };
+  return {
+    ...schema.$ref
+      .split("/")
+      .slice(1)
+      .reduce((at, step) => at?.[step], root),
+    ...schema,
+  };
 }
 
 function group(label, schema, root, depth) {
@@ -60,15 +67,22 @@ function group(label, schema, root, depth) {
     return Object.fromEntries(given.map(([member, found]) => [member.name, found]));
   };
   const nodes = members.map((member) => member.node);
-  return { node: depth ? el("fieldset.group", el("legend.label", label), nodes) : el("div.fields", nodes), read };
+  return {
+    node: depth ? el("fieldset.group", el("legend.label", label), nodes) : el("div.fields", nodes),
+    read,
+  };
 }
 
 function choice(label, options, initial, type = "radio") {
   const name = `choice-${++groups}`;
   const chosen = type === "radio" ? [initial] : (initial ?? []);
-  const boxes = options.map((option) => el("input", { type, name, checked: chosen.some((one) => same(one, option)) }));
+  const boxes = options.map((option) =>
+    el("input", { type, name, checked: chosen.some((one) => same(one, option)) }),
+  );
   const shown = (option) =>
-    typeof option === "string" ? option : ({ true: "Yes", false: "No" }[JSON.stringify(option)] ?? JSON.stringify(option));
+    typeof option === "string"
+      ? option
+      : ({ true: "Yes", false: "No" }[JSON.stringify(option)] ?? JSON.stringify(option));
   const labels = options.map((option, index) => el("label.choice", boxes[index], el("span", shown(option))));
   const picked = () => options.filter((_, index) => boxes[index].checked);
   const node = el("fieldset.field", el("legend.label", label), el("div.choices", labels));

@@ -12,7 +12,10 @@ const STATES = {
   live: ["Live"],
   ended: ["Ended"],
   offline: ["Disconnected", "Disconnected. What you see may be out of date. Reconnecting…"],
-  refused: ["Signed out", "The server does not accept this sign-in. Open the link that it printed, or sign in again."],
+  refused: [
+    "Signed out",
+    "The server does not accept this sign-in. Open the link that it printed, or sign in again.",
+  ],
 };
 
 function show(state) {
@@ -26,7 +29,7 @@ function show(state) {
 /** Until `signal` aborts: `changed()` on each connect, when anything may have changed, and `changed(event)`. */
 export async function follow(url, changed, signal, { resume = false } = {}) {
   const place = { id: null };
-  for (let failures = 0; !signal.aborted; ) {
+  for (let failures = 0; !signal.aborted;) {
     // A browser allows a host six connections in all, so a hidden tab gives its own up and only polls.
     if (document.hidden) {
       changed();
@@ -61,7 +64,10 @@ async function connect(url, place, opened, changed, signal) {
   signal.addEventListener("abort", abort, { signal: own.signal });
   let watchdog = setTimeout(abort, SILENCE_MS);
   try {
-    const response = await fetch(url, { signal: own.signal, headers: place.id ? { "last-event-id": place.id } : {} });
+    const response = await fetch(url, {
+      signal: own.signal,
+      headers: place.id ? { "last-event-id": place.id } : {},
+    });
     if ([204, 404].includes(response.status)) return "ended";
     if (!response.ok) return [401, 403].includes(response.status) ? "refused" : "offline";
     opened();
@@ -83,11 +89,13 @@ async function connect(url, place, opened, changed, signal) {
 
 async function* frames(body) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+  for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
     const blocks = (rest + chunk.value).split("\n\n");
     rest = blocks.pop();
     for (const block of blocks) {
-      yield Object.fromEntries([...block.matchAll(/^(\w+): (.*)$/gm)].map(([, name, value]) => [name, value]));
+      yield Object.fromEntries(
+        [...block.matchAll(/^(\w+): (.*)$/gm)].map(([, name, value]) => [name, value]),
+      );
     }
   }
 }

@@ -16,7 +16,12 @@ function show() {
   document.getElementById("count").hidden = true;
   document.getElementById("to-waiting").ariaCurrent = runs ? null : "page";
   document.getElementById("to-runs").ariaCurrent = runs ? "page" : null;
-  fill(view, id ? timelinePage(decodeURIComponent(id), current.signal) : (runs ? runsPage : waitingPage)(current.signal));
+  fill(
+    view,
+    id
+      ? timelinePage(decodeURIComponent(id), current.signal)
+      : (runs ? runsPage : waitingPage)(current.signal),
+  );
 }
 
 if (supported) {
@@ -28,5 +33,11 @@ if (supported) {
   setInterval(updateTimes, 10_000);
   show();
 } else {
-  fill(view, notice("bad", "This browser cannot read large numbers exactly, so it could show a wrong amount. Please update it."));
+  fill(
+    view,
+    notice(
+      "bad",
+      "This browser cannot read large numbers exactly, so it could show a wrong amount. Please update it.",
+    ),
+  );
 }

@@ -18,24 +18,38 @@ const FILTERS = {
 export function runsPage(signal) {
   let [wanted, last] = [PAGE, null];
   const options = Object.keys(FILTERS).map((name) => el("option", name));
-  const filter = el("select", { "aria-label": "Status", onchange: () => ((wanted = PAGE), refresh()) }, options);
+  const filter = el(
+    "select",
+    { "aria-label": "Status", onchange: () => ((wanted = PAGE), refresh()) },
+    options,
+  );
   const rows = el("ul.runs.panel");
   const showMore = button("Show more", () => ((wanted += PAGE), refresh()));
   showMore.hidden = true;
 
-  const refresh = coalesced(async () => {
-    const statuses = FILTERS[filter.value].map((status) => ["status", status]);
-    const page = await list("runs", [["newest_first", true], ...statuses], wanted);
-    showMore.hidden = !page.more;
-    if (same(page.items, last)) return;
-    const focused = rows.contains(document.activeElement) && document.activeElement.href;
-    fill(rows, page.items.length ? page.items.map(row) : el("li.quiet", "No runs."));
-    [...rows.querySelectorAll("a")].find((link) => link.href === focused)?.focus();
-    last = page.items;
-  }, signal, 500);
+  const refresh = coalesced(
+    async () => {
+      const statuses = FILTERS[filter.value].map((status) => ["status", status]);
+      const page = await list("runs", [["newest_first", true], ...statuses], wanted);
+      showMore.hidden = !page.more;
+      if (same(page.items, last)) return;
+      const focused = rows.contains(document.activeElement) && document.activeElement.href;
+      fill(rows, page.items.length ? page.items.map(row) : el("li.quiet", "No runs."));
+      [...rows.querySelectorAll("a")].find((link) => link.href === focused)?.focus();
+      last = page.items;
+    },
+    signal,
+    500,
+  );
 
   document.title = "Runs";
-  onChange(refresh, signal, ["run_started", "run_completed", "run_failed", "run_cancelled", "budget_exceeded"]);
+  onChange(refresh, signal, [
+    "run_started",
+    "run_completed",
+    "run_failed",
+    "run_cancelled",
+    "budget_exceeded",
+  ]);
   return [el("div.page-head", el("h1", "Runs"), filter), rows, el("div.buttons.centred", showMore)];
 }
 

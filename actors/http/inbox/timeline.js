@@ -20,29 +20,46 @@ export function timelinePage(id, signal) {
     pinned = seq === events.length - 1 ? null : seq;
     refresh();
   };
-  const slider = el("input", { type: "range", min: 0, max: 0, "aria-label": "Event", oninput: () => go(slider.valueAsNumber) });
-  const [title, place, listed, state] = [el("h1", "Run"), el("output"), el("ol.events.panel"), el("div.state.panel")];
+  const slider = el("input", {
+    type: "range",
+    min: 0,
+    max: 0,
+    "aria-label": "Event",
+    oninput: () => go(slider.valueAsNumber),
+  });
+  const [title, place, listed, state] = [
+    el("h1", "Run"),
+    el("output"),
+    el("ol.events.panel"),
+    el("div.state.panel"),
+  ];
   const cancel = cancelControl(id);
 
-  const refresh = coalesced(async () => {
-    if (!events.length) return;
-    const seq = pinned ?? events.length - 1;
-    [slider.max, slider.value] = [events.length - 1, seq];
-    slider.ariaValueText = `${seq}, ${words(events[seq].kind)}`;
-    cancel.button.hidden = ENDS.includes(events.at(-1).kind);
-    const run = await get(path`runs/${id}?at=${seq}`);
-    fill(place, `After event ${seq} of ${events.length - 1}`);
-    fill(title, run.agent, el("code.quiet", id));
-    showEvents(listed, events, seq, go);
-    fill(state, stateOf(run, events[seq]));
-  }, signal, 50);
+  const refresh = coalesced(
+    async () => {
+      if (!events.length) return;
+      const seq = pinned ?? events.length - 1;
+      [slider.max, slider.value] = [events.length - 1, seq];
+      slider.ariaValueText = `${seq}, ${words(events[seq].kind)}`;
+      cancel.button.hidden = ENDS.includes(events.at(-1).kind);
+      const run = await get(path`runs/${id}?at=${seq}`);
+      fill(place, `After event ${seq} of ${events.length - 1}`);
+      fill(title, run.agent, el("code.quiet", id));
+      showEvents(listed, events, seq, go);
+      fill(state, stateOf(run, events[seq]));
+    },
+    signal,
+    50,
+  );
 
   const changed = (event) => {
     if (event) events[event.seq] = event;
     refresh();
   };
   const body = el("div", el("div.slider.panel", place, slider), el("div.timeline", listed, state));
-  get(path`runs/${id}?at=0`).catch((error) => error.status === 404 && fill(body, notice("bad", error.message)));
+  get(path`runs/${id}?at=0`).catch(
+    (error) => error.status === 404 && fill(body, notice("bad", error.message)),
+  );
   follow(path`runs/${id}/events`, changed, signal, { resume: true });
   document.title = "Timeline";
   return [el("div.page-head", title, cancel.button), cancel.form, body];
@@ -52,8 +69,12 @@ function cancelControl(id) {
   const form = el("div.cancelling");
   const back = () => (fill(form), opener.focus());
   const cancelRun = (reason) =>
-    post(path`runs/${id}/cancel`, { reason }).then(back, (error) => form.append(notice("bad", error.message)));
-  const opener = button("Cancel run…", () => fill(form, cancelling({ back, cancelRun })).querySelector("input").focus());
+    post(path`runs/${id}/cancel`, { reason }).then(back, (error) =>
+      form.append(notice("bad", error.message)),
+    );
+  const opener = button("Cancel run…", () =>
+    fill(form, cancelling({ back, cancelRun })).querySelector("input").focus(),
+  );
   opener.hidden = true;
   return { button: opener, form };
 }
@@ -62,8 +83,15 @@ function showEvents(listed, events, seq, go) {
   const hadFocus = listed.contains(document.activeElement);
   const rows = events.slice(Math.max(seq - NEARBY, 0), seq + NEARBY).map((event) => {
     const time = el("span.quiet", new Date(event.at).toLocaleTimeString());
-    const gist = el("span.gist.quiet", [event.call_id, event.outcome, event.by && `by ${event.by}`].filter(Boolean).join(" "));
-    const options = { type: "button", "aria-current": event.seq === seq && "step", onclick: () => go(event.seq) };
+    const gist = el(
+      "span.gist.quiet",
+      [event.call_id, event.outcome, event.by && `by ${event.by}`].filter(Boolean).join(" "),
+    );
+    const options = {
+      type: "button",
+      "aria-current": event.seq === seq && "step",
+      onclick: () => go(event.seq),
+    };
     const row = el("button", options, el("span.seq", event.seq), el("span", words(event.kind)), gist, time);
     return el(event.seq > seq ? "li.later" : "li", row);
   });
@@ -74,15 +102,24 @@ function showEvents(listed, events, seq, go) {
 
 function stateOf(run, { kind, run_id, seq, at, ...fields }) {
   const cost = run.cost_usd === null ? "cost unknown" : `$${approximate(run.cost_usd).toFixed(4)}`;
-  const facts = [`${run.steps} step${run.steps === 1 ? "" : "s"}`, `${run.usage.input_tokens + run.usage.output_tokens} tokens`, cost];
+  const facts = [
+    `${run.steps} step${run.steps === 1 ? "" : "s"}`,
+    `${run.usage.input_tokens + run.usage.output_tokens} tokens`,
+    cost,
+  ];
   const kept = Object.fromEntries(Object.entries(run.map).filter(([key]) => !key.startsWith("__")));
   const section = (name, object) => Object.keys(object).length > 0 && [el("h2.label", name), table(object)];
   return [
-    el("p.facts", badge(run.status), facts.map((fact) => el("span", fact))),
+    el(
+      "p.facts",
+      badge(run.status),
+      facts.map((fact) => el("span", fact)),
+    ),
     run.parent_id && el("p.quiet", "A sub-agent of ", runLink(run.parent_id)),
     fields.child_id && el("p.quiet", "Started the sub-agent ", runLink(fields.child_id)),
     run.error && el("div.notice.bad", run.error),
-    run.pending.length > 0 && el("div.notice.warn", `Waits on ${run.pending.map((one) => one.tool_name).join(", ")}.`),
+    run.pending.length > 0 &&
+      el("div.notice.warn", `Waits on ${run.pending.map((one) => one.tool_name).join(", ")}.`),
     el("h2.label", "Conversation"),
     conversation(run.messages, 20),
     section("Kept by tools", kept),

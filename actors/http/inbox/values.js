@@ -11,7 +11,9 @@ export function value(shown) {
 
 export function table(object) {
   if (!isObject(object)) return el("div.table.whole", value(object));
-  const rows = Object.entries(object).map(([name, each]) => el("div.row", el("dt", name), el("dd", value(each))));
+  const rows = Object.entries(object).map(([name, each]) =>
+    el("div.row", el("dt", name), el("dd", value(each))),
+  );
   return rows.length ? el("dl.table", rows) : el("p.quiet", "No arguments.");
 }
 

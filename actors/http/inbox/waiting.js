@@ -1,4 +1,4 @@
-// The page of what waits, oldest first. Cards stay where they are, so nothing moves under a pointer or a draft.
+// The page of what waits, oldest first. A card is made once and then updated, so a draft in it is never lost.
 
 import { coalesced, list } from "./api.js";
 import { Card } from "./card.js";
@@ -6,15 +6,21 @@ import { button, el, fill } from "./dom.js";
 import { onChange } from "./live.js";
 
 const PAGE = 50;
+const SHIFT_MS = 400;
 
 export function waitingPage(signal) {
   const cards = new Map();
   // A list that was fetched before a decision may arrive after it.
   let closed = new Set();
-  let [wanted, more] = [PAGE, false];
+  let [wanted, more, shiftTimer] = [PAGE, false, null];
 
   const shown = el("div.cards");
-  const empty = el("div.empty", { hidden: true }, el("h2", "Nothing is waiting"), el("p.quiet", "New requests appear here."));
+  const empty = el(
+    "div.empty",
+    { hidden: true },
+    el("h2", "Nothing is waiting"),
+    el("p.quiet", "New requests appear here."),
+  );
   const showMore = button("Show more", () => ((wanted += PAGE), refresh()));
   const onScreen = new IntersectionObserver(loadContexts, { rootMargin: "800px" });
   showMore.hidden = true;
@@ -33,11 +39,21 @@ export function waitingPage(signal) {
     cards.set(record.id, card);
     shown.insertBefore(card.node, later ?? null);
     onScreen.observe(card.node);
+    if (later) shift();
+  }
+
+  /** Cards have just moved, so a click now was aimed at something else. */
+  function shift() {
+    shown.classList.add("shifting");
+    clearTimeout(shiftTimer);
+    shiftTimer = setTimeout(() => shown.classList.remove("shifting"), SHIFT_MS);
   }
 
   function remove({ node, record }) {
-    if (node.contains(document.activeElement)) (node.nextSibling ?? node.previousSibling ?? node.closest("main")).focus();
+    if (node.contains(document.activeElement))
+      (node.nextSibling ?? node.previousSibling ?? node.closest("main")).focus();
     onScreen.unobserve(node);
+    if (node.nextSibling) shift();
     node.remove();
     cards.delete(record.id);
     closed.add(record.id);

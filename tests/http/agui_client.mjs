@@ -1,0 +1,30 @@
+// The protocol's own client, driven over stdio: a JSON line in for each turn, and a JSON line out.
+// Its argument is the folder that the client is installed in.
+
+import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
+
+const { HttpAgent } = createRequire(`${process.argv[2]}/`)("@ag-ui/client");
+const agents = new Map();
+const complaints = [];
+console.warn = console.error = (...said) => complaints.push(said.join(" "));
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const { client, url, headers, threadId, say, resume, cancelAt, cancelUrl } = JSON.parse(line);
+  if (!agents.has(client)) agents.set(client, new HttpAgent({ url, headers, threadId }));
+  const agent = agents.get(client);
+  if (say) agent.addMessage({ id: crypto.randomUUID(), role: "user", content: say });
+  const events = [];
+  const onEvent = ({ event }) => {
+    events.push(event);
+    if (event.type === cancelAt) cancelFirstRun(cancelUrl, headers);
+  };
+  await agent.runAgent({ resume }, { onEvent }).catch((error) => complaints.push(String(error)));
+  const { messages, pendingInterrupts: interrupts } = agent;
+  console.log(JSON.stringify({ events, messages, interrupts, complaints: complaints.splice(0) }));
+}
+
+async function cancelFirstRun(url, headers) {
+  const { items } = await (await fetch(url, { headers })).json();
+  await fetch(`${url}/${items[0].run_id}/cancel`, { method: "POST", headers });
+}

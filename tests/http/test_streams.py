@@ -1,0 +1,110 @@
+import itertools
+
+import anyio
+import pytest
+
+from actors.http import _sse
+from tests.http.site import PATIENCE, Site, frames, items, problem, until
+
+
+def test_a_runs_stream_resumes_from_the_last_event_id_and_a_drop_cancels_nothing(site, api):
+    record = site.park()
+    url = f"runs/{record.run_id}/events"
+    with api.stream("GET", url) as stream:
+        assert stream.headers["content-type"] == "text/event-stream"
+        first = list(itertools.islice((frame for frame in frames(stream) if "data" in frame), 2))
+    with api.stream("GET", f"{url}?after=0", headers={"last-event-id": first[-1]["id"]}) as stream:
+        site.do(site.runtime.approve, record)
+        rest = list(items(stream))
+    assert [frame["data"] for frame in first] + rest == api.get(f"runs/{record.run_id}/history").json()[
+        "items"
+    ]
+    assert rest[-1]["kind"] == "run_completed"
+    assert api.get(url, headers={"last-event-id": str(rest[-1]["seq"])}).status_code == 204
+
+
+def test_the_feed_resumes_after_a_restart_and_skips_nothing(loop, tmp_path):
+    with Site(loop, tmp_path / "runs.db") as site:
+        site.park()
+        with site.client().stream("GET", "events?after=now") as stream:
+            place = next(frames(stream))["id"]
+        missed = [site.park().id]
+        site.stop()
+        site.start()
+        resumed = {
+            "params": {"after": "now", "kind": "approval_requested"},
+            "headers": {"last-event-id": place},
+        }
+        with site.client().stream("GET", "events", **resumed) as stream:
+            missed.append(site.park().id)
+            assert [event["record_id"] for event in itertools.islice(items(stream), 2)] == missed
+
+
+def test_live_text_comes_before_its_reply_is_stored_and_starts_afresh_on_a_resume(site, api):
+    run = site.do(site.runtime.start, "writer", "hang")
+    with api.stream("GET", f"runs/{run.id}/events?live=true") as stream:
+        assert until(items(stream), "text_delta")[-1] == {"kind": "text_delta", "text": "Once upon"}
+    with api.stream("GET", f"runs/{run.id}/events?live=true", headers={"last-event-id": "0"}) as stream:
+        events = items(stream)
+        assert next(events) == {"kind": "text_reset"}
+        site.do(run.cancel)
+        assert "".join(one["text"] for one in events if one["kind"] == "text_delta") == "Once upon"
+
+
+def test_a_bad_place_or_kind_is_refused_before_the_stream_opens(site, api):
+    for path in ("events", f"runs/{site.park().run_id}/events"):
+        assert problem(api.get(path, headers={"last-event-id": "x"})) == (422, "invalid_arguments")
+    assert problem(api.get("events?kind=nothing")) == (422, "invalid_arguments")
+
+
+@pytest.mark.parametrize("path", ["events", "runs/r/events"])
+def test_an_idle_stream_beats_and_ends_when_access_is_taken_away(loop, monkeypatch, path):
+    monkeypatch.setattr(_sse, "BEAT_SECONDS", 0.02)
+    users = {"ann"}
+    with Site(loop, authorize=lambda *_: next(iter(users), None)) as site:
+        site.park(run_id="r")
+        with site.client().stream("GET", path) as stream:
+            found = frames(stream)
+            assert {"": "alive"} in found
+            users.clear()
+            last = list(found)[-1]
+    assert (last["event"], last["data"]["code"]) == ("problem", "unauthorized")
+
+
+def test_streams_are_limited_and_a_dropped_one_frees_its_place(loop):
+    with Site(loop, authorize=lambda *_: "ann", streams=1) as site:
+        api = site.client()
+
+        def opens():
+            with api.stream("GET", "events") as stream:
+                return stream.is_success
+
+        with api.stream("GET", "events"):
+            assert problem(api.get("events")) == (503, "too_many_streams")
+            assert api.get("runs").is_success
+        assert any(opens() or site.do(anyio.sleep, 0.1) for _ in range(PATIENCE * 10))
+
+
+@pytest.mark.parametrize("leaving", ["break", "close from another task"])
+def test_a_host_that_leaves_run_stream_leaks_nothing_and_the_run_goes_on(site, leaving):
+    async def leave(run_id):
+        stream = (await site.runtime.get(run_id)).stream()
+        await anyio.wait_all_tasks_blocked()
+        before = {task.id for task in anyio.get_running_tasks()}
+        async with anyio.create_task_group() as group:
+            async for item in stream:
+                if getattr(item, "kind", None) == "approval_requested":
+                    if leaving == "break":
+                        break
+                    group.start_soon(close_once_blocked, stream)
+        await anyio.wait_all_tasks_blocked()
+        return {task.id for task in anyio.get_running_tasks()} - before
+
+    async def close_once_blocked(stream):
+        await anyio.wait_all_tasks_blocked()
+        await stream.aclose()
+
+    record = site.park()
+    assert site.do(leave, record.run_id) == set()
+    site.do(site.runtime.approve, record)
+    assert site.settle(record.run_id).output == "refunded 7"
