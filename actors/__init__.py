@@ -92,22 +92,41 @@ __all__ = [
 
 # Each name is imported on first use, so a program that only reads records or defines tools loads no runtime.
 _HOMES = {
-    "_core.errors": "ActorsError AlreadyDecided InvalidArguments JournalError LimitExceeded NotFound SessionBusy StaleRevision",
-    "_core.lifecycle": "CallStatus ResumeMode Status",
-    "_core.limits": "Budget Limits",
-    "_core.session": "Grant",
-    "_core.view": "RunState",
-    "_define.agent": "Agent",
-    "_define.ask_user": "ask_user",
-    "_define.context": "ToolContext",
-    "_define.policy": "Policy",
-    "_define.tool": "Tool tool",
-    "_define.verdicts": "Allow Deny Halt NeedsApproval NeedsInput NeedsResult OutcomeUnknown Replace ToolError",
-    "_runtime.cursors": "Cursor Page",
-    "_runtime.handle": "Run",
-    "_runtime.opening": "open_runtime",
-    "_runtime.runtime": "Runtime",
-    "_runtime.summary": "RunSummary",
+    "_core.errors": (
+        "ActorsError",
+        "AlreadyDecided",
+        "InvalidArguments",
+        "JournalError",
+        "LimitExceeded",
+        "NotFound",
+        "SessionBusy",
+        "StaleRevision",
+    ),
+    "_core.lifecycle": ("CallStatus", "ResumeMode", "Status"),
+    "_core.limits": ("Budget", "Limits"),
+    "_core.session": ("Grant",),
+    "_core.view": ("RunState",),
+    "_define.agent": ("Agent",),
+    "_define.ask_user": ("ask_user",),
+    "_define.context": ("ToolContext",),
+    "_define.policy": ("Policy",),
+    "_define.tool": ("Tool", "tool"),
+    "_define.verdicts": (
+        "Allow",
+        "Deny",
+        "Halt",
+        "NeedsApproval",
+        "NeedsInput",
+        "NeedsResult",
+        "OutcomeUnknown",
+        "Replace",
+        "ToolError",
+    ),
+    "_runtime.cursors": ("Cursor", "Page"),
+    "_runtime.handle": ("Run",),
+    "_runtime.opening": ("open_runtime",),
+    "_runtime.runtime": ("Runtime",),
+    "_runtime.summary": ("RunSummary",),
 }
 _MODULES = "abc aio events http journals mcp messages models otel records remote testing"
 
@@ -119,7 +138,7 @@ if not TYPE_CHECKING:  # a type checker must still see a misspelt name
         if name in _MODULES.split():
             return importlib.import_module(f"actors.{name}")
         for home, names in _HOMES.items():
-            if name in names.split():
+            if name in names:
                 globals()[name] = getattr(importlib.import_module(f"actors.{home}"), name)
                 return globals()[name]
         raise AttributeError(f"module 'actors' has no attribute {name!r}")

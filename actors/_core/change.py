@@ -41,6 +41,10 @@ class Draft(Generic[S]):
         fields["run_id"], fields["seq"], fields["at"] = self.log, self.state.next_seq, self.change.now
         self.state = self._apply(self.state, event)
         self.events.append(event)
+        self.change.writes = True
+
+    def delete(self) -> None:
+        self.deleted = self.change.writes = True
 
     def copy(self, event: Event) -> None:
         """Add an event that already has its place and time."""
@@ -63,7 +67,7 @@ class Change:
     A decision may be made any number of times, so it must have no effect but on its change.
     """
 
-    __slots__ = ("_read", "drafts", "now", "vacant")
+    __slots__ = ("_read", "drafts", "now", "vacant", "writes")
 
     def __init__(self, read: Callable[[str], Any], now: int) -> None:
         self._read = read
@@ -74,18 +78,13 @@ class Change:
         """Drop what was drafted, to decide again."""
         self.now = now
         self.drafts.clear()
+        self.writes = False
         #: Runs that the decision takes to have no live worker.
         self.vacant: tuple[str, ...] = ()
 
     def read(self, log: str) -> Any:
         """A log's fold, or None if it does not exist. May raise `NotAtHand`."""
         return self._read(log)
-
-    def writes(self) -> bool:
-        for draft in self.drafts.values():  # noqa: SIM110 - this is on every commit's path
-            if draft.events or draft.deleted:
-                return True
-        return False
 
     def find(self, run_id: str) -> RunDraft | None:
         draft = self.drafts.get(run_id)
@@ -116,6 +115,7 @@ class Change:
         event.__dict__.update(run_id=run_id, seq=0, at=event.at or self.now)
         draft = self.drafts[run_id] = Draft(self, run_id, None, apply(None, event), apply)
         draft.events.append(event)
+        self.writes = True
         return draft
 
     def session(self, session_id: str) -> Draft[Session]:

@@ -32,6 +32,7 @@ _PARTS: dict[str, type[Part]] = {
     "tool_call": ToolCall,
     "tool_result": ToolResult,
 }
+_AS_THEY_ARE = [Any, JsonObject, JsonObject | None, str | None, int | None, float | None, tuple[str, ...]]
 
 
 def _exactly(*kinds: type) -> Callable[[Any, Any], Any]:
@@ -46,6 +47,7 @@ def _exactly(*kinds: type) -> Callable[[Any, Any], Any]:
 @functools.cache
 def _converter() -> cattrs.Converter:
     import cattrs
+    from cattrs.fns import identity
 
     converter = cattrs.Converter(omit_if_default=True, forbid_extra_keys=True, detailed_validation=False)
     for kinds in ((str,), (int,), (bool,), (float, int)):
@@ -53,11 +55,8 @@ def _converter() -> cattrs.Converter:
     for enum in (Status, ResumeMode):  # or, being strings, they would come back as strings
         converter.register_structure_hook(enum, lambda value, cls: cls(value))
     # JSON values are plain already, so neither direction needs to walk them.
-    converter.register_unstructure_hook_func(
-        lambda hint: hint is Any or hint == JsonObject, lambda value: value
-    )
+    converter.register_unstructure_hook_func(lambda hint: hint in _AS_THEY_ARE, identity)
     converter.register_structure_hook_func(lambda hint: hint == JsonObject, _exactly(dict))
-    converter.register_unstructure_hook_func(lambda hint: hint == tuple[str, ...], list)
     for cls in (*_PARTS.values(), Message, Usage, ev.Parent):
         attrs.resolve_types(cls)
     writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
@@ -96,8 +95,13 @@ def _reader(cls: Any) -> Callable[[Any, Any], Any]:
 
 
 def encode_event(event: ev.Event) -> bytes:
+    return stored(event)[1]
+
+
+def stored(event: ev.Event) -> tuple[str, bytes]:
+    """An event's kind and data."""
     cls: type = type(event)
-    return encode(_writer(cls)(event))
+    return event.kind, encode(_writer(cls)(event))
 
 
 def decode_event(log: str, seq: int, kind: str, data: bytes) -> ev.Event:

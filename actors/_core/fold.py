@@ -44,6 +44,7 @@ def _started(event: ev.Event) -> State:
     state = State(
         run_id=event.run_id,
         agent=event.agent,
+        root_agent=event.agent if event.parent is None else event.parent.root_agent,
         session_id=event.session_id or event.run_id,
         metadata=event.metadata or {},
         origins=event.origins,
@@ -71,7 +72,7 @@ def _model_called(state: State, event: ev.ModelCalled) -> Changes:
         "takeovers": 0,
         **fold_calls.spent(state, event),
         **fold_calls.opened(state, message, event.at),
-        **fold_turns.billed(state, event),
+        "turn": state.turn and fold_turns.billed(state.turn, event),
     }
 
 
@@ -106,7 +107,11 @@ def _recovered(state: State, event: ev.RunRecovered) -> Changes:
 def _stop_requested(state: State, event: ev.StopRequested) -> Changes:
     if state.stop is not None or not event.status.is_terminal:
         raise DamagedLog(f"run {state.run_id}: event {event.seq} is not a stop that it can take")
-    return {"stop": event, "stopped_mid_model": not (state.unanswered or state.queued or state.batch)}
+    return {
+        "live": False,
+        "stop": event,
+        "stopped_mid_model": not (state.unanswered or state.queued or state.batch),
+    }
 
 
 def _ended(state: State, event: ev.RunEnded) -> Changes:
@@ -115,7 +120,7 @@ def _ended(state: State, event: ev.RunEnded) -> Changes:
     last = event.output if isinstance(event, ev.RunCompleted) and event.guardrail else event.streamed
     if last:
         state = changed(state, messages=state.messages.plus(Message("assistant", last)))
-    changes = {"status": event.status, "end": event}
+    changes = {"live": False, "status": event.status, "end": event}
     return changes | _delivered(state, event) if last or state.inbox else changes
 
 

@@ -57,8 +57,9 @@ def _moved(state: State, call: Call, waits: dict[str, Wait]) -> Changes:
     calls = put(state.calls, call)
     before = state.calls[call.call_id].stage
     if before is not call.stage and (before is Stage.RUNNING or before is Stage.DELEGATED):
-        for each in state.at_stage(Stage.HELD):
-            calls = put(calls, changed(each, stage=Stage.READY))
+        for each in state.calls.values():
+            if each.stage is Stage.HELD:
+                calls = put(calls, changed(each, stage=Stage.READY))
     return {"calls": calls, "waits": waits, "status": _status(calls, waits)}
 
 

@@ -22,10 +22,8 @@ def requested(state: State, event: ev.TurnRequested) -> Changes:
     return {"turn": turn, "calls": {} if not state.unanswered else state.calls}
 
 
-def billed(state: State, event: ev.ModelCalled) -> Changes:
-    if state.turn is None or not state.turn.open:
-        return {}
-    return {"turn": changed(state.turn, billed=state.turn.billed + event.usage)}
+def billed(turn: Turn, event: ev.ModelCalled) -> Turn:
+    return changed(turn, billed=turn.billed + event.usage) if turn.open else turn
 
 
 def started(state: State, event: ev.TurnStarted) -> Changes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from .errors import InvalidArguments, LimitExceeded
 from .limits import MAX_NAME, MAX_REMARK, Limits
-from .messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from .messages import NO_USAGE, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from .session import RESERVED
 from .values import Json, JsonObject, as_text, bounded, changed, encode, plain
 
@@ -97,6 +97,17 @@ def reply(content: Sequence[object], limits: Limits) -> tuple[Part, ...]:
     if len(content) > (most := 10 * limits.calls_per_step + 1000):
         raise LimitExceeded(f"the model's reply has more than {most} parts (Limits.calls_per_step)")
     return parts([part for part in content if not isinstance(part, ToolResult)], "the model's reply", limits)
+
+
+def usage(value: object) -> Usage:
+    """What a model says that it spent."""
+    if value is NO_USAGE or value is None:
+        return NO_USAGE
+    if not isinstance(value, Usage) or not all(
+        type(one) is int and 0 <= one < 2**53 for one in vars(value).values()
+    ):
+        raise InvalidArguments(f"a model's usage must be a Usage of whole numbers, not {value!r:.120}")
+    return value
 
 
 def prompt(value: object, limits: Limits) -> Message:

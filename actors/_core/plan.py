@@ -58,8 +58,6 @@ def only_waits(state: State) -> bool:
 
 
 def next_deadline(state: State) -> int | None:
-    if not state.waits:
-        return None
     return min(
         (wait.expires_at for wait in state.waits.values() if wait.expires_at is not None), default=None
     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from .change import Draft
-from .codec import encode_event, encode_wait
+from .codec import encode_wait, stored
 from .plan import Need, need, next_deadline
 from .state import State
 from .values import JsonObject
@@ -152,7 +152,7 @@ def run_row(state: State) -> RunRow:
         state.updated_at,
         state.status,
         need(state),
-        next_deadline(state),
+        next_deadline(state) if state.waits else None,
         state.origins,
     )
 
@@ -163,12 +163,12 @@ def append_of(draft: Draft[Any]) -> Append:
     append = Append(draft.log, 0 if before is None else before.next_seq, delete=draft.deleted)
     if not draft.events:
         return append
-    append.events = [(event.kind, encode_event(event)) for event in draft.events]
+    append.events = list(map(stored, draft.events))
     if isinstance(state, State):
         append.run = run_row(state)
         append.ended = state.end is not None
         old = {} if before is None else before.waits
-        if old is not state.waits:
+        if (old or state.waits) and old is not state.waits:
             append.closed = [record_id for record_id in old if record_id not in state.waits]
             append.opened = [
                 WaitRow(wait.id, wait.run_id, wait.kind, wait.seq, wait.expires_at, encode_wait(wait))

@@ -10,6 +10,7 @@ import attrs
 from . import events as ev
 from .calls import Interrupted
 from .change import Change, Draft, RunDraft
+from .codec import dump_message
 from .ending import Stop, settle
 from .errors import InvalidArguments, LimitExceeded, NotFound, SessionBusy
 from .fold import apply
@@ -63,7 +64,7 @@ class StartRun:
         started = self.started
         if state.agent != started.agent:
             raise InvalidArguments(f"run {self.run_id} exists, and belongs to the agent {state.agent!r}")
-        if not same(attrs.asdict(state.messages[0]), attrs.asdict(started.prompt)):
+        if not same(dump_message(state.messages[0]), dump_message(started.prompt)):
             raise InvalidArguments(
                 f"run {self.run_id} exists, with {'other calls' if state.batch else 'another prompt'}"
             )
@@ -198,8 +199,9 @@ class DeleteSession:
             for run in runs:
                 if run.state.end is None:
                     raise SessionBusy(run.log)
-                run.deleted = True
+                run.delete()
             generation = [child for run in runs for child in run.state.children]
-        session.deleted = session.before is not None
-        if not any(draft.deleted for draft in change.drafts.values()):
+        if session.before is not None:
+            session.delete()
+        if not change.writes:
             raise NotFound(f"there is no session {self.session_id!r}")

@@ -127,6 +127,7 @@ class State:
 
     run_id: str
     agent: str
+    root_agent: str
     session_id: str
     metadata: JsonObject
     origins: tuple[str, ...]
@@ -167,23 +168,16 @@ class State:
     #: Takeovers in all, and since the run last made progress.
     recoveries: int = 0
     takeovers: int = 0
+    #: Whether anything new may start: it has neither a stop nor an end.
+    live: bool = True
     stop: StopRequested | None = None
     #: Whether a model call may have been in flight when the stop was recorded.
     stopped_mid_model: bool = False
     end: RunEnded | None = None
 
     @property
-    def live(self) -> bool:
-        """Whether anything new may start."""
-        return self.stop is None and self.end is None
-
-    @property
     def turn_open(self) -> bool:
         return self.turn is not None and self.turn.open
-
-    @property
-    def root_agent(self) -> str:
-        return self.agent if self.parent is None else self.parent.root_agent
 
     def wait(self, record_id: str) -> Wait | None:
         return self.waits.get(record_id) or self.closed_waits.get(record_id)
@@ -192,4 +186,10 @@ class State:
         return [wait for wait in self.waits.values() if wait.call_id == call_id]
 
     def at_stage(self, stage: Stage) -> list[Call]:
-        return [call for call in self.calls.values() if call.stage is stage]
+        found = []
+        for (
+            call
+        ) in self.calls.values():  # a comprehension costs twice as much, and this is asked at every turn
+            if call.stage is stage:
+                found.append(call)
+        return found

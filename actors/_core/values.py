@@ -56,7 +56,9 @@ def plain(value: object, depth: int = 64) -> Json:
 
 
 def _plain_object(value: dict[Any, Any], depth: int) -> JsonObject:
-    result = {key if type(key) is str else _key(key): plain(item, depth) for key, item in value.items()}
+    result = {}
+    for key, item in value.items():
+        result[key if type(key) is str else _key(key)] = item if type(item) is str else plain(item, depth)
     if len(result) != len(value):
         raise InvalidArguments("two keys of one object have the same JSON form")
     return result
@@ -100,11 +102,12 @@ def _simpler(value: Any, depth: int) -> object:
 
 def copied(value: Json) -> Json:
     """A deep copy of a value that is already plain, so that its holder cannot change ours."""
-    if type(value) is dict:
-        return {key: copied(item) for key, item in value.items()}
-    if type(value) is list:
-        return [copied(item) for item in value]
-    return value
+    if type(value) is not dict and type(value) is not list:
+        return value
+    try:
+        return orjson.loads(orjson.dumps(value))
+    except TypeError:
+        return decode(encode(value))
 
 
 def encode(value: Json) -> bytes:
@@ -135,11 +138,13 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 def same(left: Json, right: Json) -> bool:
     """Whether two plain values are the same JSON. `5` is `5.0`, but `1` is not `true`."""
+    if left != right:
+        return False
     if type(left) is dict and type(right) is dict:
-        return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
+        return all(map(same, left.values(), map(right.__getitem__, left)))
     if type(left) is list and type(right) is list:
-        return len(left) == len(right) and all(map(same, left, right))
-    return bool(left == right) and (type(left) is bool) == (type(right) is bool)
+        return all(map(same, left, right))
+    return (type(left) is bool) == (type(right) is bool)
 
 
 def as_text(value: Json) -> str:

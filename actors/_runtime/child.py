@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import trio
@@ -70,7 +69,7 @@ class Post:
         self._live.add(Said(self.head.state.next_seq, offset, item))
 
 
-class Child(ABC):
+class Child:
     def __init__(self, post: Post, state: State) -> None:
         self.post = post
         self.state = state
@@ -79,9 +78,9 @@ class Child(ABC):
         #: Set if it could not read the journal. The run is then left for another try.
         self.fault: JournalError | None = None
 
-    @abstractmethod
     async def work(self) -> Command[object] | None:
         """Do the work inside `scope`, and give what came of it."""
+        raise NotImplementedError
 
     def cancel(self) -> None:
         self.cancelled = True

@@ -58,8 +58,11 @@ class Desk:
                     errand = self._next() or await self._receive.receive()
                     if not self._slots.take():
                         await self._slots.wait()
-                    # Each in a task of its own, so that their commits group.
-                    nursery.start_soon(self._carry, errand)
+                    if self._ledger.writer.immediate is None:
+                        # Each in a task of its own, so that their commits group.
+                        nursery.start_soon(self._carry, errand)
+                    else:
+                        await self._carry(errand)
                     errand = None
         finally:
             while (errand := errand or self._next()) is not None:

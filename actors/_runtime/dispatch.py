@@ -119,11 +119,9 @@ class Dispatcher:
                 Hold(call.call_id).decide(run)
 
     def committed(self, state: State) -> None:
-        """Forget rulings that are used up, so that the gate is asked afresh whenever a call is ready again."""
-        if self.rulings:
-            calls = state.calls
-            self.rulings = {
-                call_id: known
-                for call_id, known in self.rulings.items()
-                if call_id in calls and calls[call_id].stage is Stage.READY
-            }
+        """Give back spare slots. Forget used rulings, so that the gate is asked whenever a call is ready again."""
+        self.slots.give_back()
+        for call_id in list(self.rulings):
+            call = state.calls.get(call_id)
+            if call is None or call.stage is not Stage.READY:
+                del self.rulings[call_id]

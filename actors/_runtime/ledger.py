@@ -34,23 +34,19 @@ class Fenced(Exception):
 class Head:
     """The latest fold of one log that this process knows. It is kept only while something pins it."""
 
-    __slots__ = ("fault", "heard", "listeners", "log", "pins", "read", "state", "ticket")
+    __slots__ = ("fault", "heard", "listeners", "log", "pins", "stale", "state", "ticket")
 
     def __init__(self, log: str) -> None:
         self.log = log
         self.state: Any = None
         self.pins = 0
-        # How often the log was said to have changed, and how many of those the last read covered.
-        self.heard = 1
-        self.read = 0
+        #: Whether it must be read before it is used, and how often the log was said to have changed.
+        self.stale = True
+        self.heard = 0
         self.ticket: Ticket | None = None
         #: Why the run cannot go on here. Those who wait for it are told.
         self.fault: JournalError | None = None
         self.listeners: list[Callable[[], None]] = []
-
-    @property
-    def stale(self) -> bool:
-        return self.read < self.heard
 
     def notify(self) -> None:
         for listener in self.listeners:
@@ -95,7 +91,7 @@ class Ledger:
         """Other connections have appended to these logs, or to any if None."""
         for log in list(self.heads) if logs is None else logs:
             if (head := self.heads.get(log)) is not None:
-                head.heard += 1
+                head.stale, head.heard = True, head.heard + 1
                 head.notify()
         self.grown.fire()
         self.records.fire()
@@ -124,7 +120,8 @@ class Ledger:
             done = 0 if state is None else state.next_seq
             for event in events_of(row for row in rows if row.seq >= done):
                 state = _folded(step, state, event)
-            moved, head.state, head.read = state is not head.state, state, max(head.read, covered)
+            moved, head.state = state is not head.state, state
+            head.stale = head.stale and head.heard != covered
             if moved:
                 head.notify()
 
@@ -188,33 +185,37 @@ class Ledger:
         Once the commit is on its way this cannot be cancelled. Raises `Fenced` if the lease is lost.
         """
         change = _Transaction(self)
-        # A holder of the lease goes by what it has. Anyone else's refusal must rest on a fresh read.
-        checked = lease is not None and lease[1] is not Fence.TAKE
+        holder, covered = lease is not None and lease[1] is not Fence.TAKE, 0
         try:
             while True:
                 change.begin(round(self.connection.now() * 1000))
+                # A refusal must rest on a fresh read of every log, unless it comes from the lease's holder.
                 try:
                     result = decide(change)
                 except NotAtHand:
                     await self._prepare(list(change.heads.values()))
                     continue
-                except ActorsError:
-                    if checked or not change.heads:
+                except ActorsError as refusal:
+                    if covered == len(change.heads) or (holder and not isinstance(refusal, NotFound)):
                         raise
                 else:
-                    if even_if_empty or change.writes():
-                        ticket = change.ticket(next(self._ids), lease)
-                        if not self.writer.store_at_once(ticket):
-                            await self.writer.submit(ticket)
-                        if ticket.outcome is _COMMITTED:
+                    if change.writes or even_if_empty:
+                        commit = Commit(next(self._ids), change.appends(lease))
+                        if (immediate := self.writer.immediate) is not None:
+                            outcome = change.settle(commit, immediate.append_at_once(commit))
+                        else:
+                            outcome = await self.writer.submit(change.ticket(commit))
+                        if outcome is _COMMITTED:
                             return result
-                        _raise_unless_conflict(ticket)
-                    elif checked or not change.heads:
+                        _raise_unless_conflict(outcome)
+                    elif holder or covered == len(change.heads):
                         return result
+                covered = len(change.heads)
                 await self.refresh(list(change.heads.values()))
-                checked = True
         finally:
-            change.close()
+            change.drafts.clear()
+            for head in change.heads.values():
+                self.unpin(head)
 
     async def _prepare(self, heads: list[Head]) -> None:
         for head in heads:
@@ -231,7 +232,7 @@ class Ledger:
         elif head.state is None or head.state.next_seq < draft.state.next_seq:
             head.state, head.fault = draft.state, None
             if draft.before is None:
-                head.read = max(head.read, 1)
+                head.stale = head.stale and head.heard > 0
         if append.run is not None:
             self.on_commit(draft, append)
             if append.opened:
@@ -259,13 +260,12 @@ class _Transaction(Change):
         head = self.heads.get(log)
         if head is None:
             head = self.heads[log] = self._ledger.pin(log)
-        if head.read < head.heard or head.ticket is not None:
+        if head.stale or head.ticket is not None:
             raise NotAtHand
         return head.state
 
-    def ticket(self, commit_id: int, lease: tuple[str, Fence, int] | None) -> Ticket:
-        appends: list[Append] = []
-        ticket = Ticket(Commit(commit_id, appends), self._settled)
+    def appends(self, lease: tuple[str, Fence, int] | None) -> list[Append]:
+        appends = []
         for log, draft in self.drafts.items():
             append = append_of(draft)
             appends.append(append)
@@ -276,32 +276,37 @@ class _Transaction(Change):
                 append.fence = Fence.VACANT
             if log not in self.heads:
                 self.heads[log] = self._ledger.pin(log)
+        return appends
+
+    def ticket(self, commit: Commit) -> Ticket:
+        """Until it is settled, other decisions on these logs wait for it rather than race it."""
+        ticket = Ticket(commit, self._settle_ticket)
+        for log in self.drafts:
             self.heads[log].ticket = ticket
         return ticket
 
-    def _settled(self, ticket: Ticket) -> None:
+    def _settle_ticket(self, commit: Commit, outcome: Outcome | JournalError) -> None:
         for log in self.drafts:
             self.heads[log].ticket = None
-        if ticket.outcome is _COMMITTED:
-            for append in ticket.commit.appends:
+        self.settle(commit, outcome)
+
+    def settle(self, commit: Commit, outcome: Outcome | JournalError) -> Outcome | JournalError:
+        if outcome is _COMMITTED:
+            for append in commit.appends:
                 if append.events or append.delete:
                     self._ledger.publish(self.drafts[append.log], append)
-        elif isinstance(ticket.outcome, JournalError):
+        elif isinstance(outcome, JournalError):
             # It may have been stored all the same.
             self._ledger.invalidate(self.drafts)
             self._ledger.on_doubt()
-
-    def close(self) -> None:
-        self.drafts.clear()
-        for head in self.heads.values():
-            self._ledger.unpin(head)
+        return outcome
 
 
-def _raise_unless_conflict(ticket: Ticket) -> None:
-    if ticket.outcome is Outcome.FENCED:
+def _raise_unless_conflict(outcome: Outcome | JournalError) -> None:
+    if outcome is Outcome.FENCED:
         raise Fenced
-    if isinstance(ticket.outcome, JournalError):
-        raise JournalError(*ticket.outcome.args) from ticket.outcome.__cause__
+    if isinstance(outcome, JournalError):
+        raise JournalError(*outcome.args) from outcome.__cause__
 
 
 def _folded(step: Callable[[Any, Event], Any], state: Any, event: Event) -> Any:

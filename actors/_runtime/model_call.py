@@ -9,7 +9,7 @@ from .._core import intake
 from .._core.change import Command
 from .._core.ending import failure
 from .._core.errors import InvalidArguments, JournalError, LimitExceeded
-from .._core.messages import Message
+from .._core.messages import Message, Reasoning
 from .._core.state import State
 from .._core.steps import Note, Replied
 from .._core.view import RunState
@@ -38,6 +38,10 @@ class ModelCall(Child):
     def __init__(self, post: Post, state: State, agent: Agent[Any]) -> None:
         super().__init__(post, state)
         self.caller = Caller(post, agent, state)
+
+    def cancel(self) -> None:
+        super().cancel()
+        self.caller.cancelled = True
 
     async def work(self) -> Command[object] | None:
         try:
@@ -70,14 +74,19 @@ class ModelCall(Child):
         agent, env, state = self.caller.agent, self.post.env, self.state
         message = Message("assistant", intake.reply(reply.content, env.limits))
         text, has_calls = message.text, bool(message.tool_calls)
-        withheld = await replies.guard(agent, env.host, text, state) if agent.guardrails else None
+        usage, withheld = intake.usage(reply.usage), None
+        if agent.guardrails:
+            thought = "".join(part.text for part in message.content if isinstance(part, Reasoning))
+            withheld = await replies.guard(agent, env.host, text, state) or await replies.guard(
+                agent, env.host, thought, state
+            )
         self.caller.streamed = [] if withheld else [text]
         event = ev.ModelCalled(
             content=() if withheld else message.content,
-            usage=reply.usage,
-            cost_usd=cost_of(model, reply.usage),
+            usage=usage,
+            cost_usd=cost_of(model, usage),
             ms=self.caller.ms,
-            model=model.name,
+            model=str(model.name),
         )
         stop = withheld or replies.unfinished(reply.finish, has_calls)
         return Replied(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import trio
 
 from .._core import events as ev
+from .._core import intake
 from .._core.ending import Stop, failure
 from .._core.growing import Joined
 from .._core.limits import MAX_REMARK
@@ -41,7 +43,7 @@ class GiveUp(Exception):
 
 def cost_of(provider: Provider, usage: Usage) -> float | None:
     cost = provider.price(usage)
-    return None if cost is None else float(cost)
+    return float(cost) if cost is not None and 0 <= cost < math.inf else None
 
 
 class Caller:
@@ -54,6 +56,7 @@ class Caller:
         #: The text of the current attempt, and how long the last attempt took.
         self.streamed: list[str] = []
         self.ms = 0
+        self.cancelled = False
         self._offsets = {TextDelta: 0, ReasoningDelta: 0}
 
     def emit(self, delta: TextDelta | ReasoningDelta) -> None:
@@ -74,7 +77,7 @@ class Caller:
     async def request(self) -> Request:
         agent, state, env = self.agent, self.state, self.post.env
         tools = env.toolbox.at_hand(agent, state) or await env.toolbox.connected(agent, listed(agent, state))
-        earlier = (await self.history()).messages
+        earlier = (await self.history()).messages if state.member else ()
         messages: Sequence[Message] = Joined(earlier, state.messages) if earlier else state.messages
         instructions = agent.instructions
         if not isinstance(instructions, str):
@@ -102,7 +105,9 @@ class Caller:
         limits, throttle = self.post.env.limits, self.post.env.throttle
         remaining, rounds, throttled, recheck = list(providers), 0, 0, False
         while True:
-            ready = [one for one in remaining if not throttle.is_paused(one)] or remaining[:1]
+            ready = remaining[:]
+            if len(ready) > 1:
+                ready = [one for one in ready if not throttle.is_paused(one)] or ready[:1]
             only_throttled = True
             for provider in ready:
                 try:
@@ -124,12 +129,15 @@ class Caller:
 
     async def _attempt(self, provider: P, attempt: Callable[[P], Awaitable[T]], recheck: bool) -> T:
         env, head = self.post.env, self.post.head
-        recheck = await self._take_slot(provider) or recheck
+        if env.throttle.holds_back(provider) or not env.model_slots.take():
+            await self._queue_for_slot(provider)
+            recheck = True
         try:
             # Whatever held this call up, a cancel may have been recorded meanwhile.
             if recheck or head.stale or head.ticket is not None or not head.state.live:
                 await self.post.commit(None)
-            await trio.lowlevel.checkpoint_if_cancelled()
+            if self.cancelled:
+                await trio.lowlevel.checkpoint()
             env.used(provider)
             began = env.clock()
             try:
@@ -144,27 +152,28 @@ class Caller:
         finally:
             env.model_slots.give()
 
-    async def _take_slot(self, provider: Provider) -> bool:
-        """Gives whether there was a wait. No slot is held while a rate limit holds the call back."""
+    async def _queue_for_slot(self, provider: Provider) -> None:
+        """No slot is held while a rate limit holds the call back."""
         slots, throttle = self.post.env.model_slots, self.post.env.throttle
-        waited = await throttle.admit(provider)
-        while not slots.take():
-            await slots.wait()
+        while True:
+            if throttle.holds_back(provider):
+                await throttle.admit(provider)
+            if not slots.take():
+                await slots.wait()
             if not throttle.is_paused(provider):
-                return True
+                return
             slots.give()
-            waited = await throttle.admit(provider) or True
-        return waited
 
     async def _record(self, provider: Provider, error: ModelError) -> None:
         self.streamed, self._offsets = [], dict.fromkeys(self._offsets, 0)
         if error.retry_after is not None:
             self.post.env.throttle.pause(provider, error.retry_after)
+        usage = intake.usage(error.usage)
         failed = ev.ModelFailed(
             error=str(error)[:MAX_REMARK],
-            model=provider.name,
-            usage=error.usage,
-            cost_usd=0.0 if error.usage == NO_USAGE else cost_of(provider, error.usage),
+            model=str(provider.name),
+            usage=usage,
+            cost_usd=0.0 if usage == NO_USAGE else cost_of(provider, usage),
             ms=self.ms if error.retry_after is None else 0,
         )
         state = await self.post.commit(Note(failed))

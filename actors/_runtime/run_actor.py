@@ -79,7 +79,9 @@ class RunActor:
         async with trio.open_nursery() as self._crew.nursery:
             try:
                 await self._live()
-            except (Fenced, NotFound):
+            except NotFound as error:
+                self._supervisor.failed(self, JournalError(str(error)))
+            except Fenced:
                 if self._crew.busy or self._crew.commands:
                     logger.warning(
                         "run %s is no longer this worker's: what it had not stored is dropped", self.run_id
@@ -124,7 +126,7 @@ class RunActor:
         if self._lease.taken_over:
             # Stored before any of the agent's code runs, which may be what kills workers.
             await self._transact(lambda change: Recover().decide(change.run(self.run_id)), Fence.HOLD)
-        elif self._lease.token > 1 or self.head.stale:
+        elif self._lease.token > 1 or self.head.stale or self.head.state is None:
             await ledger.refresh([self.head])
         state: State | None = self.head.state
         if state is None:
@@ -248,8 +250,8 @@ class RunActor:
                 self._crew.tools[call_id] = self._crew.spawn(ToolActor(self._post, committed, call, case))
             else:
                 self._crew.commands.append(NeverEntered(call_id, call.attempt))
-        dispatcher.slots.give_back()
-        dispatcher.committed(committed)
+        if dispatcher.rulings or dispatcher.slots.held:
+            dispatcher.committed(committed)
         if not state.live:
             self._stop(state)
             return

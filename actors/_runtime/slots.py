@@ -9,7 +9,7 @@ import trio
 
 
 class Slots:
-    def __init__(self, total: int, on_free: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, total: int, on_free: Callable[[], None] | None = None) -> None:
         self._total = total
         self._on_free = on_free
         self._queue: OrderedDict[Callable[[], None], None] = OrderedDict()
@@ -32,7 +32,8 @@ class Slots:
 
     def give(self) -> None:
         self.in_use -= 1
-        self._hand_out()
+        if self._queue or self._on_free is not None:
+            self._hand_out()
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -41,7 +42,8 @@ class Slots:
     def _hand_out(self) -> None:
         while self._queue and self.take():
             self._queue.popitem(last=False)[0]()
-        self._on_free()
+        if self._on_free is not None:
+            self._on_free()
 
     def queue(self, granted: Callable[[], None]) -> None:
         """Have `granted` called once a slot has been taken for it."""

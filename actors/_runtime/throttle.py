@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+import attrs
 import trio
 
 from .._define.model import Provider
@@ -12,41 +13,44 @@ from .._define.model import Provider
 _LONGEST_PAUSE = 600.0
 
 
+@attrs.define
+class _Account:
+    paused_until: float = 0.0
+    next_turn: float = 0.0
+    # Fair, so calls go out in order. A turn is booked only when it is taken, so a cancelled call wastes none.
+    queue: trio.Lock = attrs.field(factory=trio.Lock)
+
+
 class Throttle:
     def __init__(self) -> None:
-        self._paused_until: dict[Hashable, float] = {}
-        self._next_turn: dict[Hashable, float] = {}
+        self._accounts: dict[Hashable, _Account] = {}
+
+    def _account(self, provider: Provider) -> _Account:
+        if provider.account not in self._accounts:
+            now = trio.current_time()
+            for key, one in list(self._accounts.items()):
+                if max(one.paused_until, one.next_turn) <= now and not one.queue.locked():
+                    del self._accounts[key]
+            self._accounts[provider.account] = _Account(now, now)
+        return self._accounts[provider.account]
 
     def pause(self, provider: Provider, seconds: float) -> None:
-        until = trio.current_time() + min(seconds, _LONGEST_PAUSE)
-        _set_later(self._paused_until, provider.account, until)
+        account = self._account(provider)
+        account.paused_until = max(account.paused_until, trio.current_time() + min(seconds, _LONGEST_PAUSE))
 
     def is_paused(self, provider: Provider) -> bool:
-        return bool(self._paused_until) and self._paused_until.get(provider.account, 0) > trio.current_time()
+        account = self._accounts.get(provider.account) if self._accounts else None
+        return account is not None and account.paused_until > trio.current_time()
 
-    async def admit(self, provider: Provider) -> bool:
-        """Wait until the provider may be called. Gives whether there was a wait."""
-        waited = False
-        while True:
-            if self.is_paused(provider):
-                await trio.sleep_until(self._paused_until[provider.account])
-            elif not provider.rate_limit:
-                return waited
-            else:
-                now = trio.current_time()
-                turn = max(now, self._next_turn.get(provider.account, now))
-                _set_later(self._next_turn, provider.account, turn + 1 / provider.rate_limit)
-                if turn <= now:
-                    return waited
+    def holds_back(self, provider: Provider) -> bool:
+        """Whether a call has to go through `admit`."""
+        return bool(provider.rate_limit) or self.is_paused(provider)
+
+    async def admit(self, provider: Provider) -> None:
+        """Wait until the provider may be called."""
+        account = self._account(provider)
+        async with account.queue:
+            while (turn := max(account.paused_until, account.next_turn)) > trio.current_time():
                 await trio.sleep_until(turn)
-                if not self.is_paused(provider):
-                    return True
-            waited = True
-
-
-def _set_later(times: dict[Hashable, float], account: Hashable, when: float) -> None:
-    if account not in times:
-        now = trio.current_time()
-        for past in [each for each, time in times.items() if time <= now]:
-            del times[past]
-    times[account] = max(when, times.get(account, when))
+            if provider.rate_limit:
+                account.next_turn = trio.current_time() + 1 / provider.rate_limit

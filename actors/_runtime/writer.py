@@ -26,7 +26,7 @@ class Ticket:
 
     __slots__ = ("_tasks", "commit", "outcome", "settled")
 
-    def __init__(self, commit: Commit, settled: Callable[[Ticket], None]) -> None:
+    def __init__(self, commit: Commit, settled: Callable[[Commit, Outcome | JournalError], None]) -> None:
         self.commit = commit
         self.settled = settled
         self.outcome: Outcome | JournalError | None = None
@@ -34,7 +34,7 @@ class Ticket:
 
     def settle(self, outcome: Outcome | JournalError) -> None:
         self.outcome = outcome
-        self.settled(self)
+        self.settled(self.commit, outcome)
         for task in self._tasks:
             trio.lowlevel.reschedule(task)
 
@@ -49,18 +49,12 @@ class Writer:
     def __init__(self, connection: Connection, limits: Limits) -> None:
         self._connection = connection
         self._limits = limits
-        self._immediate = connection if isinstance(connection, ImmediateConnection) else None
+        #: A connection that commits in the caller's task, and so needs no writer.
+        self.immediate = connection if isinstance(connection, ImmediateConnection) else None
         self._send, self._receive = trio.open_memory_channel[Ticket](limits.mailbox)
 
-    def store_at_once(self, ticket: Ticket) -> bool:
-        """Settle the ticket here and now, if the journal can."""
-        if self._immediate is None:
-            return False
-        ticket.settle(self._immediate.append_at_once(ticket.commit))
-        return True
-
-    async def submit(self, ticket: Ticket) -> None:
-        """Return once the ticket is settled. If this is cancelled, nothing was stored."""
+    async def submit(self, ticket: Ticket) -> Outcome | JournalError:
+        """The ticket's outcome. If this is cancelled, nothing was stored."""
         try:
             try:
                 self._send.send_nowait(ticket)
@@ -72,6 +66,8 @@ class Writer:
             ticket.settle(JournalError("the commit was cancelled"))
             raise
         await ticket.wait()
+        assert ticket.outcome is not None
+        return ticket.outcome
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
@@ -84,7 +80,7 @@ class Writer:
                 for ticket, outcome in zip(group, outcomes, strict=True):
                     ticket.settle(outcome)
         finally:
-            self._immediate = None
+            self.immediate = None
             self._drain(group, None)
             self._receive.close()
             for ticket in group:
