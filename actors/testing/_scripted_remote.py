@@ -75,12 +75,16 @@ class ScriptedRemote(RemoteLoop):
     """`ScriptedModel`'s turns, played as by a provider that runs the loop. It needs no network.
 
     The object stands for the provider: keep it across restarts of the runtime. `started` shows what
-    the provider saw, and grows with every run.
+    the provider saw, and grows with every run. Each step spends `usage`, which costs `cost_usd`.
     """
 
     name = "scripted-remote"
 
-    def __init__(self, *turns: Turn) -> None:
+    def __init__(self, *turns: Turn, usage: Usage = NO_USAGE, cost_usd: float | None = None) -> None:
+        if cost_usd and not usage.total_tokens:
+            raise ValueError("a turn is billed by its tokens, so cost_usd= needs usage=")
+        self._usage = usage
+        self._cost = cost_usd
         self._script = turns
         self._turns: dict[str, RemoteTurn] = {}
 
@@ -93,6 +97,9 @@ class ScriptedRemote(RemoteLoop):
     def cancelled(self) -> list[RemoteTurn]:
         """Those that were stopped before their answer."""
         return [turn for turn in self._turns.values() if turn.status == "cancelled"]
+
+    def price(self, usage: Usage) -> float | None:
+        return self._cost and self._cost * usage.total_tokens / self._usage.total_tokens
 
     async def start(
         self, request: Request, *, key: str, previous: JsonObject | None = None, new_messages: int = 0
@@ -112,7 +119,7 @@ class ScriptedRemote(RemoteLoop):
             return RemoteStep(status="cancelled", usage=state.usage)
         if (step := state._unseen(seen)) is None:
             request = state._next_request()
-            step = state._record(request, play(self._script, request))
+            step = state._record(request, play(self._script, request, self._usage))
         if text := step.commentary or step.answer:
             emit(TextDelta(text))
         return step

@@ -1,11 +1,14 @@
 """Whole runs through the SDK: what only a real provider has, and each way in which it can fail."""
 
 import asyncio
+import os
+import sys
 
 import attrs
 import pytest
 
 import actors
+from actors.cli import main as command
 from actors.testing import call
 
 from .provider import BrowserAccess, Fail, Mcp, Silence, WebSearch
@@ -201,3 +204,28 @@ def test_a_turn_is_parked_and_resumed_on_asyncio():
 
     with Served(call("nap"), "Done.") as server:
         assert (asyncio.run(main()).output, server.told) == ("Done.", [["rested"]])
+
+
+PROGRAM = """
+import actors
+from actors.remote import OpenAIAgents
+
+@actors.tool(approval=True)
+def refund(order: str) -> str:
+    return "refunded"
+
+shop = actors.Agent("shop", model=OpenAIAgents("some-model", base_url={!r}, api_key="key"), tools=[refund])
+"""
+
+
+def test_the_command_line_parks_approves_and_resumes_a_turn(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("ACTORS_JOURNAL", "runs.db")
+    with Served(REFUND, "Done.") as server, open(os.devnull) as nobody:
+        monkeypatch.setattr(sys, "stdin", nobody)
+        (tmp_path / "remote_shop.py").write_text(PROGRAM.format(server.url))
+        assert command(["run", "remote_shop.py:shop", "Go", "--run-id", "r"]) == 3
+        assert command(["approve", "approval_r_c1"]) == 0
+        assert command(["run", "remote_shop.py:shop", "--resume", "r"]) == 0
+    assert (server.told, capfd.readouterr().out.splitlines()[-1]) == ([["refunded"]], "Done.")

@@ -1,8 +1,9 @@
 import pytest
 
+import actors
 from actors._core.messages import ToolCall, Usage
 from actors._define.model import ModelError, Reply
-from actors.testing._scripted_remote import ScriptedRemote
+from actors.testing import ScriptedRemote, call
 
 from .host import Host, asking
 
@@ -52,3 +53,12 @@ async def test_following_before_a_result_was_sent_names_the_call():
     await host.follow()
     with pytest.raises(ModelError, match="waits for the result of refund"):
         await host.follow()
+
+
+async def test_each_step_spends_its_usage_and_cost():
+    with pytest.raises(ValueError, match="needs usage="):
+        ScriptedRemote(cost_usd=1)
+    remote = ScriptedRemote(lambda request: call("nothing"), usage=Usage(3, 1), cost_usd=0.25)
+    async with actors.open_runtime() as runtime:
+        state = await runtime.run(actors.Agent("a", model=remote, budget=actors.Budget(cost_usd=0.6)), "Go")
+    assert (state.error_code, state.cost_usd, state.usage.total_tokens) == ("budget_cost", 0.75, 12)
