@@ -14,6 +14,7 @@ from .._core.messages import Progress, ReasoningDelta, TextDelta
 from .._core.state import State
 from .._define.agent import Agent
 from .environment import Environment
+from .host_calls import USER_FAULTS
 from .ledger import Head
 from .live import Live, Said
 
@@ -94,7 +95,7 @@ class Child:
     async def run(self) -> None:
         try:
             command = await self.work()
-        except (Exception, SystemExit) as error:
+        except USER_FAULTS as error:
             logger.exception("run %s failed", self.state.run_id)
             command = failure(f"the run's own code raised {type(error).__name__}", "internal_error")
         await self.post.send(Letter(command, exited=self))

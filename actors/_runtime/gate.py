@@ -24,7 +24,7 @@ from .._define.policy import Policy
 from .._define.tool import AnyTool
 from .._define.verdicts import Allow, Deny, Halt, NeedsApproval
 from .child import Child, Post
-from .host_calls import Misdefined, ask
+from .host_calls import USER_FAULTS, Misdefined, ask
 from .toolbox import Tools, Unavailable, listed
 
 logger = logging.getLogger("actors")
@@ -74,7 +74,7 @@ def rule_at_once(lineage: Lineage, state: State, call: Call, tools: Tools, limit
     for question in _questions(lineage, state, call, case):
         try:
             answers.append((question, question.function(*question.args)))
-        except Exception as error:
+        except USER_FAULTS as error:
             answers.append((question, _raised(call, error)))
     return _conclude(lineage, call, case, answers)
 
@@ -112,7 +112,7 @@ class GateTask(Child):
         for question in _questions(self._lineage, self.state, call, case):
             try:
                 answers.append((question, await ask(env.host, question.function, *question.args)))
-            except Exception as error:
+            except USER_FAULTS as error:
                 answers.append((question, _raised(call, error)))
         self.rulings[call.call_id] = call, _conclude(self._lineage, call, case, answers)
 
@@ -155,7 +155,7 @@ def _questions(lineage: Lineage, state: State, call: Call, case: Cleared | None)
     return questions
 
 
-def _raised(call: Call, error: Exception) -> _Broken:
+def _raised(call: Call, error: BaseException) -> _Broken:
     logger.error("the gate of %s raised, so the call is denied", call.name, exc_info=error)
     return _Broken(f"raised {type(error).__name__}")
 
@@ -229,7 +229,7 @@ def _grant_keys(offer: Callable[[JsonObject], Any], case: Cleared) -> tuple[str,
         keys = (offered,) if isinstance(offered, str) else tuple(offered)
         if len(keys) > 256 or not all(isinstance(key, str) and len(key) <= MAX_REMARK for key in keys):
             raise TypeError("grant_keys must give at most 256 strings")
-    except Exception:
+    except USER_FAULTS:
         logger.exception("grant_keys of %s failed, so it offers none", case.tool.name)
         return ()
     return keys

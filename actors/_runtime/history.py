@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._core.errors import NotFound
+from .._core.errors import DamagedLog, NotFound
 from .._core.messages import Message
 from .._core.session import NO_SESSION, Session, session_log
 from .._core.state import State, Turn
@@ -26,6 +26,8 @@ async def history_of(ledger: Ledger, session_id: str, before: str | None = None)
     """The session's messages, up to the run `before`."""
     [found] = await ledger.load([session_log(session_id)])
     session: Session = found or NO_SESSION
+    if before is not None and before not in session.runs:
+        raise DamagedLog(f"run {before} is missing from the log of its session {session_id}")
     run_ids = list(session.runs) or [session_id]
     states: list[State | None] = await ledger.load(run_ids[: run_ids.index(before)] if before else run_ids)
     runs = [state for state in states if state is not None and state.session_id == session_id]

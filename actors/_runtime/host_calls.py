@@ -13,6 +13,9 @@ from .._define.signatures import is_async
 logger = logging.getLogger("actors")
 T = TypeVar("T")
 
+#: What user code may raise and harm only its own run. `SystemExit` is how argument parsers fail.
+USER_FAULTS = (Exception, SystemExit)
+
 
 class Misdefined(ValueError):
     """An agent's definition cannot serve this run. The message is safe to store."""
@@ -39,7 +42,7 @@ def broke(what: str, error: BaseException) -> Misdefined:
 def ask_plain(what: str, function: Callable[[], T]) -> T:
     try:
         return function()
-    except Exception as error:
+    except USER_FAULTS as error:
         raise broke(what, error) from None
 
 

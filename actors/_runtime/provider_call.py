@@ -23,7 +23,7 @@ from .._define.agent import Agent
 from .._define.model import ModelError, Provider, Request
 from .child import Post
 from .history import History, history_before
-from .host_calls import Misdefined, ask, broke
+from .host_calls import USER_FAULTS, Misdefined, ask, broke
 from .toolbox import listed
 
 logger = logging.getLogger("actors")
@@ -97,7 +97,7 @@ class Caller:
     async def _hook(self, what: str, function: Callable[..., Any], *args: object) -> Any:
         try:
             return await ask(self.post.env.host, function, *args)
-        except Exception as error:
+        except USER_FAULTS as error:
             raise broke(f"{what} of {self.agent.name}", error) from None
 
     async def persist(self, providers: Sequence[P], attempt: Callable[[P], Awaitable[T]]) -> tuple[P, T]:
@@ -145,7 +145,7 @@ class Caller:
                     return await env.host.call(attempt, provider)
             except ModelError:
                 raise
-            except Exception as error:
+            except USER_FAULTS as error:
                 raise ModelError(str(broke(f"the model {provider.name}", error))) from None
             finally:
                 self.ms = int((env.clock() - began) * 1000)

@@ -19,7 +19,7 @@ from .._core.view import RunState
 from .._define.agent import Agent
 from .._define.host import Host
 from .._define.verdicts import Halt, Replace
-from .host_calls import ask
+from .host_calls import USER_FAULTS, ask
 
 logger = logging.getLogger("actors")
 
@@ -32,7 +32,7 @@ async def guard(agent: Agent[Any], host: Host, text: str, state: State) -> Stop 
         name = getattr(guardrail, "__name__", type(guardrail).__name__)
         try:
             verdict = await ask(host, guardrail, text, RunState(state))
-        except Exception as error:
+        except USER_FAULTS as error:
             # The exception's text, and its traceback, may quote what is being withheld.
             logger.error("the guardrail %s raised %s", name, type(error).__name__)
             verdict = Halt(f"the guardrail {name} raised {type(error).__name__}", code="guardrail_error")
