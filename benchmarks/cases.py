@@ -50,6 +50,8 @@ CASES = {case.name: case for case in (
     Case("decision", "decision", "memory", "to the tool's start, {runs:,} runs awake",
          (*_OURS, *_IN_MEMORY), {"runs": 1000, "decisions": 200}, {"runs": 100, "decisions": 50}),
     Case("import", "imports", "memory", "the floor is Trio's", (*_OURS, *PEERS), {}, {}),
+    Case("import-whole", "imports", "memory", "with `open_runtime`, `Agent` and `tool` loaded",
+         (*_OURS, *PEERS), {"whole": 1}),
     Case("wake", "wake", "sqlite", "{events:,} events, against ten times as many",
          _US, {"events": 1000}, {"events": 50}),
     Case("session", "session", "sqlite", "a session's run {runs:,}, against one a tenth as far in",

@@ -120,7 +120,8 @@ TARGETS = (
       for store in ("memory", "sqlite")),
     _against(f"p99 {_FASTEST}", "decision", "p99_ms", "peers", goal=1),
     _against(f"time {_FASTEST}", "import", "ms", "peers", must=0.2),
-    _against("time over Trio's", "import", "ms", "floor", goal=1.5),
+    _against(f"time {_FASTEST}", "import-whole", "ms", "peers", goal=0.2),
+    *(_against("time over Trio's", case, "ms", "floor", goal=1.5) for case in ("import", "import-whole")),
     # Linear is 10. The must allows the 1.3 times for each unit of work that a long loop is allowed.
     _within("time for ten times the events", "wake", "long_ms", "short_ms", must=13, goal=10),
     _within("time ten times as far in", "session", "long_ms", "short_ms", must=13, goal=10),

@@ -1,4 +1,7 @@
-"""The first import of a contender in a new interpreter, whose own start is not counted."""
+"""The first import of a contender in a new interpreter, whose own start is not counted.
+
+`import actors` loads each name on first use. With `whole`, the names that a run needs are loaded too.
+"""
 
 import functools
 import os
@@ -10,8 +13,10 @@ from ..contenders import CONTENDERS
 _PROGRAM = "import time; began = time.perf_counter(); import {}; print(time.perf_counter() - began)"
 
 
-async def measure(contender, store):
+async def measure(contender, store, *, whole=0):
     module = CONTENDERS[contender.__name__.rpartition(".")[2]].module
+    if whole and module == "actors":
+        module += "; actors.open_runtime, actors.Agent, actors.tool"
     _warm_up(module)
     return {"ms": 1000 * _import(module)}
 
