@@ -22,6 +22,7 @@ from pathlib import Path
 from tests.outside import CACHE, require
 
 _schemas = itertools.count()
+_emptied = []
 
 
 def programs():
@@ -43,7 +44,7 @@ class Server:
         self._programs, self._durable = programs(), durable
         # The server refuses to run as root.
         self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
-        self._process = None
+        self._process = self._admin = None
         self.password = secrets.token_hex(8)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
@@ -56,7 +57,8 @@ class Server:
             if self._user:
                 for path in (self._folder, self._folder / "password"):
                     shutil.chown(path, "nobody")
-            options = "-D data -U actors --pwfile password -A scram-sha-256 -E UTF8 --locale C --no-sync"
+            # SCRAM is slow on purpose, and the tests connect thousands of times.
+            options = "-D data -U actors --pwfile password -A md5 -E UTF8 --locale C --no-sync"
             assert self._spawn("initdb", *options.split()).wait() == 0, self.log()
             stack.callback(self.stop)
             self.start()
@@ -84,12 +86,15 @@ class Server:
         deadline = time.monotonic() + 60
         while self._process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(psycopg.OperationalError):
-                return psycopg.connect(self.url).close()
+                self._admin = psycopg.connect(self.url, autocommit=True)
+                return
             time.sleep(0.02)
         raise RuntimeError(f"PostgreSQL did not start:\n{self.log()}")
 
     def stop(self):
         """As in a crash: sessions are cut, and the next start recovers from the write-ahead log."""
+        if self._admin is not None:
+            self._admin.close()
         if self._process is not None:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
@@ -100,11 +105,8 @@ class Server:
 
     def sql(self, statement, values=None):
         """Run one statement as the superuser, and give its rows."""
-        import psycopg
-
-        with psycopg.connect(self.url, autocommit=True) as connection:
-            cursor = connection.execute(statement, values)
-            return cursor.fetchall() if cursor.description else []
+        cursor = self._admin.execute(statement, values)
+        return cursor.fetchall() if cursor.description else []
 
 
 @functools.cache
@@ -115,12 +117,24 @@ def shared_server():
     return server
 
 
+def unmade_url():
+    """The URL of a journal whose schema does not exist yet."""
+    return f"{shared_server().url}?schema=test_{next(_schemas)}"
+
+
 @contextlib.contextmanager
 def fresh_url():
-    """The URL of a journal that is yet to be made. It is dropped after a block that succeeds."""
-    server, schema = shared_server(), f"test_{next(_schemas)}"
-    yield f"{server.url}?schema={schema}"
-    server.sql(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+    """The URL of an empty journal. Emptying one is much cheaper than making one, so they are used again."""
+    url = _emptied.pop() if _emptied else unmade_url()
+    yield url
+    server, schema = shared_server(), url.rpartition("=")[2]
+    tables = {
+        name for (name,) in server.sql("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema])
+    }
+    if tables:
+        deletes = (f"DELETE FROM {schema}.{name};" for name in tables - {"counter", "actors_format"})
+        server.sql(f"{''.join(deletes)} UPDATE {schema}.counter SET position = 0")
+        _emptied.append(url)
 
 
 if __name__ == "__main__":

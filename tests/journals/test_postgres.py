@@ -1,3 +1,4 @@
+import functools
 import logging
 import socket
 import subprocess
@@ -12,21 +13,15 @@ import trio
 import actors
 from actors.journals import PostgresJournal, locate
 from actors.testing import JOURNAL_CHECKS, ScriptedModel, call, cancel_sweep, check_journal, crash_sweep
-from tests.postgres import fresh_url, shared_server
+from tests.postgres import fresh_url, shared_server, unmade_url
 from tests.runtime.kit import Bank, contents
 
 NEVER = 1e9
 
 
-def new_url():
-    with fresh_url() as url:
-        return url
-
-
 @pytest.fixture
 def url():
-    with fresh_url() as url:
-        yield url
+    return unmade_url()
 
 
 @pytest.fixture
@@ -46,11 +41,14 @@ async def failure_to_open(journal):
 
 
 @pytest.mark.parametrize("check", JOURNAL_CHECKS)
-async def test_it_conforms_by_notifications_alone(check, url):
-    await check_journal(lambda: PostgresJournal(url, poll_interval=NEVER), only=check)
+async def test_it_conforms_by_notifications_alone(check):
+    with fresh_url() as url:
+        await check_journal(lambda: PostgresJournal(url, poll_interval=NEVER), only=check)
 
 
-@pytest.mark.parametrize("sweep", [crash_sweep, cancel_sweep])
+@pytest.mark.parametrize(
+    "sweep", [functools.partial(crash_sweep, crashes=1), cancel_sweep], ids=["crash", "cancel"]
+)
 async def test_the_promises_hold_wherever_a_run_is_cut_off(sweep, server):
     @actors.tool(approval=True)
     async def pay(ctx: actors.ToolContext) -> str:
@@ -58,7 +56,7 @@ async def test_the_promises_hold_wherever_a_run_is_cut_off(sweep, server):
         return "paid"
 
     agent = actors.Agent("shop", model=ScriptedModel(call("pay"), "Done"), tools=[pay])
-    trials = await sweep(agent, "Pay", journal=new_url, setup=list)
+    trials = await sweep(agent, "Pay", journal=unmade_url, setup=list)
     assert len(trials) >= 10
     assert {len(trial.deps) for trial in trials} == {0, 1}
 
@@ -100,7 +98,7 @@ async def test_many_may_make_the_schema_at_once(url, server):
 async def test_each_schema_is_a_journal_of_its_own(url):
     async with actors.open_runtime(url.replace("postgresql:", "postgres:")) as runtime:
         await runtime.run(Bank().agent(), "hello")
-    for journal, runs in (new_url(), 0), (PostgresJournal(new_url(), schema=schema_of(url)), 1):
+    for journal, runs in (unmade_url(), 0), (PostgresJournal(unmade_url(), schema=schema_of(url)), 1):
         async with actors.open_runtime(journal) as runtime:
             assert len(await runtime.runs()) == runs
 
