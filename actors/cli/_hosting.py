@@ -11,8 +11,10 @@ from typing import Any
 import anyio
 
 import actors
+from actors.abc import Journal
 
-from ._journal import journal_of, opened
+from ._journal import opened
+from ._terminal import note
 
 
 def on_loop(args: Namespace, function: Callable[[], Awaitable[int]]) -> int:
@@ -20,15 +22,15 @@ def on_loop(args: Namespace, function: Callable[[], Awaitable[int]]) -> int:
 
 
 def working(
-    args: Namespace, *, create: bool, **options: Any
+    args: Namespace, journal: Journal, **options: Any
 ) -> contextlib.AbstractAsyncContextManager[actors.Runtime]:
     """A runtime for the loop that `on_loop` chose. Both have the same methods."""
     module: Any = actors.aio if args.asyncio else actors
-    return opened(module.open_runtime(journal_of(args, create=create), **options))
+    return opened(module.open_runtime(journal, **options))
 
 
 class Signals:
-    """The first signal cancels the scope `first`. A later one cancels `hurry`, which is around the runtime."""
+    """The first signal cancels the scope `first`. A later one cancels `hurry`, which goes around the runtime."""
 
     def __init__(self) -> None:
         self.first = anyio.CancelScope()
@@ -37,8 +39,12 @@ class Signals:
 
     async def _listen(self, signals: AsyncIterator[signal.Signals]) -> None:
         async for number in signals:
-            (self.first if self.received is None else self.hurry).cancel()
-            self.received = self.received or number
+            if self.received is None:
+                self.received = number
+                self.first.cancel()
+            else:
+                self.hurry.cancel()
+                note("Starting nothing more. Tools that are running get a moment to finish.")
 
 
 @contextlib.asynccontextmanager
@@ -50,6 +56,5 @@ async def catching_signals() -> AsyncIterator[Signals]:
     with anyio.open_signal_receiver(*numbers) as receiver:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(signals._listen, receiver)
-            with signals.hurry:
-                yield signals
+            yield signals
             tasks.cancel_scope.cancel()

@@ -35,6 +35,8 @@ _COMMANDS = {
     "resolve": ("_deciding", "give a deferred call, or a call in doubt, its result"),
     "retry": ("_deciding", "run a deferred call, or a call in doubt, again"),
     "cancel": ("_deciding", "cancel a run and its sub-agents"),
+    "grants": ("_grants", "list the approvals that a session remembers"),
+    "revoke": ("_grants", "forget a remembered approval"),
     "runs": ("_reading", "list runs"),
     "show": ("_reading", "print a run's history and state"),
     "fork": ("_operating", "make a new run from the first events of another"),

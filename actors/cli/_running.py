@@ -20,8 +20,8 @@ from . import _views as views
 from ._agents import SOURCE_HELP, agent_options, agent_words, agents_of, check_models
 from ._attending import Attendant
 from ._exits import UsageError
-from ._hosting import catching_signals, on_loop, working
-from ._journal import command_line
+from ._hosting import Signals, catching_signals, on_loop, working
+from ._journal import command_line, journal_of
 from ._keyboard import Keyboard
 from ._narrator import Narrator
 from ._terminal import note, note_lines, out_json, out_prose
@@ -125,25 +125,33 @@ def carry_out(args: Namespace, job: Job) -> int:
 async def _carry_out(args: Namespace, job: Job) -> int:
     # The id is made here, so that Ctrl-C in the very moment of the start still finds the run.
     run_id: str = next(one for one in (args.resume, args.run_id, secrets.token_hex(6)) if one is not None)
+    journal = journal_of(args, create=args.resume is None)
     narrator, code = Narrator(text=not args.json), exits.INTERRUPTED
-    async with (
-        catching_signals() as signals,
-        working(args, create=args.resume is None, agents=job.agents, claim="own") as runtime,
-    ):
-        with signals.first:
-            run, since = await _begin(args, job, runtime, run_id)
-            await Attendant(runtime, narrator, None if args.unattended else Keyboard()).attend(run, since)
-        # However impatient the person is, the cancel is stored.
-        with anyio.CancelScope(shield=True), contextlib.suppress(actors.NotFound):
-            run = await runtime.get(run_id)
-            if signals.received is signal.SIGINT:
-                await run.cancel("interrupted by Ctrl-C")
-            narrator.end_line()
-            code = await _conclude(args, job, runtime, run)
-        if signals.received not in (None, signal.SIGINT):
-            signals.hurry.cancel()
-            await anyio.lowlevel.checkpoint()
+    async with catching_signals() as signals:
+        with signals.hurry:
+            async with working(args, journal, agents=job.agents, claim="own") as runtime:
+                with signals.first:
+                    run, since = await _begin(args, job, runtime, run_id)
+                    await Attendant(runtime, narrator, None if args.unattended else Keyboard()).attend(
+                        run, since
+                    )
+                await _obey(signals, runtime, run_id)
+        narrator.end_line()
+        # Leaving can still move the run: a tool may finish, or be cut off in its question.
+        async with working(args, journal, claim="none") as runtime:
+            with contextlib.suppress(actors.NotFound):
+                code = await _conclude(args, job, runtime, await runtime.get(run_id))
     return code if signals.received is None else exits.SIGNALLED + signals.received
+
+
+async def _obey(signals: Signals, runtime: actors.Runtime, run_id: str) -> None:
+    """Ctrl-C cancels the run, however often it is pressed. Another signal leaves it to be resumed."""
+    if signals.received is signal.SIGINT:
+        with anyio.CancelScope(shield=True), contextlib.suppress(actors.NotFound):
+            await (await runtime.get(run_id)).cancel("interrupted by Ctrl-C")
+    elif signals.received is not None:
+        signals.hurry.cancel()
+        await anyio.lowlevel.checkpoint()
 
 
 async def _begin(
@@ -184,12 +192,11 @@ async def _conclude(args: Namespace, job: Job, runtime: actors.Runtime, run: act
     state = await run.state()
     pending = await views.pending_under(runtime, run.id)
     if args.json:
-        untyped = actors.RunState.from_events(await run.history())
-        assert untyped is not None
-        out_json(views.state_json(untyped, pending))
+        out_json(views.state_json(state, pending))
     note(views.status_line(state))
     if state.status.is_terminal:
         return exits.COMPLETED if state.status is actors.Status.COMPLETED else exits.FAILED
+    note_lines(line for one in pending if one.kind == "in_doubt" for line in views.record_lines(one))
     if pending:
         note_lines(["To decide:", *(line for one in pending for line in views.deciding_lines(args, one))])
     note_lines(["To go on:", f"  {command_line(args, *job.words, '--resume', run.id)}"])

@@ -15,6 +15,7 @@ from . import _exits as exits
 from ._agents import SOURCE_HELP, agent_options, agents_of, check_models
 from ._exits import UsageError
 from ._hosting import catching_signals, on_loop, working
+from ._journal import journal_of
 from ._terminal import note, out
 from ._values import count, seconds
 
@@ -65,11 +66,14 @@ def serve_options(parser: ArgumentParser) -> None:
 def serve_command(args: Namespace) -> int:
     if not 0 <= args.port <= 65_535:
         raise UsageError(f"--port is 0 to 65535, not {args.port}")
-    try:
-        from actors.http import serve
-    except ImportError as error:
-        raise UsageError(error) from None
     token = args.token or os.environ.get("ACTORS_TOKEN") or None
+    try:
+        from actors.http import Token, serve
+
+        if token is not None:
+            Token(token)
+    except (ImportError, ValueError) as error:
+        raise UsageError(error) from None
 
     async def listen(runtime: actors.Runtime) -> None:
         try:
@@ -92,15 +96,17 @@ def _until_stopped(
     except ValueError as error:
         raise UsageError(error) from None
     check_models(agents)
+    journal = journal_of(args, create=bool(agents))
 
     async def work() -> int:
-        async with (
-            catching_signals() as signals,
-            working(args, create=bool(agents), agents=agents, limits=limits) as runtime,
-        ):
-            with signals.first:
-                await body(runtime)
-            note("Stopping once each run here has ended or waits. Signal again to start nothing more.")
+        async with catching_signals() as signals:
+            with signals.hurry:
+                async with working(args, journal, agents=agents, limits=limits) as runtime:
+                    with signals.first:
+                        await body(runtime)
+                    note(
+                        "Stopping once each run here has ended or waits. Signal again to start nothing more."
+                    )
         return exits.COMPLETED
 
     return on_loop(args, work)

@@ -74,12 +74,14 @@ def connect(journal: JournalName, *, create: bool = False) -> AbstractAsyncConte
 async def each_session(
     connection: Connection, visit: Callable[[str], Awaitable[None]], progress: Progress | None
 ) -> None:
-    """Visit each session once, at its first run. No list of those seen is needed for that."""
-    total = done = after = 0
-    while progress is not None and (page := await connection.runs(Filter(), after, 16 * PAGE)):
-        total, after = total + len(page), page[-1][0]
-    after = 0
-    while page := await connection.runs(Filter(), after, PAGE):
+    """Visit each session once, at its first run, so that no list of those seen is needed.
+
+    Runs that are made meanwhile are passed over, or a busy journal would have no end.
+    """
+    total = last = done = after = 0
+    while page := await connection.runs(Filter(), last, 16 * PAGE):
+        total, last = total + len(page), page[-1][0]
+    while page := [entry for entry in await connection.runs(Filter(), after, PAGE) if entry[0] <= last]:
         for after, run in page:
             first = await connection.runs(Filter(session_id=run.session_id), 0, 1)
             if first and first[0][0] == after:

@@ -1,0 +1,90 @@
+"""The agents that the tests name on command lines. A prompt lists the calls of the first step, as JSON."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import trio
+
+import actors
+from actors.testing import ScriptedModel, call
+
+
+def effect(line):
+    with open("effects", "a") as file:
+        file.write(f"{line}\n")
+
+
+@actors.tool(approval=True, grant_keys=lambda arguments: ["any"])
+def pay(cents: int, memo: str = "") -> str:
+    """Pay."""
+    effect(f"pay {cents}")
+    return f"paid {cents}"
+
+
+@actors.tool
+async def hold(ctx: actors.ToolContext) -> str:
+    """Work until the file `release` exists."""
+    effect("hold")
+    while not Path("release").exists():
+        await trio.sleep(0.02)
+    return "released"
+
+
+@actors.tool
+async def flaky(ctx: actors.ToolContext) -> str:
+    """Lose the reply to the first attempt."""
+    effect("flaky")
+    if ctx.attempt == 1:
+        raise actors.OutcomeUnknown("the line went dead")
+    return "sent"
+
+
+@actors.tool
+def ship(order: str) -> actors.NeedsResult:
+    """Wait for the warehouse."""
+    return actors.NeedsResult({"order": order})
+
+
+@actors.tool
+def ask(schema: dict) -> actors.NeedsInput:
+    """Ask for a value."""
+    return actors.NeedsInput("Which?", schema)
+
+
+@actors.tool
+async def confirm(ctx: actors.ToolContext) -> bool:
+    """Ask from inside the tool."""
+    ctx.progress("halfway", done=1, total=2)
+    return await ctx.confirm("Sure?")
+
+
+@actors.tool
+def crash(text: str) -> str:
+    """Raise."""
+    raise RuntimeError(text)
+
+
+@actors.tool(approval=True)
+async def on_asyncio() -> str:
+    """Use asyncio."""
+    await asyncio.sleep(0.001)
+    return "asyncio"
+
+
+def turn(request):
+    last = request.messages[-1]
+    if request.step:
+        return "Results: " + " ".join(result.text for result in last.tool_results)
+    if not last.text.startswith("["):
+        return f"You said {last.text}, in message {len(request.messages)}."
+    return [call(name, **arguments) for name, arguments in json.loads(last.text)]
+
+
+tools = [pay, hold, flaky, ship, ask, confirm, crash, on_asyncio, actors.ask_user]
+clerk = actors.Agent("clerk", model=ScriptedModel(turn), tools=tools)
+boss = actors.Agent("boss", model=ScriptedModel(turn), tools=[clerk.as_tool()])
+hasty = actors.Agent("hasty", model=ScriptedModel(turn), tools=tools, approval_expires_in=0.3)
+broken = actors.Agent("broken", model=ScriptedModel())
+modelless = actors.Agent("modelless", tools=[pay])
+both = [clerk, boss]

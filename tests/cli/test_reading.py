@@ -1,0 +1,58 @@
+import json
+
+import trio
+
+import actors
+from actors.testing import call
+from tests.cli import shop
+from tests.cli.driving import CLERK, PAY, SHOP
+
+
+def test_lists_filter(cli):
+    cli("run", CLERK, PAY, "--run-id", "a", "--session", "s")
+    cli("run", CLERK, PAY, "--run-id", "b", "--metadata", "user=ann")
+    cli("run", f"{SHOP}:boss", "hello", "--run-id", "c")
+
+    def listed(*words):
+        return "".join(one["run_id"] for one in cli(*words, "--json").json)
+
+    assert (listed("runs"), listed("pending")) == ("abc", "ab")
+    assert listed("runs", "--agent", "boss") == listed("runs", "--status", "completed") == "c"
+    assert listed("runs", "--session", "s") == listed("pending", "--session", "s") == "a"
+    assert listed("runs", "--metadata", "user=ann") == listed("pending", "--run", "b") == "b"
+    assert (listed("runs", "--limit", 2), listed("pending", "--run", "c")) == ("ab", "")
+    assert [line.split()[:2] for line in cli("runs", "--limit", 1).out.splitlines()] == [
+        ["RUN", "STATUS"],
+        ["a", "awaiting_approval"],
+    ]
+
+
+def test_a_list_goes_past_its_first_page(cli):
+    async def fill():
+        async with actors.open_runtime("actors.db") as runtime:
+            for _ in range(3):
+                await runtime.start_tools(shop.clerk, [call("pay", cents=cents) for cents in range(400)])
+
+    trio.run(fill)
+    assert len({one["id"] for one in cli("pending", "--json").json}) == 1200
+    assert len(cli("pending", "--json", "--limit", 1001).json) == 1001
+
+
+def test_show_travels_in_time(cli):
+    cli("run", CLERK, PAY, "--run-id", "r", stdin="y\n")
+    now, then = cli("show", "r", "--json").json, cli("show", "r", "--at", 2, "--json").json
+    assert (now["status"], then["status"]) == ("completed", "awaiting_approval")
+    assert then["events"] == now["events"][:3]
+    assert "pay needs approval" in cli("show", "r", "--at", 2).out
+    assert [json.loads(line) for line in cli("show", "r", "--follow", "--json").out.splitlines()] == now[
+        "events"
+    ]
+    cli("show", "r", "--at", 99).refused("has the events 0 to")
+
+
+def test_the_option_beats_the_environment_on_either_side_of_the_command(cli, monkeypatch):
+    monkeypatch.setenv("ACTORS_JOURNAL", "env.db")
+    cli("run", CLERK, "hello", "--run-id", "env")
+    cli("--journal", "flag.db", "run", CLERK, "hello", "--run-id", "flag")
+    assert [run["run_id"] for run in cli("runs", "--json").json] == ["env"]
+    assert [run["run_id"] for run in cli("runs", "--json", "--journal=flag.db").json] == ["flag"]
