@@ -28,7 +28,7 @@ async def worker(journal=None, done=None, **options):
 
 async def waiting(runtime, agent, **options):
     run = await runtime.start(agent, "Go", **options)
-    return run, *(await run.settle()).pending
+    return run, *sorted((await run.settle()).pending, key=lambda record: record.call_id)
 
 
 def error(message):

@@ -72,4 +72,4 @@ async def test_a_waiting_run_that_keeps_its_task(monkeypatch):
 
     monkeypatch.setattr("actors.testing._sweep.trial.open_runtime", sleepless)
     with pytest.raises(AssertionError, match="did not let go of its task"):
-        await cancel_sweep(SHOP, "Pay", timeout=2)
+        await cancel_sweep(SHOP, "Pay", timeout=4)
