@@ -3,6 +3,7 @@
 import random
 
 import anyio
+import pytest
 
 import actors
 from actors.testing import ScriptedModel, call, tool_results
@@ -10,6 +11,7 @@ from actors.testing import ScriptedModel, call, tool_results
 RUNS, DECIDERS = 1000, 50
 
 
+@pytest.mark.worlds(without="postgres")
 async def test_each_of_a_thousand_shuffled_decisions_reaches_the_call_that_it_names(world):
     paid = []
 
