@@ -16,6 +16,7 @@ from starlette.responses import RedirectResponse, Response
 import actors
 from actors.records import Record
 
+from ._paging import every
 from ._problems import Problem
 from ._views import JsonObject
 
@@ -157,11 +158,7 @@ class Caller:
 
     async def session(self, session: str, *actions: Action) -> list[actors.RunSummary]:
         """A session's runs. They share history and grants, so the caller must be allowed on every one."""
-        page = await self.runtime.runs(session=session)
-        runs = list(page)
-        while page.cursor is not None:
-            page = await self.runtime.runs(session=session, after=page.cursor)
-            runs += page
+        runs = await every(self.runtime.runs, session)
         for run in runs:
             await self.require(run, f"session {session!r}", *actions)
         return runs

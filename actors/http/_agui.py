@@ -22,6 +22,7 @@ from ._access import Caller
 from ._agui_interrupts import interrupt_of, resume
 from ._agui_transcript import PROMPT_ID, Transcript
 from ._operations import operation
+from ._paging import every
 from ._problems import Problem, problem_of
 from ._sse import EventStream, Writer
 
@@ -93,11 +94,7 @@ class _Exchange:
         return None if any(known.id == last.id for known in self._transcript.messages) else last
 
     async def _waiting(self) -> list[Record]:
-        page = await self._caller.runtime.pending(session=self._asked.thread_id)
-        records = list(page)
-        while page.cursor is not None:
-            page = await self._caller.runtime.pending(session=self._asked.thread_id, after=page.cursor)
-            records += page
+        records = await every(self._caller.runtime.pending, self._asked.thread_id)
         return [record for record in records if await self._caller.reads_id(record.run_id)]
 
     async def recheck(self) -> None:

@@ -27,6 +27,16 @@ class Listing(Query):
     """The `cursor` of the previous page."""
 
 
+async def every(fetch: Callable[..., Awaitable[actors.Page[T]]], session: str) -> list[T]:
+    """All of a session's runs or records."""
+    page = await fetch(session=session)
+    found = list(page)
+    while page.cursor is not None:
+        page = await fetch(session=session, after=page.cursor)
+        found += page
+    return found
+
+
 async def visible_page(
     fetch: Callable[..., Awaitable[actors.Page[T]]],
     visible: Callable[[T], Awaitable[bool]],

@@ -1,5 +1,6 @@
 """A server by itself, so that its memory can be measured. It prints its link. Arguments: the loop, the journal."""
 
+import signal
 import sys
 
 import anyio
@@ -17,4 +18,5 @@ async def main(loop, journal):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
     anyio.run(main, *sys.argv[1:], backend=sys.argv[1])
