@@ -16,6 +16,7 @@ from .limits import MAX_ATTEMPTS, Budget
 from .messages import Message
 from .session import RESERVED, call_key
 from .state import Call, Stage
+from .steps import allowance
 from .values import JsonObject, changed, same
 from .waits import open_wait
 
@@ -111,6 +112,8 @@ class Delegation:
     agent: str
     prompt: str
     budget: Budget
+    #: How many sub-agents start together, and so share what is left of that budget.
+    together: int = 1
 
 
 @attrs.frozen
@@ -151,13 +154,14 @@ class Start:
 
 
 def _start_child(run: RunDraft, call: Call, delegation: Delegation) -> str:
-    state, budget = run.state, delegation.budget
+    state, share = run.state, delegation.together
+    tokens, cost = allowance(state, delegation.budget)
     parent = ev.Parent(
         run_id=state.run_id,
         call_id=call.call_id,
         root_agent=state.root_agent,
-        tokens=None if budget.tokens is None else max(0, budget.tokens - state.usage.total_tokens),
-        cost_usd=None if budget.cost_usd is None else max(0.0, budget.cost_usd - (state.cost_usd or 0.0)),
+        tokens=None if tokens is None else max(0, int(tokens) - state.usage.total_tokens) // share,
+        cost_usd=None if cost is None else max(0.0, cost - (state.cost_usd or 0.0)) / share,
     )
     child_id = f"{state.run_id}{RESERVED}{call.call_id}"
     started = ev.RunStarted(
@@ -247,6 +251,16 @@ class Interrupted:
             give_result(run, error_result(call.call_id, wording.interrupted(self.why), ms=self.ms))
         else:
             run.emit(ev.ToolInterrupted(call_id=call.call_id, why=self.why))
+
+
+@attrs.frozen
+class Orphaned:
+    """On condition that no live worker holds the run: its running calls were cut off."""
+
+    def decide(self, run: RunDraft) -> None:
+        run.change.vacant += (run.log,)
+        for call in run.state.at_stage(Stage.RUNNING):
+            Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
 
 
 @attrs.frozen

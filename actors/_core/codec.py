@@ -25,6 +25,7 @@ KINDS: dict[str, type] = {
     for cls in vars(module).values()
     if isinstance(cls, type) and issubclass(cls, ev.Event) and "kind" in vars(cls)
 }
+RUN_KINDS = frozenset(kind for kind, cls in KINDS.items() if cls.__module__ == ev.__name__)
 _PARTS: dict[str, type[Part]] = {
     "text": Text,
     "image": Image,

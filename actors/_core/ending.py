@@ -10,7 +10,7 @@ from . import events as ev
 from . import wording
 from .change import RunDraft
 from .lifecycle import Status
-from .limits import MAX_REMARK
+from .limits import MAX_NAME, MAX_REMARK
 from .session import RunLeft
 from .state import Call, Stage, State, Wait
 from .values import Json, changed
@@ -73,7 +73,11 @@ def end(run: RunDraft, event: ev.RunEnded) -> None:
     if state.member:
         session = change.session(state.session_id)
         session.emit(RunLeft(member=state.run_id))
-        if session.state.active and (following := change.run(session.state.active[0])).state.queued:
+        if (
+            session.state.active
+            and (following := change.run(session.state.active[0])).state.queued
+            and following.state.end is None
+        ):
             following.emit(ev.RunAdmitted())
     if state.parent is not None:
         parent = change.run(state.parent.run_id)
@@ -104,7 +108,11 @@ def _why(stop: ev.StopRequested) -> str:
 
 
 def failure(error: str, code: str, *, policy: bool = False) -> Stop:
-    return Stop(ev.StopRequested(status=Status.FAILED, reason=error[:MAX_REMARK], code=code, policy=policy))
+    return Stop(
+        ev.StopRequested(
+            status=Status.FAILED, reason=str(error)[:MAX_REMARK], code=str(code)[:MAX_NAME], policy=policy
+        )
+    )
 
 
 @attrs.frozen

@@ -65,21 +65,21 @@ class Growing(_View[T]):
 class Joined(_View[T]):
     """One sequence after another, with neither copied."""
 
-    __slots__ = ("_first", "_second")
+    __slots__ = ("first", "second")
 
     def __init__(self, first: Sequence[T], second: Sequence[T]) -> None:
-        self._first = first
-        self._second = second
+        self.first = first
+        self.second = second
 
     def _at(self, index: int) -> T:
-        split = len(self._first)
-        return self._first[index] if index < split else self._second[index - split]
+        split = len(self.first)
+        return self.first[index] if index < split else self.second[index - split]
 
     def __len__(self) -> int:
-        return len(self._first) + len(self._second)
+        return len(self.first) + len(self.second)
 
     def __iter__(self) -> Iterator[T]:
-        return itertools.chain(self._first, self._second)
+        return itertools.chain(self.first, self.second)
 
 
 class GrowingMap(Mapping[str, T]):

@@ -9,7 +9,7 @@ from .errors import InvalidArguments, LimitExceeded
 from .limits import MAX_NAME, MAX_REMARK, Limits
 from .messages import NO_USAGE, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from .session import RESERVED
-from .values import Json, JsonObject, as_text, bounded, changed, encode, plain
+from .values import Json, JsonObject, as_text, bounded, encode, plain
 
 _NO_RESULT = {"error": "No result of this call was recorded. It may have taken effect."}
 
@@ -78,13 +78,16 @@ def parts(content: Iterable[object], what: str, limits: Limits) -> tuple[Part, .
             case ToolCall():
                 kept.append(tool_call(part, limits))
             case Text(str(text)) | Image(str(text)):
-                kept.append(part)
+                kept.append(Text(text) if isinstance(part, Text) else Image(text))
                 size += len(text)
             case Reasoning(str(text), str() | None, str() | None, dict() | None):
-                kept.append(changed(part, data=plain(part.data, limits.json_depth)))
+                kept.append(
+                    Reasoning(text, part.signature, part.provider, plain(part.data, limits.json_depth))
+                )
                 size += len(text)
-            case ToolResult(_, bool(), str(), str(), str()):
-                kept.append(changed(part, content=result(part.content, limits), images=tuple(part.images)))
+            case ToolResult(said, bool(is_error), str(call_id), str(wire_id), str(tool)):
+                images = tuple(one for one in parts(part.images, what, limits) if isinstance(one, Image))
+                kept.append(ToolResult(result(said, limits), is_error, call_id, wire_id, tool, images))
             case _:
                 raise InvalidArguments(f"{what} holds {part!r:.80}, which is not a part of a message")
     if size > limits.message_bytes:
@@ -94,7 +97,7 @@ def parts(content: Iterable[object], what: str, limits: Limits) -> tuple[Part, .
 
 def reply(content: Sequence[object], limits: Limits) -> tuple[Part, ...]:
     """A model's reply. Calls past the limit each get an error result, unless they are beyond all reason."""
-    if len(content) > (most := 10 * limits.calls_per_step + 1000):
+    if len(content) > (most := 2 * limits.calls_per_step + 64):
         raise LimitExceeded(f"the model's reply has more than {most} parts (Limits.calls_per_step)")
     return parts([part for part in content if not isinstance(part, ToolResult)], "the model's reply", limits)
 

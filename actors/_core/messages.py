@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import attrs
 
-from .values import Json, JsonObject, as_text
+from .values import Json, JsonObject, as_text, changed, copied
 
 
 @attrs.frozen(slots=False)
@@ -105,6 +106,9 @@ class Message:
         return [part for part in self.content if type(part) is ToolResult]
 
 
+Prompt: TypeAlias = str | Message | Sequence[str | Text | Image]
+
+
 @attrs.frozen(slots=False)
 class Usage:
     """Tokens spent. `input_tokens` includes those read from and written to a cache."""
@@ -160,3 +164,15 @@ class Progress:
     message: str = ""
     done: float | None = None
     total: float | None = None
+
+
+def detached(message: Message) -> Message:
+    """A copy that shares no JSON with `message`."""
+    parts: list[Part] = []
+    for part in message.content:
+        if type(part) is ToolCall:
+            part = changed(part, arguments=copied(part.arguments))
+        elif type(part) is ToolResult:
+            part = changed(part, content=copied(part.content))
+        parts.append(part)
+    return Message(message.role, parts)

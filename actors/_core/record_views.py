@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 
+from .errors import DamagedLog
 from .events import Outcome
 from .records import (
     ApprovalDecision,
@@ -28,7 +29,10 @@ _EXECUTION: dict[Outcome, ExecutionStatus] = {
 
 
 def moment(ms: int) -> datetime.datetime:
-    return _EPOCH + datetime.timedelta(0, 0, ms * 1000)
+    try:
+        return _EPOCH + datetime.timedelta(0, 0, ms * 1000)
+    except OverflowError:
+        raise DamagedLog(f"{ms!r:.40} is stored as a time, and is none") from None
 
 
 def record_of(wait: Wait) -> Record:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .events import Update
-from .growing import Growing, GrowingMap
+from .growing import EMPTY, Growing, GrowingMap, Joined
 from .values import Json, copied
 
 CALL_STATES = "__runtime.tool_call_states"
@@ -32,6 +32,15 @@ def updated(old: Any, update: Update) -> Any:
     return value
 
 
+def previewed(old: Any, update: Update) -> Any:
+    """`updated`, for one tool's own view. Growing the run's list in place would make the fold copy it."""
+    if update[0] != "append":
+        return updated(old, update)
+    if not isinstance(old, Joined):
+        old = Joined(old if is_list(old) else (), EMPTY)
+    return Joined(old.first, updated(old.second, update))
+
+
 def merged(entries: GrowingMap[Any], updates: Iterable[Update]) -> GrowingMap[Any]:
     for update in updates:
         entries = entries.plus(update[1], updated(entries.get(update[1]), update))
@@ -40,8 +49,8 @@ def merged(entries: GrowingMap[Any], updates: Iterable[Update]) -> GrowingMap[An
 
 def readable(entry: Any) -> Json:
     """An entry as plain JSON that its reader may change freely."""
-    return copied(list(entry) if isinstance(entry, Growing) else entry)
+    return copied(list(entry) if isinstance(entry, Growing | Joined) else entry)
 
 
 def is_list(entry: object) -> bool:
-    return isinstance(entry, Growing | list)
+    return isinstance(entry, Growing | Joined | list)

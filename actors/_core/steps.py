@@ -86,12 +86,16 @@ class Note:
             run.emit(changed(event))
 
 
+def allowance(state: State, budget: Budget) -> tuple[float | None, float | None]:
+    """The tokens and the dollars that a run may spend: for a sub-agent, no more than its parent gave it."""
+    if state.parent is None:
+        return budget.tokens, budget.cost_usd
+    return _least(budget.tokens, state.parent.tokens), _least(budget.cost_usd, state.parent.cost_usd)
+
+
 def overrun(state: State, budget: Budget, *, before_model: bool) -> Stop | None:
     """The stop that the budget calls for, before a model call or before a batch of tools."""
-    tokens: float | None = budget.tokens
-    cost = budget.cost_usd
-    if state.parent is not None:
-        tokens, cost = _least(tokens, state.parent.tokens), _least(cost, state.parent.cost_usd)
+    tokens, cost = allowance(state, budget)
     calls = state.calls_made + state.hosted_calls
     if before_model and budget.steps is not None and state.steps >= budget.steps:
         return _spent("steps", f"the budget of {budget.steps} steps is spent")

@@ -14,7 +14,7 @@ from .messages import Message, ToolCall, ToolResult, Usage
 from .record_views import moment, record_of
 from .records import Record, TraceContext
 from .state import Call, Stage, State
-from .values import JsonObject, copied
+from .values import JsonObject, changed, copied
 
 Output_co = TypeVar("Output_co", covariant=True)
 
@@ -119,7 +119,7 @@ class RunState(Generic[Output_co]):
 
     @property
     def messages(self) -> Sequence[Message]:
-        """This run's messages. `runtime.session_messages` has the whole conversation."""
+        """This run's messages, to read and not to change. `runtime.session_messages` has the whole conversation."""
         return self._state.messages
 
     @property
@@ -161,7 +161,8 @@ class RunState(Generic[Output_co]):
     @property
     def results(self) -> list[ToolResult]:
         """The results that the latest step has so far, in call order. For a batch, these are its outcome."""
-        return [call.result for call in self._state.calls.values() if call.result is not None]
+        results = (call.result for call in self._state.calls.values() if call.result is not None)
+        return [changed(result, content=copied(result.content)) for result in results]
 
     @property
     def approvals(self) -> Mapping[str, bool]:

@@ -72,8 +72,8 @@ def close_wait(run: RunDraft, wait: Wait, event: ev.WaitClosed) -> None:
     """End a wait. A call that is not to run again gets its result in the same append."""
     event = changed(event, record_id=wait.id, call_id=wait.call_id)
     run.emit(event)
-    if run.state.calls[wait.call_id].stage is Stage.CLOSING:
-        give_result(run, _result(wait, event, remote=run.state.turn is not None))
+    if (call := run.state.calls[wait.call_id]).stage is Stage.CLOSING:
+        give_result(run, _result(call, wait, event, remote=run.state.turn is not None))
 
 
 def refusal(wait: Wait, event: ev.WaitClosed) -> str:
@@ -85,12 +85,14 @@ def refusal(wait: Wait, event: ev.WaitClosed) -> str:
     return wording.interrupted("expired")
 
 
-def _result(wait: Wait, event: ev.WaitClosed, *, remote: bool) -> ev.ToolCompleted | ev.ToolDenied:
+def _result(
+    call: Call, wait: Wait, event: ev.WaitClosed, *, remote: bool
+) -> ev.ToolCompleted | ev.ToolDenied:
     call_id = wait.call_id
     match event.outcome:
         case "denied":
             reason = event.reason or wording.NO_REASON
-            return ev.ToolDenied(call_id=call_id, reason=reason, arguments=wait.arguments)
+            return ev.ToolDenied(call_id=call_id, reason=reason, arguments=call.arguments)
         case "approved":
             return ev.ToolCompleted(call_id=call_id, content={"approved": True})
         case "answered" | "completed":

@@ -116,6 +116,8 @@ class Agent(Generic[Output_co]):
     ) -> None:
         if isinstance(tools, Tool | Toolset):
             raise TypeError(f"tools= of {name} is a list: write tools=[{tools.name}]")
+        if callable(guardrails):
+            raise TypeError(f"guardrails= of {name} is a list")
         self.__attrs_init__(
             name,
             model,

@@ -74,7 +74,7 @@ class ToolState:
         self._apply(update)
 
     def _apply(self, update: Update) -> None:
-        self._own[update[1]] = statemap.updated(self._peek(update[1]), update)
+        self._own[update[1]] = statemap.previewed(self._peek(update[1]), update)
 
 
 @attrs.frozen(kw_only=True, eq=False)

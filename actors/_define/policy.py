@@ -23,7 +23,7 @@ def _patterns(value: Iterable[str]) -> tuple[str, ...]:
     return patterns
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Policy:
     """Verdicts by tool name, with `*`, `?` and `[...]` as wildcards. `deny` beats `ask`, which beats `allow`.
 

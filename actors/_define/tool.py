@@ -55,6 +55,10 @@ class Tool(Generic[P, R]):
             )
         if not isinstance(self.approval, bool):
             check_signature(self.approval, f"approval= of {self.name}, unless True or False,", "arguments")
+        if not isinstance(self.description, str):
+            raise TypeError(f"description= of {self.name} is text, not {self.description!r:.80}")
+        if is_async(self.grant_keys):
+            raise TypeError(f"grant_keys= of {self.name} must be plain, not async")
         if self.effect not in get_args(Effect):
             raise ValueError(
                 f"effect= of {self.name} is 'write', 'idempotent' or 'read', not {self.effect!r}"

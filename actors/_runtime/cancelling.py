@@ -6,8 +6,10 @@ import contextlib
 
 import trio
 
+from .._core.calls import Orphaned
 from .._core.ending import Stop
 from .._core.events import CancelRequested
+from .._core.session import session_log
 from .._core.state import Stage, State
 from .ledger import Fenced, Ledger
 from .supervisor import Supervisor
@@ -43,6 +45,16 @@ async def cancel(ledger: Ledger, supervisor: Supervisor, run_id: str, reason: st
             if each.run_id not in supervisor.actors:
                 with contextlib.suppress(Fenced):
                     await ledger.decide(each.run_id, Stop(request, lambda state: state.run_id == each.run_id))  # noqa: B023
+
+
+async def surface_doubts(ledger: Ledger, supervisor: Supervisor, session_id: str) -> None:
+    """Record the doubt of each write that a dead worker left running, before a new prompt can replace its run."""
+    session, own = await ledger.load([session_log(session_id), session_id])
+    first = session.active[:1] if session is not None and session.runs else [session_id] if own else []
+    for state in [each for run_id in first for each in await live_tree(ledger, run_id)]:
+        if state.run_id not in supervisor.actors and state.at_stage(Stage.RUNNING):
+            with contextlib.suppress(Fenced):
+                await ledger.decide(state.run_id, Orphaned())
 
 
 def _is_here(supervisor: Supervisor, state: State) -> bool:

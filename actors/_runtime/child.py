@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import threading
 from typing import Any, NamedTuple
 
 import trio
@@ -14,7 +16,7 @@ from .._core.messages import Progress, ReasoningDelta, TextDelta
 from .._core.state import State
 from .._define.agent import Agent
 from .environment import Environment
-from .host_calls import USER_FAULTS
+from .host_calls import contain
 from .ledger import Head
 from .live import Live, Said
 
@@ -64,10 +66,19 @@ class Post:
         state: State = self.head.state
         return state
 
+    def report(self, progress: Progress) -> None:
+        """`say`, from any thread."""
+        if threading.get_ident() == self.env.thread:
+            self.say(0, progress)
+        else:
+            with contextlib.suppress(trio.RunFinishedError):
+                self.env.token.run_sync_soon(self.say, 0, progress)
+
     def say(self, offset: int, item: TextDelta | ReasoningDelta | Progress) -> None:
         if self._live is None:
             self._live = self.env.live(self.head.log)
-        self._live.add(Said(self.head.state.next_seq, offset, item))
+        if self.head.state is not None:
+            self._live.add(Said(self.head.state.next_seq, offset, item))
 
 
 class Child:
@@ -95,7 +106,8 @@ class Child:
     async def run(self) -> None:
         try:
             command = await self.work()
-        except USER_FAULTS as error:
+        except BaseException as error:
+            contain(error)
             logger.exception("run %s failed", self.state.run_id)
             command = failure(f"the run's own code raised {type(error).__name__}", "internal_error")
         await self.post.send(Letter(command, exited=self))

@@ -57,6 +57,7 @@ class Cursor(ABC, Generic[T]):
         self._ledger = ledger
         self._position = position
         self._closed = False
+        self._fetching: trio.Event | None = None
 
     @property
     def cursor(self) -> str:
@@ -71,8 +72,20 @@ class Cursor(ABC, Generic[T]):
         while not self._closed and not self._ledger.closed:
             if (item := self._next()) is not None:
                 return item
-            await self._fetch()
+            await self._fetch_once()
         raise StopAsyncIteration
+
+    async def _fetch_once(self) -> None:
+        """Tasks that share a cursor share its fetches, so that each item goes to one of them."""
+        if self._fetching is not None:
+            await self._fetching.wait()
+            return
+        self._fetching = trio.Event()
+        try:
+            await self._fetch()
+        finally:
+            self._fetching.set()
+            self._fetching = None
 
     async def aclose(self) -> None:
         """End the iteration."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import trio
 
@@ -20,6 +20,8 @@ from .._core.wording import DISMISSED
 from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
 from .desk import Desk
 from .environment import Environment
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 _LIVE = [status for status, following in RUN_TRANSITIONS.items() if following]
 _RESULTS: dict[str, ev.Outcome] = {"completed": "completed", "failed": "failed", "cancelled": "cancelled"}
@@ -141,14 +143,14 @@ class Decisions:
 
     async def amend(
         self,
-        approval: Record | str,
+        approval: AnyRecord | str,
         *,
         arguments: JsonObject | None = None,
         expires_in: float | None = None,
         by: str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
-    ) -> Any:
+    ) -> AnyRecord:
         """Give a pending approval other arguments, or any pending record another deadline. It still waits."""
         if arguments is None and expires_in is None:
             raise InvalidArguments("amend needs arguments= or expires_in=")
@@ -160,7 +162,7 @@ class Decisions:
         name, seen = _target(approval, revision)
         edit, by = self._json(arguments, "arguments="), intake.remark(by, "by=")
         amend = Amend(name, seen, edit, expires_in, by, intake.remark(decision_id, "decision_id="))
-        return await self._desks["approval"].submit(amend)
+        return cast(AnyRecord, await self._desks["approval"].submit(amend))
 
     async def answer(
         self,

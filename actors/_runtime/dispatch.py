@@ -20,7 +20,7 @@ from .slots import Hand
 class Dispatcher:
     """Part of a run's actor. It drafts; nothing here takes effect before the actor has committed it."""
 
-    __slots__ = ("_env", "lineage", "rulings", "slots", "starting", "unruled")
+    __slots__ = ("_env", "lineage", "rulings", "slots", "starting", "unruled", "waited")
 
     def __init__(self, env: Environment, lineage: Lineage, slots: Hand) -> None:
         self._env = env
@@ -31,6 +31,8 @@ class Dispatcher:
         #: The calls whose start is in the draft, and those that a gate task has to rule on.
         self.starting: dict[str, Cleared] = {}
         self.unruled: list[Call] = []
+        #: Calls that were cleared and then had to wait, so that their ruling is no longer fresh.
+        self.waited: set[str] = set()
 
     def advance(self, run: RunDraft) -> None:
         """Go on until no call can be moved. An approval by a grant, for one, sends a call round again."""
@@ -44,8 +46,9 @@ class Dispatcher:
             except Misdefined as error:
                 failure(str(error), "agent_error").decide(run)
                 return
+            known = len(self.rulings)
             self._carry_out(run, ruled)
-            if run.state is before:
+            if run.state is before and len(self.rulings) == known:
                 return
 
     def _over_budget(self, state: State, ready: list[Call]) -> Stop | None:
@@ -90,23 +93,34 @@ class Dispatcher:
         """In call order, so a call that runs alone is overtaken by none."""
         busy = [call for call in run.state.calls.values() if call.stage in (Stage.RUNNING, Stage.DELEGATED)]
         for index, (call, case) in enumerate(cleared):
-            if busy and (case.tool.alone or busy[0].alone):
-                self._hold(run, busy, [call for call, _ in cleared[index:]])
+            clashes = bool(busy) and (case.tool.alone or busy[0].alone)
+            if clashes or (case.tool.agent is None and not self.slots.reach(len(self.starting) + 1)):
+                blocked = [call for call, _ in cleared[index:]]
+                self.waited.update(call.call_id for call in blocked)
+                if clashes:
+                    self._hold(run, busy, blocked)
                 return
-            if case.tool.agent is None and not self.slots.reach(len(self.starting) + 1):
+            if call.call_id in self.waited:
+                self.waited.remove(call.call_id)
+                del self.rulings[call.call_id]
                 return
-            self._start_one(run, call, case)
+            self._start_one(run, call, case, cleared)
             started = run.state.calls[call.call_id]
             if started.stage is not Stage.DONE:
                 busy.append(started)
 
-    def _start_one(self, run: RunDraft, call: Call, case: Cleared) -> None:
+    def _start_one(
+        self, run: RunDraft, call: Call, case: Cleared, cleared: list[tuple[Call, Cleared]]
+    ) -> None:
         tool, delegation = case.tool, None
         if tool.agent is not None:
             if run.log.count(RESERVED) >= self._env.limits.sub_agent_depth:
                 Reject(call.call_id, "Sub-agents are nested too deeply, so this one did not run.").decide(run)
                 return
-            delegation = Delegation(tool.agent.name, case.arguments["prompt"], self.lineage[0][0].budget)
+            together = sum(one.tool.agent is not None for _, one in cleared)
+            delegation = Delegation(
+                tool.agent.name, case.arguments["prompt"], self.lineage[0][0].budget, together
+            )
         key = call.key or secrets.token_hex(16)
         Start(call.call_id, case.arguments, tool.effect, tool.alone, key, delegation).decide(run)
         if run.state.calls[call.call_id].stage is Stage.RUNNING:
@@ -120,8 +134,10 @@ class Dispatcher:
 
     def committed(self, state: State) -> None:
         """Give back spare slots. Forget used rulings, so that the gate is asked whenever a call is ready again."""
-        self.slots.give_back()
+        if not self.unruled:
+            self.slots.give_back()
         for call_id in list(self.rulings):
             call = state.calls.get(call_id)
             if call is None or call.stage is not Stage.READY:
                 del self.rulings[call_id]
+                self.waited.discard(call_id)

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import logging
 import secrets
+import threading
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, cast
@@ -46,6 +47,8 @@ class Environment:
         self.ledger = ledger
         self.limits = limits
         self.clock = trio.lowlevel.current_clock().current_time
+        self.thread = threading.get_ident()
+        self.token = trio.lowlevel.current_trio_token()
         self.deps = deps
         self.host = host
         self.observer = observer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -24,7 +25,7 @@ from .._define.policy import Policy
 from .._define.tool import AnyTool
 from .._define.verdicts import Allow, Deny, Halt, NeedsApproval
 from .child import Child, Post
-from .host_calls import USER_FAULTS, Misdefined, ask
+from .host_calls import Misdefined, ask, broke, contain
 from .toolbox import Tools, Unavailable, listed
 
 logger = logging.getLogger("actors")
@@ -73,8 +74,14 @@ def rule_at_once(lineage: Lineage, state: State, call: Call, tools: Tools, limit
     answers = []
     for question in _questions(lineage, state, call, case):
         try:
-            answers.append((question, question.function(*question.args)))
-        except USER_FAULTS as error:
+            answer = question.function(*question.args)
+            if inspect.isawaitable(answer):
+                if inspect.iscoroutine(answer):
+                    answer.close()
+                return None
+            answers.append((question, answer))
+        except BaseException as error:
+            contain(error)
             answers.append((question, _raised(call, error)))
     return _conclude(lineage, call, case, answers)
 
@@ -112,7 +119,8 @@ class GateTask(Child):
         for question in _questions(self._lineage, self.state, call, case):
             try:
                 answers.append((question, await ask(env.host, question.function, *question.args)))
-            except USER_FAULTS as error:
+            except BaseException as error:
+                contain(error)
                 answers.append((question, _raised(call, error)))
         self.rulings[call.call_id] = call, _conclude(self._lineage, call, case, answers)
 
@@ -134,6 +142,11 @@ def _parse(call: Call, tools: Tools, limits: Limits) -> Cleared | Reject | None:
             return Reject(call.call_id, f"The reviewed arguments no longer fit {call.name}: {error}")
         return Reject(
             call.call_id, f"The arguments do not fit {call.name}: {error}. Correct them and call again."
+        )
+    except BaseException as error:
+        contain(error)
+        return Reject(
+            call.call_id, f"The arguments could not be parsed: {broke(f'a type of {call.name}', error)}."
         )
     return Cleared(tool, arguments, keywords, call.name in tools.served)
 
@@ -167,7 +180,6 @@ def _verdict(question: _Question, answer: object) -> Allow | Deny | Halt | Needs
         if question.depth is None:
             return NeedsApproval() if answer else Allow()
         return Allow() if answer else Deny()
-    getattr(answer, "close", lambda: None)()  # a coroutine that nobody will await
     return _Broken(f"returned {type(answer).__name__}, which is no verdict")
 
 
@@ -229,7 +241,8 @@ def _grant_keys(offer: Callable[[JsonObject], Any], case: Cleared) -> tuple[str,
         keys = (offered,) if isinstance(offered, str) else tuple(offered)
         if len(keys) > 256 or not all(isinstance(key, str) and len(key) <= MAX_REMARK for key in keys):
             raise TypeError("grant_keys must give at most 256 strings")
-    except USER_FAULTS:
+    except BaseException as error:
+        contain(error)
         logger.exception("grant_keys of %s failed, so it offers none", case.tool.name)
         return ()
     return keys

@@ -12,6 +12,7 @@ from .._core import intake
 from .._core.errors import ActorsError, InvalidArguments, JournalError, NotFound
 from .._core.events import Event
 from .._core.fold import fold
+from .._core.messages import Prompt
 from .._core.plan import only_waits
 from .._core.rows import Filter
 from .._core.session import session_log
@@ -157,7 +158,7 @@ class Run(Generic[Output_co]):
         await trio.lowlevel.checkpoint_if_cancelled()
         return self._view(await cancelling.cancel(self._env.ledger, self._supervisor, self.id, reason))
 
-    async def send(self, text: object) -> None:
+    async def send(self, text: Prompt) -> None:
         """Add a message for the model, which sees it at the next step boundary. It takes what a prompt takes.
 
         Raises `InvalidArguments` if the run has ended. If cancelled, it is stored whole or not at all.

@@ -7,14 +7,13 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+import trio
+
 from .._define.host import Host
 from .._define.signatures import is_async
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
-
-#: What user code may raise and harm only its own run. `SystemExit` is how argument parsers fail.
-USER_FAULTS = (Exception, SystemExit)
 
 
 class Misdefined(ValueError):
@@ -42,7 +41,8 @@ def broke(what: str, error: BaseException) -> Misdefined:
 def ask_plain(what: str, function: Callable[[], T]) -> T:
     try:
         return function()
-    except USER_FAULTS as error:
+    except BaseException as error:
+        contain(error)
         raise broke(what, error) from None
 
 
@@ -50,3 +50,9 @@ def leaves(error: BaseException) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         return [leaf for each in error.exceptions for leaf in leaves(each)]
     return [error]
+
+
+def contain(error: BaseException) -> None:
+    """Raise again what must pass. Anything else from user code, even `SystemExit`, harms only its own run."""
+    if any(isinstance(one, trio.Cancelled | KeyboardInterrupt | GeneratorExit) for one in leaves(error)):
+        raise error

@@ -196,7 +196,9 @@ class Ledger:
                     await self._prepare(list(change.heads.values()))
                     continue
                 except ActorsError as refusal:
-                    if covered == len(change.heads) or (holder and not isinstance(refusal, NotFound)):
+                    if covered == len(change.heads) or (
+                        holder and not isinstance(refusal, NotFound | DamagedLog)
+                    ):
                         raise
                 else:
                     if change.writes or even_if_empty:

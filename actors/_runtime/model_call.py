@@ -8,7 +8,7 @@ from .._core import events as ev
 from .._core import intake
 from .._core.change import Command
 from .._core.ending import failure
-from .._core.errors import InvalidArguments, JournalError, LimitExceeded
+from .._core.errors import DamagedLog, InvalidArguments, JournalError, LimitExceeded
 from .._core.messages import Message, Reasoning
 from .._core.state import State
 from .._core.steps import Note, Replied
@@ -66,6 +66,10 @@ class ModelCall(Child):
             return failure(str(error), "limit_exceeded")
         except InvalidArguments as error:
             return failure(str(error), "model_error")
+        except DamagedLog as error:
+            return failure(
+                f"its session's history is damaged, so use another session: {error}", "damaged_history"
+            )
         except JournalError as error:
             self.fault = error
         return None
@@ -90,7 +94,9 @@ class ModelCall(Child):
         )
         stop = withheld or replies.unfinished(reply.finish, has_calls)
         return Replied(
-            state.steps, event, stop or (None if has_calls else replies.answer(agent, text, env.limits))
+            state.steps,
+            event,
+            stop or (None if has_calls else replies.answer(agent, state, text, env.limits)),
         )
 
 

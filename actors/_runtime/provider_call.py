@@ -15,7 +15,7 @@ from .._core import intake
 from .._core.ending import Stop, failure
 from .._core.growing import Joined
 from .._core.limits import MAX_REMARK
-from .._core.messages import NO_USAGE, Message, ReasoningDelta, TextDelta, Usage
+from .._core.messages import NO_USAGE, Message, ReasoningDelta, TextDelta, Usage, detached
 from .._core.state import State
 from .._core.steps import Note, overrun
 from .._core.view import RunState
@@ -23,7 +23,7 @@ from .._define.agent import Agent
 from .._define.model import ModelError, Provider, Request
 from .child import Post
 from .history import History, history_before
-from .host_calls import USER_FAULTS, Misdefined, ask, broke
+from .host_calls import Misdefined, ask, broke, contain
 from .toolbox import listed
 
 logger = logging.getLogger("actors")
@@ -60,7 +60,12 @@ class Caller:
         self._offsets = {TextDelta: 0, ReasoningDelta: 0}
 
     def emit(self, delta: TextDelta | ReasoningDelta) -> None:
-        if delta.text and not self.agent.guardrails:
+        if (
+            type(delta) in self._offsets
+            and isinstance(delta.text, str)
+            and delta.text
+            and not self.agent.guardrails
+        ):
             offset = self._offsets[type(delta)]
             if offset < self.post.env.limits.message_bytes:
                 self._offsets[type(delta)] = offset + len(delta.text)
@@ -87,7 +92,9 @@ class Caller:
                     f"instructions= of {agent.name} gave {type(instructions).__name__}, not text"
                 )
         if agent.prepare is not None:
-            messages = await self._hook("prepare=", agent.prepare, list(messages), RunState(state))
+            messages = await self._hook(
+                "prepare=", agent.prepare, list(map(detached, messages)), RunState(state)
+            )
             if not isinstance(messages, Sequence) or not all(isinstance(one, Message) for one in messages):
                 raise Misdefined(f"prepare= of {agent.name} must give a list of messages")
         schema = None if agent.output_shape is None else agent.output_shape.schema
@@ -97,7 +104,8 @@ class Caller:
     async def _hook(self, what: str, function: Callable[..., Any], *args: object) -> Any:
         try:
             return await ask(self.post.env.host, function, *args)
-        except USER_FAULTS as error:
+        except BaseException as error:
+            contain(error)
             raise broke(f"{what} of {self.agent.name}", error) from None
 
     async def persist(self, providers: Sequence[P], attempt: Callable[[P], Awaitable[T]]) -> tuple[P, T]:
@@ -145,7 +153,8 @@ class Caller:
                     return await env.host.call(attempt, provider)
             except ModelError:
                 raise
-            except USER_FAULTS as error:
+            except BaseException as error:
+                contain(error)
                 raise ModelError(str(broke(f"the model {provider.name}", error))) from None
             finally:
                 self.ms = int((env.clock() - began) * 1000)

@@ -48,7 +48,7 @@ async def advance_turn(caller: Caller, loop: RemoteLoop) -> Replied | None:
             "new_messages": asked.new_messages,
         }
         ref = await persist(lambda loop: loop.start(request, **options))
-        state = await post.commit(Note(ev.TurnStarted(turn=plain(ref))))
+        state = await post.commit(Note(ev.TurnStarted(turn=plain(dict(ref)))))
     assert state.turn is not None and state.turn.ref is not None
     ref = copied(state.turn.ref)
     while results := outbox(state):
@@ -83,7 +83,7 @@ async def _next_turn(caller: Caller, loop: RemoteLoop) -> ev.TurnRequested:
         previous is not None and last is not None and last.synced is not None and caller.agent.prepare is None
     )
     return ev.TurnRequested(
-        key=secrets.token_hex(16), model=loop.name, previous=previous, new_messages=new if in_step else 0
+        key=secrets.token_hex(16), model=str(loop.name), previous=previous, new_messages=new if in_step else 0
     )
 
 
@@ -93,11 +93,15 @@ async def _replied(caller: Caller, loop: RemoteLoop, state: State, step: RemoteS
     content = intake.reply([*texts, *(action.call for action in step.actions)], env.limits)
     withheld = await replies.guard(agent, env.host, "\n\n".join(one.text for one in texts), state)
     caller.streamed = [] if withheld else [one.text for one in texts]
-    questions = tuple(action.approval for action in step.actions)
+    questions = tuple(None if action.approval is None else str(action.approval) for action in step.actions)
     if withheld or all(question is None for question in questions):
         questions = ()
     events: list[ev.Event] = [
-        ev.TurnAdvanced(marks=step.marks, hosted_calls=step.hosted_calls, questions=questions)
+        ev.TurnAdvanced(
+            marks=tuple(map(str, step.marks)),
+            hosted_calls=tuple(map(str, step.hosted_calls)),
+            questions=questions,
+        )
     ]
     usage, cost = (NO_USAGE, 0.0) if step.usage is None else _unbilled(loop, state, step.usage)
     then = None
@@ -106,9 +110,9 @@ async def _replied(caller: Caller, loop: RemoteLoop, state: State, step: RemoteS
         events.append(attrs.evolve(UNBILLED if step.usage is None else ev.TurnClosed(), answered=answered))
         error = step.error or f"the provider's turn ended as {step.status}"
         failed = failure(error, step.code or f"remote_{step.status}")
-        then = replies.answer(agent, step.answer, env.limits) if answered else failed
+        then = replies.answer(agent, state, step.answer, env.limits) if answered else failed
     reply = ev.ModelCalled(
-        content=() if withheld else content, usage=usage, cost_usd=cost, ms=caller.ms, model=loop.name
+        content=() if withheld else content, usage=usage, cost_usd=cost, ms=caller.ms, model=str(loop.name)
     )
     return Replied(caller.state.steps, reply, withheld or then, tuple(events))
 
@@ -116,7 +120,7 @@ async def _replied(caller: Caller, loop: RemoteLoop, state: State, step: RemoteS
 def _unbilled(loop: RemoteLoop, state: State, total: Usage) -> tuple[Usage, float | None]:
     """What is left to record of a turn that has spent `total` in all."""
     assert state.turn is not None
-    billed, before = attrs.astuple(state.turn.billed), attrs.astuple(total)
+    billed, before = attrs.astuple(state.turn.billed), attrs.astuple(intake.usage(total))
     rest = Usage(*(max(0, spent - done) for spent, done in zip(before, billed, strict=True)))
     whole, part = cost_of(loop, total), cost_of(loop, state.turn.billed) if any(billed) else 0.0
     return rest, None if whole is None or part is None else max(0.0, whole - part)

@@ -19,7 +19,7 @@ from .._core.view import RunState
 from .._define.agent import Agent
 from .._define.host import Host
 from .._define.verdicts import Halt, Replace
-from .host_calls import USER_FAULTS, ask
+from .host_calls import ask, contain
 
 logger = logging.getLogger("actors")
 
@@ -32,7 +32,8 @@ async def guard(agent: Agent[Any], host: Host, text: str, state: State) -> Stop 
         name = getattr(guardrail, "__name__", type(guardrail).__name__)
         try:
             verdict = await ask(host, guardrail, text, RunState(state))
-        except USER_FAULTS as error:
+        except BaseException as error:
+            contain(error)
             # The exception's text, and its traceback, may quote what is being withheld.
             logger.error("the guardrail %s raised %s", name, type(error).__name__)
             verdict = Halt(f"the guardrail {name} raised {type(error).__name__}", code="guardrail_error")
@@ -48,10 +49,11 @@ async def guard(agent: Agent[Any], host: Host, text: str, state: State) -> Stop 
     return None
 
 
-def answer(agent: Agent[Any], text: str, limits: Limits) -> Answer:
+def answer(agent: Agent[Any], state: State, text: str, limits: Limits) -> Answer:
     shape = agent.output_shape
     if shape is None:
-        return Answer(text)
+        # A sub-agent's answer is the result of its parent's call.
+        return Answer(text if state.parent is None else intake.result(text, limits))
     fenced = _FENCE.fullmatch(text.strip())
     try:
         value = intake.argument(json.loads(fenced[1] if fenced else text), "the answer", limits)

@@ -91,9 +91,26 @@ class RunActor:
                 self._supervisor.failed(self, error)
             except Exception as error:
                 logger.exception("the actor of run %s broke", self.run_id)
-                self._supervisor.failed(self, DamagedLog(f"run {self.run_id} cannot go on: {error!r:.200}"))
+                await self._fail(error)
             finally:
                 self._close()
+
+    async def _fail(self, error: Exception) -> None:
+        """The log is sound, so the run is ended rather than left with a lease that nobody serves."""
+        stop = failure(f"the run's own code raised {type(error).__name__}", "internal_error")
+
+        def fail(change: Change) -> None:
+            for command in (stop, Finish()):
+                command.decide(change.run(self.run_id))
+
+        self._crew.give_up()
+        try:
+            await self._transact(fail, Fence.RELEASE, even_if_empty=True)
+        except Fenced:
+            pass
+        except Exception as second:
+            damage = DamagedLog(f"run {self.run_id} cannot go on: {second!r:.200}")
+            self._supervisor.failed(self, second if isinstance(second, JournalError) else damage)
 
     def _close(self) -> None:
         self._crew.close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import secrets
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import trio
@@ -13,13 +13,13 @@ import trio
 from .._core import events as ev
 from .._core import intake
 from .._core.change import Change
-from .._core.codec import KINDS
+from .._core.codec import RUN_KINDS
 from .._core.errors import ActorsError, InvalidArguments, LimitExceeded, NotFound
 from .._core.lifecycle import Status
-from .._core.messages import Image, Message, Text, ToolCall, ToolResult
+from .._core.messages import Message, Prompt, ToolCall, ToolResult
 from .._core.record_views import moment
 from .._core.rows import Fence, Filter
-from .._core.session import Grant, Revoked, session_log
+from .._core.session import RESERVED, Grant, Revoked, session_log
 from .._core.starting import DeleteSession, Fork, IfBusy, StartRun, fork_point
 from .._core.values import JsonObject, copied
 from .._core.view import RunState
@@ -37,8 +37,6 @@ from .supervisor import Supervisor
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
-
-Prompt: TypeAlias = str | Message | Sequence[str | Text | Image]
 
 
 class Runtime(Decisions):
@@ -70,7 +68,8 @@ class Runtime(Decisions):
                 starts this one afterwards, and `replace` cancels the other first.
         """
         await trio.lowlevel.checkpoint()
-        return await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+        made = self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+        return await _handed_over(*await made)
 
     def _prompted(self, agent: Agent[Any] | str, prompt: Prompt) -> tuple[Agent[Any], Message]:
         known = self._register(agent)
@@ -90,8 +89,8 @@ class Runtime(Decisions):
     ) -> RunState[T]:
         """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
         await trio.lowlevel.checkpoint_if_cancelled()
-        run = await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
-        return await _own(run)
+        made = self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+        return await _own(*await made)
 
     async def start_tools(
         self,
@@ -105,6 +104,10 @@ class Runtime(Decisions):
     ) -> Run[Any]:
         """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
         await trio.lowlevel.checkpoint()
+        made = self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
+        return await _handed_over(*await made)
+
+    def _batched(self, agent: Agent[Any] | str, calls: Iterable[ToolCall]) -> tuple[Agent[Any], Message]:
         known, limits, batch = self._register(agent), self._env.limits, list(calls)
         if len(batch) > limits.calls_per_step:
             raise LimitExceeded(
@@ -113,8 +116,7 @@ class Runtime(Decisions):
         for call in batch:
             if not isinstance(call, ToolCall):
                 raise InvalidArguments(f"a batch holds actors.messages.ToolCall objects, not {call!r:.80}")
-        message = Message("assistant", intake.parts(batch, "the batch", limits))
-        return await self._start(known, message, run_id, session, metadata, None, if_busy)
+        return known, Message("assistant", intake.parts(batch, "the batch", limits))
 
     async def call_tools(
         self,
@@ -131,10 +133,9 @@ class Runtime(Decisions):
         With the same `run_id` and calls it picks the same batch up, after a restart too. Cancelling this
         cancels the batch.
         """
-        run = await self.start_tools(
-            agent, calls, run_id=run_id, session=session, metadata=metadata, if_busy=if_busy
-        )
-        return (await _own(run)).results
+        await trio.lowlevel.checkpoint()
+        made = self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
+        return (await _own(*await made)).results
 
     def _register(self, agent: Agent[Any] | str) -> Agent[Any]:
         count = len(self._env.agents)
@@ -157,7 +158,8 @@ class Runtime(Decisions):
         metadata: JsonObject | None,
         history: Sequence[Message] | None,
         if_busy: IfBusy,
-    ) -> Run[Any]:
+    ) -> tuple[Run[Any], bool]:
+        """Also gives whether the run is new. Once it is committed, nothing here can be cancelled."""
         env, supervisor = self._env, self._supervisor
         if if_busy not in ("reject", "queue", "replace"):
             raise InvalidArguments(f"if_busy= is 'reject', 'queue' or 'replace', not {if_busy!r:.80}")
@@ -173,6 +175,8 @@ class Runtime(Decisions):
         seed = intake.history(history, env.limits) if history else ()
         if agent.fixed_tools is None and supervisor.claims:
             await preflight.check_toolsets(env, agent)
+        if if_busy == "replace" and session is not None:
+            await cancelling.surface_doubts(env.ledger, supervisor, session)
         command = StartRun(name, started, run_id is None, seed, if_busy, env.limits)
         lease = (name, Fence.TAKE, 1) if supervisor.reserve() else None
         try:
@@ -184,10 +188,7 @@ class Runtime(Decisions):
                 supervisor.slots.give()
         for old in replaced:
             env.spawn(self._see_cancelled, old)
-        run: Run[Any] = Run(env, supervisor, name)
-        if not made:
-            await run.resume()
-        return run
+        return Run(env, supervisor, name), made
 
     def _trace(self, run_id: str) -> JsonObject | None:
         assert self._env.observer is not None
@@ -244,7 +245,7 @@ class Runtime(Decisions):
         """The events of all runs in the order of their commits, without end. `kinds` are tags to keep."""
         wanted = [kinds] if isinstance(kinds, str) else kinds
         for kind in wanted or ():
-            if kind not in KINDS:
+            if kind not in RUN_KINDS:
                 raise InvalidArguments(f"{kind!r:.80} is not a kind of event: see actors.events")
         return FeedCursor(self._env.ledger, None if wanted is None else frozenset(wanted), after)
 
@@ -262,6 +263,10 @@ class Runtime(Decisions):
         """
         env = self._env
         name = self._new_id() if new_id is None else intake.name(new_id, "new_id=")
+        if isinstance(run_id, str) and RESERVED in run_id:
+            raise InvalidArguments(
+                f"{run_id} is a sub-agent's run, bound by its parent's policy: fork the top run"
+            )
         events = fork_point(await (await self.get(run_id)).history(), at)
         history = await history_before(env.ledger, await env.ledger.state(run_id))
         await env.ledger.transact(Fork(name, events, tuple(history.messages), env.origin).decide)
@@ -310,8 +315,16 @@ class Runtime(Decisions):
         await self._env.ledger.transact(revoke)
 
 
-async def _own(run: Run[T]) -> RunState[T]:
+async def _handed_over(run: Run[T], is_new: bool) -> Run[T]:
+    if not is_new:
+        await run.resume()
+    return run
+
+
+async def _own(run: Run[T], is_new: bool) -> RunState[T]:
     try:
+        if not is_new:
+            await run.resume()
         return await run._ended()
     except BaseException as error:
         await run._cancel_for(error)

@@ -12,6 +12,7 @@ import attrs
 import trio
 
 from .._core.change import Draft
+from .._core.codec import decode_event
 from .._core.errors import DamagedLog, JournalError, NotFound
 from .._core.plan import Need, need
 from .._core.rows import Append, Fence, Filter, Lease
@@ -96,6 +97,8 @@ class Supervisor:
         if mine and state.root_agent in self._env.agents and state.run_id not in self._damaged:
             if len(self._owed) < _MAX_OWED:
                 self._owed[state.run_id] = None
+            if wanted is Need.SOLITUDE:
+                logger.warning("run %s may be what kills workers, so it waits for an idle one", state.run_id)
             self._look_for.add(wanted)
             self._nudged.set()
 
@@ -112,7 +115,10 @@ class Supervisor:
             self._nudged.set()
         if self._env.observer is not None:
             with observing():
-                self._env.observer.committed(RunState(draft.state), draft.events)
+                # Copies, or an observer that redacts in place would change what runs.
+                rows = enumerate(append.events, append.expected)
+                events = [decode_event(append.log, seq, kind, data) for seq, (kind, data) in rows]
+                self._env.observer.committed(RunState(draft.state), events)
 
     def _doubt(self) -> None:
         if not self._stray_leases:

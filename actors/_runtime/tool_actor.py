@@ -23,10 +23,20 @@ from .._core.validation import check_schema
 from .._core.values import Json, changed, copied
 from .._core.waits import refusal
 from .._define.context import ToolContext, ToolState
-from .._define.verdicts import NeedsApproval, NeedsInput, NeedsResult, OutcomeUnknown, ToolError
+from .._define.verdicts import (
+    Allow,
+    Deny,
+    Halt,
+    NeedsApproval,
+    NeedsInput,
+    NeedsResult,
+    OutcomeUnknown,
+    Replace,
+    ToolError,
+)
 from .child import Child, Letter, Post
 from .gate import Cleared, approval_request
-from .host_calls import awaited, leaves
+from .host_calls import awaited, contain, leaves
 from .tool_thread import ToolThread
 
 logger = logging.getLogger("actors")
@@ -46,7 +56,7 @@ class ToolActor(Child):
         self._since: float | None = None
         self._asked = 0
         self._asks: dict[int, tuple[trio.Event, trio.Event]] = {}
-        self._abandoned = False
+        self._over = False
 
     async def work(self) -> Command[object] | None:
         call, tool = self.call, self.case.tool
@@ -58,14 +68,16 @@ class ToolActor(Child):
                 late = None if self._thread is None else await self._thread.linger()
                 return None if late is None else self._conclude(late())
             return self._cut_off(f"it timed out after {tool.timeout:g} s", repeatable=False)
-        except (Exception, SystemExit, BaseExceptionGroup) as error:
+        except BaseException as error:
+            contain(error)
             return self._failed(error)
         finally:
-            self._give_slot()
-            if self._abandoned:
-                logger.warning(
-                    "%s of run %s finished late; its result is dropped", tool.name, self.state.run_id
-                )
+            self._over = True
+            if self._thread is None:
+                self._give_slot()
+            else:
+                # A thread that runs on keeps its slot, or a service that hangs would breed threads without end.
+                self._thread.when_done(self._give_slot)
 
     async def _body(self) -> object:
         tool, host = self.case.tool, self.post.env.host
@@ -78,7 +90,6 @@ class ToolActor(Child):
         return await host.call(awaited, value) if inspect.isawaitable(value) else value
 
     def abandon(self) -> None:
-        self._abandoned = True
         self.cancel()
         if self._thread is not None:
             self._thread.abandon()
@@ -111,6 +122,8 @@ class ToolActor(Child):
             if isinstance(value, NeedsApproval | NeedsInput | NeedsResult):
                 request, expires_in = self._request(value)
                 return Suspended(call.attempt, changed(request, updates=updates, ms=ms), expires_in)
+            if isinstance(value, Allow | Deny | Halt | Replace):
+                raise InvalidArguments(f"{type(value).__name__} is a verdict for a policy or a guardrail")
             value, images = _split_images(value, self.post.env.limits.message_bytes)
             content = intake.result(value, self.post.env.limits)
         except Exception as error:
@@ -170,10 +183,7 @@ class ToolActor(Child):
     def _make_context(self) -> ToolContext[Any]:
         call, state, env = self.call, self.state, self.post.env
         ask: Callable[..., Any] = self._ask
-        progress: Callable[..., None] = functools.partial(self.post.say, 0)
-        if not self.case.tool.is_async:
-            progress = functools.partial(trio.lowlevel.current_trio_token().run_sync_soon, progress)
-        elif not self.case.served:
+        if self.case.tool.is_async and not self.case.served:
             ask = functools.partial(env.host.call_back, ask)
         self._map = ToolState(state.map, call.updates, env.limits)
         return ToolContext(
@@ -188,11 +198,13 @@ class ToolActor(Child):
             resume=None if call.resume is None else changed(call.resume, result=copied(call.resume.result)),
             state=self._map,
             ask=ask,
-            progress=progress,
+            progress=self.post.report,
         )
 
     async def _ask(self, question: NeedsInput) -> Json:
         await trio.lowlevel.checkpoint()
+        if self._over:
+            raise ToolError("the call has ended, so it can ask nothing more")
         request, expires_in = self._request(question)
         assert isinstance(request, ev.InputRequested)
         position, call = self._asked, self.call
@@ -232,7 +244,7 @@ class ToolActor(Child):
 
     def _asked_no_more(self, position: int) -> None:
         del self._asks[position]
-        if not self._asks and not self.cancelled:
+        if not self._asks and not self.cancelled and not self._over:
             self._start_clock()
             if not self._has_slot:
                 self._has_slot = True

@@ -18,6 +18,7 @@ class ToolThread:
         self._function = function
         self._outcome: Callable[[], object] | None = None
         self._finished: trio.Event | None = None
+        self._then: Callable[[], None] | None = None
         self._lingering = trio.CancelScope(shield=True)
 
     async def run(self) -> object:
@@ -44,6 +45,12 @@ class ToolThread:
                 return self._outcome
         return None
 
+    def when_done(self, callback: Callable[[], None]) -> None:
+        if self._finished is None or self._finished.is_set():
+            callback()
+        else:
+            self._then = callback
+
     def abandon(self) -> None:
         self._lingering.cancel()
 
@@ -55,3 +62,5 @@ class ToolThread:
     def release_on_behalf_of(self, borrower: object) -> None:
         assert self._finished is not None
         self._finished.set()
+        if self._then is not None:
+            self._then()

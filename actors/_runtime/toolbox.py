@@ -17,7 +17,7 @@ from .._define.agent import Agent, by_name, names_below
 from .._define.policy import check_names
 from .._define.tool import AnyTool, Toolset
 from .._define.verdicts import ToolError
-from .host_calls import USER_FAULTS, Misdefined, ask_plain, leaves
+from .host_calls import Misdefined, ask_plain, leaves
 
 logger = logging.getLogger("actors")
 
@@ -112,7 +112,7 @@ class Toolbox:
                 link.problem = (
                     f"it did not start in {self._limits.connect_timeout:g} s (Limits.connect_timeout)"
                 )
-        except* USER_FAULTS as group:
+        except* (Exception, SystemExit) as group:
             error = leaves(group)[0]
             link.problem = str(error) if isinstance(error, ToolError) else f"it raised {type(error).__name__}"
             logger.warning(

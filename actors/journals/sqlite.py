@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from .._core.errors import JournalError
 from .._define.journal import Connection, Journal
 from ._clock import wall_clock
+from ._life_lock import LifeLock
 from ._sql import FORMAT_VERSION, TABLES
 from ._threaded import BlockingStore, ThreadedConnection
 
@@ -60,7 +61,7 @@ class _Store(BlockingStore):
         self._busy_timeout = busy_timeout
         self._clock = wall_clock()
         self._db: sqlite3.Connection | None = None
-        self._life: sqlite3.Connection | None = None
+        self._life = LifeLock(self._path, self.id)
         self._data_version = 0
         self._others: list[str] = []
         self._next_probe = 0.0
@@ -151,11 +152,10 @@ class _Store(BlockingStore):
         self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def close(self) -> None:
-        if self._life is not None:
+        if self._life.held:
             with contextlib.suppress(sqlite3.Error):
                 self.bury(self.id)
-            self._life.close()
-            self._remove_lock(self.id)
+            self._life.drop()
         if self._db is not None:
             self._db.close()
 
@@ -173,40 +173,13 @@ class _Store(BlockingStore):
     def _list_others(self) -> None:
         self._others = [name for (name,) in self.execute("SELECT id FROM workers WHERE id <> ?", [self.id])]
 
-    # A worker shows that it lives by holding a lock on an empty file, which the system drops when the
-    # process dies. SQLite takes that lock, as it does so rightly on every platform and between threads.
-
-    def _lock_path(self, worker: str) -> Path:
-        return self._path.with_name(f"{self._path.name}-worker-{worker}")
-
     def renew(self) -> None:
-        if self._life is None:
-            life = sqlite3.connect(self._lock_path(self.id), isolation_level=None)
-            life.execute("PRAGMA journal_mode = OFF")
-            life.execute("BEGIN EXCLUSIVE")
-            self._life = life
+        self._life.hold()
         super().renew()
 
-    def _is_dead(self, worker: str) -> bool:
-        path = self._lock_path(worker)
-        if not path.exists():
-            return True
-        try:
-            with contextlib.closing(
-                sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)
-            ) as probe:
-                probe.execute("SELECT 1 FROM sqlite_master")
-        except sqlite3.Error:
-            return False
-        return True
-
     def _bury_the_dead(self) -> None:
-        for worker in [one for one in self._others if one.isalnum() and self._is_dead(one)]:
+        for worker in [one for one in self._others if one.isalnum() and LifeLock(self._path, one).is_dead()]:
             self.bury(worker)
-            self._remove_lock(worker)
+            LifeLock(self._path, worker).drop()
             self._others.remove(worker)
             self.has_news = True
-
-    def _remove_lock(self, worker: str) -> None:
-        with contextlib.suppress(OSError):
-            self._lock_path(worker).unlink()
