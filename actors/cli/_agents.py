@@ -80,6 +80,8 @@ def check_models(agents: Iterable[actors.Agent[Any]]) -> None:
 
 
 def _toolsets(path: str) -> list[Toolset]:
+    if importlib.util.find_spec("mcp") is None:
+        raise UsageError("--mcp needs the mcp package: pip install 'trio-actors[mcp]'")
     try:
         from actors.mcp import from_file
 

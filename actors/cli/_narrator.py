@@ -53,6 +53,8 @@ class Narrator:
 
 def _line(item: object, tool: str) -> str | None:
     match item:
+        case events.RunStarted(queued=queued):
+            return f"run {item.run_id}: {'queued until its session is free' if queued else 'started'}"
         case events.ToolStarted():
             return f"> {tool} {brief(item.arguments)}"
         case events.ToolCompleted():

@@ -51,7 +51,9 @@ def read_events(file: BinaryIO, max_bytes: int, tick: Callable[[int, int], None]
         try:
             event = load(plain(fields, _DEPTH))
         except ActorsError as error:
-            raise InvalidArguments(f"line {number}: {error}") from None
+            raise InvalidArguments(
+                f"line {number} was changed or damaged ({error}): export it again"
+            ) from None
         yield event
     raise InvalidArguments("the export is cut short, as its last line is missing: export or copy it again")
 
@@ -89,7 +91,7 @@ def _objects(text: str, tick: Callable[[int, int], None]) -> Iterator[tuple[int,
 
 
 def _check_header(fields: JsonObject) -> None:
-    if fields.get("format") != _FORMAT:
+    if fields.get("format") != _FORMAT or not isinstance(fields.get("version"), int):
         raise InvalidArguments(
             "this is not an export, as it lacks the first line that `actors export` writes"
         )

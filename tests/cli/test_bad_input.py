@@ -84,6 +84,8 @@ def test_a_missing_extra_names_its_cure(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "key")
     cli("run", "--model", "anthropic:m", "hi").refused("trio-actors[anthropic]")
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    cli("run", CLERK, "hi", "--mcp", "mcp.json").refused("trio-actors[mcp]")
 
 
 @pytest.mark.parametrize("words", [["run", CLERK, "hi"], ["runs"], ["check"]])

@@ -169,7 +169,8 @@ def test_a_broken_pipe_ends_quietly(cli, words):
         ended = subprocess.run(
             [sys.executable, "-m", "actors", *words], stdout=stdout, stderr=subprocess.PIPE
         )
-    assert (ended.returncode, ended.stderr) == (141, b"")
+    assert ended.returncode == 141
+    assert re.fullmatch(rb"(run \w+: started\n)?", ended.stderr)
 
 
 def test_a_progress_bar_is_drawn_only_on_a_terminal(cli, spawn):

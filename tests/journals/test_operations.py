@@ -12,6 +12,7 @@ import actors
 from actors import journals
 from actors.messages import Message
 from actors.testing import ScriptedModel, call
+from tests.postgres import fresh_url
 
 DAY = 86_400
 ODD = f"nul \0, half \ud83d, line \u2028, {10**30}"
@@ -54,9 +55,13 @@ async def path(tmp_path):
     return tmp_path / "runs.db"
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
 def journal(request, tmp_path):
-    return journals.MemoryJournal() if request.param == "memory" else tmp_path / "other.db"
+    if request.param == "postgres":
+        with fresh_url() as url:
+            yield url
+    else:
+        yield journals.MemoryJournal() if request.param == "memory" else tmp_path / "other.db"
 
 
 async def exported(journal, **options):
