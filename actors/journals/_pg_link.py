@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psycopg
 
@@ -106,7 +106,7 @@ class Link:
             "jit": "off",
         }
 
-    def commit(self) -> list[list[object]]:
+    def commit(self) -> list[list[Any]]:
         """Finish a batch that makes a change which must not be made twice."""
         session, earlier = self.session, self._committing
         self._committing = True

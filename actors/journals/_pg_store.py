@@ -25,9 +25,11 @@ from ._threaded import BlockingStore
 
 T = TypeVar("T")
 
+# An array is passed through a subquery, which hides its length: or the server would plan each use anew.
+_HEADS = "SELECT * FROM logs WHERE name = ANY((SELECT ?::text[])::text[]) FOR UPDATE"
 _READ = """
     SELECT l.name, e.seq, e.kind, e.data, e.commit_id, e.position
-    FROM unnest(?::text[], ?::bigint[]) wanted (name, seq),
+    FROM unnest((SELECT ?::text[]), (SELECT ?::bigint[])) wanted (name, seq),
     LATERAL (SELECT name, number FROM logs WHERE name = wanted.name OFFSET 0) l,
     LATERAL (SELECT * FROM events WHERE log = l.number AND seq >= wanted.seq ORDER BY seq) e"""
 # `free` has a row as it is once locked, and `l` as it was when the workers were looked at. Their tokens
@@ -154,9 +156,7 @@ class PostgresStore(BlockingStore):
         self._link.session.finish()
 
     def _logs(self, names: Iterable[str]) -> dict[str, _Log]:
-        rows = self.execute(
-            "SELECT * FROM logs WHERE name = ANY(?) FOR UPDATE", [list(map(_storable, names))]
-        )
+        rows = self.execute(_HEADS, [list(map(_storable, names))])
         return {row[1]: _Log(*row) for row in rows}
 
     def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
@@ -167,22 +167,28 @@ class PostgresStore(BlockingStore):
         return found
 
     def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
-        leases: list[Lease] = []
-        for in_turn in (False, True):
-            if len(leases) == limit or not self.claimable(where, need, 1):
-                break
-            if in_turn:
-                # What was skipped may be locked by an append that will store nothing.
-                self._take_turn()
-            leases += self._claim(where, need, limit - len(leases))
+        # Looking first keeps an idle worker from writing.
+        self._send_claimable("{}", where, need, 1)
+        if not self._link.session.finish()[-1]:
+            return []
+        leases, skipped = self._claim(where, need, limit)
+        if skipped and len(leases) < limit:
+            # They may be locked by an append that stores nothing, so wait for it to end.
+            self._take_turn()
+            leases += self._claim(where, need, limit - len(leases))[0]
         return leases
 
-    def _claim(self, where: Filter, need: Need, limit: int) -> list[Lease]:
+    def _send_claimable(self, around: str, where: Filter, need: Need, limit: int, *more: object) -> None:
         sql, values = self.claimable_query(where, need, limit)
-        self._link.session.send(_CLAIM.format(sql), [*values, self.id])
+        self._link.session.send(around.format(sql), [*values, *more], prepare=where.run_ids is None)
+
+    def _claim(self, where: Filter, need: Need, limit: int) -> tuple[list[Lease], bool]:
+        """In one round trip, so that a process that is paused keeps no row locked. Tells if any run is left."""
+        self._send_claimable(_CLAIM, where, need, limit, self.id)
         self.renew()
-        rows: list[Any] = self._link.commit()[-1]
-        return [Lease(*row[1:]) for row in sorted(rows)]
+        self._send_claimable("{}", where, need, 1)
+        *_, rows, left = self._link.commit()
+        return [Lease(*row[1:]) for row in sorted(rows)], bool(left)
 
     def release(self, keep: Collection[str]) -> None:
         with self.writing():

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from .._core.errors import JournalError
 from .._core.limits import check_number
 from .._define.journal import Connection, Journal
-from ._threaded import ThreadedConnection
+from ._pg_connection import PostgresConnection
 
 # The server and the system refuse an infinite wait.
 _DAY = 86_400.0
@@ -61,7 +61,7 @@ class PostgresJournal(Journal):
             timeout=self._timeout,
             poll_interval=self._poll_interval,
         )
-        async with ThreadedConnection.serving(store) as connection:
-            assert isinstance(connection, ThreadedConnection)
+        async with PostgresConnection.serving(store) as connection:
+            assert isinstance(connection, PostgresConnection)
             store.listen(connection.poke)
             yield connection

@@ -3,6 +3,7 @@ import time
 
 import pytest
 import trio
+import trio.testing
 
 import actors
 from actors.abc import Commit, Fence, Filter, Lease, Need, Outcome
@@ -152,6 +153,22 @@ async def test_an_append_is_fenced_by_a_claim_that_it_had_to_wait_for(url):
                 change("owner = 'another', token = 2")
                 nursery.start_soon(append)
                 await until(someone_waits_for_a_lock)
+
+
+async def test_reads_that_queue_up_get_their_own_events_and_overtake_no_append(url):
+    found = {}
+
+    async def read(start):
+        found[start] = [row.seq for row in (await connection.read({"r": start}))["r"]]
+
+    async with connect(url) as connection, trio.open_nursery() as nursery:
+        await store(connection, add("r", 0, 3))
+        blocked, fourth = (store, connection, add("r", 3, 0)), (store, connection, add("r", 3))
+        with locking(url, "r"):
+            for task in blocked, (read, 2), (read, 0), fourth, (read, 1):
+                nursery.start_soon(*task)
+                await trio.testing.wait_all_tasks_blocked()
+    assert found == {2: [2], 0: [0, 1, 2], 1: [1, 2, 3]}
 
 
 async def test_polling_finds_what_no_notification_told_of(url):
