@@ -4,33 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import logging
 import secrets
 import threading
 import weakref
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, cast
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import trio
 
 from .._core.errors import InvalidArguments, NotFound
 from .._core.events import Channel
 from .._core.limits import Limits
-from .._core.messages import ToolCall
 from .._core.state import Call, State
-from .._core.values import copied
-from .._core.view import RunState
 from .._define.agent import Agent
 from .._define.host import Host, Observer
-from .._define.model import Model, Provider
-from .._define.remote import RemoteLoop
+from .._define.model import Provider
 from .ledger import Ledger
 from .live import Live
+from .observing import observed
 from .slots import Slots
 from .throttle import Throttle
 from .toolbox import Toolbox
 
-logger = logging.getLogger("actors")
 _UNOBSERVED = contextlib.nullcontext()
 
 
@@ -97,29 +92,4 @@ class Environment:
             self.providers.setdefault((type(provider), provider.account), provider)
 
     def working(self, state: State, work: Call | Provider) -> contextlib.AbstractContextManager[object]:
-        return _UNOBSERVED if self.observer is None else _observed(self.observer, state, work)
-
-
-@contextlib.contextmanager
-def observing() -> Iterator[None]:
-    """An observer's fault must not reach the run that it watches."""
-    try:
-        yield
-    except Exception:
-        logger.exception("the observer failed")
-
-
-@contextlib.contextmanager
-def _observed(observer: Observer, state: State, work: Call | Provider) -> Iterator[None]:
-    shown = ToolCall(work.name, copied(work.arguments), work.call_id) if isinstance(work, Call) else work
-    stack = contextlib.ExitStack()
-    with observing():
-        stack.enter_context(observer.working(RunState(state), cast("ToolCall | Model | RemoteLoop", shown)))
-    try:
-        yield
-    except BaseException as error:
-        with observing():
-            stack.__exit__(type(error), error, error.__traceback__)
-        raise
-    with observing():
-        stack.close()
+        return _UNOBSERVED if self.observer is None else observed(self.observer, state, work)

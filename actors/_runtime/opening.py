@@ -15,6 +15,7 @@ from .._define.agent import Agent
 from .._define.host import Host, Observer
 from .._define.journal import Journal
 from ..journals import locate
+from . import pulse
 from .desk import Desk
 from .environment import Environment
 from .ledger import Ledger
@@ -99,8 +100,10 @@ def _start_actors(env: Environment, supervisor: Supervisor, agents: Iterable[Age
     for agent in agents:
         env.register(agent)
     approvals, inputs = Desk(env.ledger, env.limits.mailbox), Desk(env.ledger, env.limits.mailbox)
-    for actor in (env.ledger.writer.run, approvals.run, inputs.run, supervisor.watch, supervisor.beat):
+    for actor in (env.ledger.writer.run, approvals.run, inputs.run):
         env.spawn(actor)
+    env.spawn(pulse.watch, env.ledger, supervisor)
+    env.spawn(pulse.beat, env.ledger, supervisor, env.limits)
     return Runtime(env, supervisor, approvals, inputs)
 
 

@@ -29,9 +29,10 @@ from . import cancelling, preflight
 from .cursors import Cursor, FeedCursor, Page, position_of
 from .decisions import Decisions
 from .desk import Desk
-from .environment import Environment, observing
+from .environment import Environment
 from .handle import Run
 from .history import history_before, history_of
+from .observing import observing
 from .summary import RunSummary, summary_of
 from .supervisor import Supervisor
 

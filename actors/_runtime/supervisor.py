@@ -1,4 +1,4 @@
-"""The supervisor: it claims runs that need a worker, keeps their leases, and fires deadlines."""
+"""The supervisor: it claims runs that need a worker, and fires deadlines."""
 
 from __future__ import annotations
 
@@ -12,15 +12,14 @@ import attrs
 import trio
 
 from .._core.change import Draft
-from .._core.codec import decode_event
 from .._core.errors import DamagedLog, JournalError, NotFound
 from .._core.plan import Need, need
 from .._core.rows import Append, Fence, Filter, Lease
 from .._core.state import State
-from .._core.view import RunState
 from .._core.waits import Expire
-from .environment import Environment, observing
+from .environment import Environment
 from .ledger import Head
+from .observing import tell
 from .run_actor import RunActor
 from .signal import Signal
 from .slots import Slots
@@ -36,7 +35,7 @@ _PAGE = 256
 _MAX_OWED = 100_000
 # The journal's clock may move against Trio's, as over a suspend, so a far deadline is looked at again.
 _LONGEST_SLEEP = 3600.0
-_RETRY_AFTER = 0.5
+RETRY_AFTER = 0.5
 
 
 class Supervisor:
@@ -58,7 +57,8 @@ class Supervisor:
         self._stray_leases = False
         self._busy = False
         self._nudged = trio.Event()
-        self._activity = Signal()
+        #: Fired when the first actor starts, when the last exits, and after each sweep.
+        self.activity = Signal()
         self._ledger.on_commit = self._committed
         self._ledger.on_doubt = self._doubt
 
@@ -114,16 +114,12 @@ class Supervisor:
             self._due_at = append.run.deadline
             self._nudged.set()
         if self._env.observer is not None:
-            with observing():
-                # Copies, or an observer that redacts in place would change what runs.
-                rows = enumerate(append.events, append.expected)
-                events = [decode_event(append.log, seq, kind, data) for seq, (kind, data) in rows]
-                self._env.observer.committed(RunState(draft.state), events)
+            tell(self._env.observer, draft.state, append)
 
     def _doubt(self) -> None:
         if not self._stray_leases:
             self._stray_leases = True
-            self._due_at = min(self._due_at, self._ledger.now() + _RETRY_AFTER * 1000)
+            self._due_at = min(self._due_at, self._ledger.now() + RETRY_AFTER * 1000)
             self._nudged.set()
 
     def _launch(self, lease: Lease, *, slots: int, solo: bool = False) -> None:
@@ -131,7 +127,7 @@ class Supervisor:
         self._owed.pop(lease.run_id, None)
         self._env.spawn(actor.run)
         if len(self.actors) == 1:
-            self._activity.fire()
+            self.activity.fire()
 
     def exited(self, actor: RunActor) -> None:
         """Whatever came for the run while its actor was leaving is in the journal, and is seen here."""
@@ -144,7 +140,7 @@ class Supervisor:
             if actor.let_go:
                 self.consider(actor.head.state)
         if not self.actors:
-            self._activity.fire()
+            self.activity.fire()
 
     def end_solitude(self, actor: RunActor) -> None:
         actor.solo = False
@@ -195,11 +191,11 @@ class Supervisor:
                         await self._claim_runs(wanted)
         except Exception as error:
             logger.warning("the journal could not be searched for work: %r", error)
-            self._stray_leases, self._due_at = True, self._ledger.now() + _RETRY_AFTER * 1000
+            self._stray_leases, self._due_at = True, self._ledger.now() + RETRY_AFTER * 1000
             self._owed = {} if self.draining else self._owed
         finally:
             self._busy = False
-            self._activity.fire()
+            self.activity.fire()
 
     async def _when_due(self) -> None:
         self._due_at = math.inf
@@ -260,32 +256,6 @@ class Supervisor:
                 self.slots.pause(True)
             self._launch(lease, slots=slots, solo=solo)
 
-    @trio.lowlevel.enable_ki_protection
-    async def watch(self) -> None:
-        """Hear of what other processes commit."""
-        while True:
-            try:
-                logs = await self._connection.changes()
-            except Exception as error:
-                logger.warning("the journal could not be watched: %r", error)
-                await trio.sleep(_RETRY_AFTER)
-                logs = None
-            self._ledger.invalidate(logs)
-            self.look()
-
-    @trio.lowlevel.enable_ki_protection
-    async def beat(self) -> None:
-        """One heartbeat for all of the runtime's leases, and none while it holds none."""
-        while True:
-            while not self.actors:
-                await self._activity.next().wait()
-            await trio.sleep(self._env.limits.lease / 3)
-            try:
-                with trio.fail_after(self._env.limits.journal_timeout):
-                    await self._connection.heartbeat()
-            except Exception as error:
-                logger.warning("the heartbeat failed: %r", error)
-
     async def drain(self, leave_at: float | None) -> None:
         """Claim no one else's runs, and wait until no actor is left. With `leave_at`, start nothing more."""
         self.draining, self.leave_at = True, leave_at
@@ -296,4 +266,4 @@ class Supervisor:
         for actor in self.actors.values():
             actor.wake()
         while self.actors or self._busy or (self._owed and leave_at is None):
-            await self._activity.next().wait()
+            await self.activity.next().wait()

@@ -11,32 +11,23 @@ from typing import Any
 
 import trio
 
-from .._core import events as ev
 from .._core import intake, wording
-from .._core.calls import AskAbandoned, Asked, Interrupted, Returned, Suspended
+from .._core.calls import AskAbandoned, Asked, Interrupted, Returned
 from .._core.change import Command
 from .._core.ending import error_result
-from .._core.errors import InvalidArguments, LimitExceeded
-from .._core.messages import Image, Text
 from .._core.state import Call, State, Wait
-from .._core.validation import check_schema
 from .._core.values import Json, changed, copied
 from .._core.waits import refusal
 from .._define.context import ToolContext, ToolState
 from .._define.verdicts import (
-    Allow,
-    Deny,
-    Halt,
-    NeedsApproval,
     NeedsInput,
-    NeedsResult,
     OutcomeUnknown,
-    Replace,
     ToolError,
 )
 from .child import Child, Letter, Post
-from .gate import Cleared, approval_request
+from .gate import Cleared
 from .host_calls import awaited, contain, leaves
+from .returns import input_request, returned
 from .tool_thread import ToolThread
 
 logger = logging.getLogger("actors")
@@ -116,42 +107,10 @@ class ToolActor(Child):
             self.post.env.tool_slots.give()
 
     def _conclude(self, value: object) -> Command[object]:
-        call, ms = self.call, self._stop_clock()
+        agent, limits = self.post.agent, self.post.env.limits
+        assert agent is not None
         updates = () if self._map is None else tuple(self._map.updates)
-        try:
-            if isinstance(value, NeedsApproval | NeedsInput | NeedsResult):
-                request, expires_in = self._request(value)
-                return Suspended(call.attempt, changed(request, updates=updates, ms=ms), expires_in)
-            if isinstance(value, Allow | Deny | Halt | Replace):
-                raise InvalidArguments(f"{type(value).__name__} is a verdict for a policy or a guardrail")
-            value, images = _split_images(value, self.post.env.limits.message_bytes)
-            content = intake.result(value, self.post.env.limits)
-        except Exception as error:
-            why = error if isinstance(error, InvalidArguments | LimitExceeded) else type(error).__name__
-            problem = error_result(
-                call.call_id, f"The tool did run, but what it returned is unusable: {why}.", ms=ms
-            )
-            return Returned(call.attempt, changed(problem, updates=updates))
-        result = ev.ToolCompleted(
-            call_id=call.call_id, content=content, images=images, updates=updates, ms=ms
-        )
-        return Returned(call.attempt, result)
-
-    def _request(self, value: NeedsApproval | NeedsInput | NeedsResult) -> tuple[ev.WaitOpened, float | None]:
-        call_id, limits = self.call.call_id, self.post.env.limits
-        if isinstance(value, NeedsApproval):
-            assert self.post.agent is not None
-            return approval_request(self.post.agent, call_id, self.case, value)
-        if isinstance(value, NeedsResult):
-            request = intake.argument(value.request, "its request", limits)
-            return ev.ResultRequested(
-                call_id=call_id, request=request, mode=value.resume_mode
-            ), value.expires_in
-        question, schema = intake.argument([value.question, value.schema], "its question", limits)
-        if schema is not None:
-            check_schema(schema)
-        asked = ev.InputRequested(call_id=call_id, request=question, schema=schema, mode=value.resume_mode)
-        return asked, value.expires_in
+        return returned(value, agent, self.call, self.case, limits, updates=updates, ms=self._stop_clock())
 
     def _failed(self, error: BaseException) -> Command[object] | None:
         call, name = self.call, self.case.tool.name
@@ -205,8 +164,7 @@ class ToolActor(Child):
         await trio.lowlevel.checkpoint()
         if self._over:
             raise ToolError("the call has ended, so it can ask nothing more")
-        request, expires_in = self._request(question)
-        assert isinstance(request, ev.InputRequested)
+        request = input_request(self.call.call_id, question, self.post.env.limits)
         position, call = self._asked, self.call
         self._asked += 1
         recorded, answered = self._asks[position] = trio.Event(), trio.Event()
@@ -215,7 +173,7 @@ class ToolActor(Child):
         self._give_slot()
         try:
             if not self.cancelled:
-                asked = Asked(call.attempt, changed(request, position=position), expires_in)
+                asked = Asked(call.attempt, changed(request, position=position), question.expires_in)
                 await self.post.send(Letter(asked, receipt=recorded))
                 await answered.wait()
             if self.cancelled:
@@ -267,17 +225,3 @@ class ToolActor(Child):
             if wait is not None and wait.closed is not None:
                 found.append(answered)
         return found
-
-
-def _split_images(value: object, most: int) -> tuple[object, tuple[Image, ...]]:
-    """A tool may return an image, or a list of text and images."""
-    if not isinstance(value, Image | list | tuple):
-        return value, ()
-    items = [value] if isinstance(value, Image) else value
-    if not any(isinstance(item, Image | Text) for item in items):
-        return value, ()
-    images = tuple(Image(str(item.url)) for item in items if isinstance(item, Image))
-    rest = [item.text if isinstance(item, Text) else item for item in items if not isinstance(item, Image)]
-    if sum(len(image.url) for image in images) > most:
-        images, rest = (), [*rest, f"[Images were left out here: they are over the limit of {most:,} bytes.]"]
-    return "\n".join(rest) if all(isinstance(item, str) for item in rest) else rest, images

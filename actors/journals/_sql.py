@@ -17,6 +17,7 @@ from .._core.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Ou
 from .._core.session import RESERVED
 from .._core.values import canonical
 from ._arbiter import advance, judge
+from ._news import MAX_UNREAD
 
 FORMAT_VERSION = 1
 
@@ -53,8 +54,6 @@ _UPSERT_LOGS = "ON CONFLICT (number) DO UPDATE SET " + ", ".join(
 )
 # Rows in one statement. Few statements matter: each takes a round trip, or Python's lock from the event loop.
 _CHUNK = 500
-# Past this many unread events a connection is told only that anything may have changed.
-_MAX_UNREAD = 10_000
 
 
 @attrs.define
@@ -206,7 +205,7 @@ class SqlStore(ABC):
         """Note which logs others have appended to, and give the last position."""
         position = self.position()
         if position != self.seen:
-            if self._unread is None or position - self.seen + len(self._unread) > _MAX_UNREAD:
+            if self._unread is None or position - self.seen + len(self._unread) > MAX_UNREAD:
                 self._unread = None
             else:
                 sql = "SELECT name FROM logs WHERE number IN (SELECT log FROM events WHERE position > ?)"

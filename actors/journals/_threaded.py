@@ -17,6 +17,7 @@ from .._core.errors import JournalError
 from .._core.plan import Need
 from .._core.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
 from .._define.journal import Connection
+from ._news import News
 from ._sql import SqlStore
 
 T = TypeVar("T")
@@ -60,8 +61,7 @@ class ThreadedConnection(Connection):
         self._token = trio.lowlevel.current_trio_token()
         # Each job has a task that waits for it, so the queue is as bounded as they are.
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._unread: set[str] | None = set()
-        self._changed = trio.Event()
+        self._news = News()
         self._stopped = trio.Event()
 
     @classmethod
@@ -101,7 +101,7 @@ class ThreadedConnection(Connection):
                         with contextlib.suppress(JournalError):
                             store.attempt(store.poll)
                 if store.has_news:
-                    self._token.run_sync_soon(self._hear, store.take_news())
+                    self._token.run_sync_soon(self._news.add, store.take_news())
         finally:
             try:
                 store.close()
@@ -115,13 +115,6 @@ class ThreadedConnection(Connection):
             except BaseException as error:
                 job.error = error
             self._token.run_sync_soon(job.done.set)
-
-    def _hear(self, logs: Collection[str] | None) -> None:
-        if logs is None or self._unread is None:
-            self._unread = None
-        else:
-            self._unread.update(logs)
-        self._changed.set()
 
     async def _wait(self, job: _Job) -> Any:
         try:
@@ -176,6 +169,4 @@ class ThreadedConnection(Connection):
         return await self._call(lambda: self._store.due(limit))
 
     async def changes(self) -> Collection[str] | None:
-        await self._changed.wait()
-        unread, self._unread, self._changed = self._unread, set(), trio.Event()
-        return unread
+        return await self._news.take()

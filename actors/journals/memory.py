@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Reversible, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Reversible, Sequence
 from typing import TypeAlias
 
 import attrs
-import trio
 from sortedcontainers import SortedDict, SortedList
 
 from .._core.plan import Need
@@ -18,9 +17,8 @@ from .._core.values import canonical
 from .._define.journal import Connection, ImmediateConnection, Journal
 from ._arbiter import advance, judge
 from ._clock import wall_clock
+from ._news import News
 
-# Past this many unread changes a connection is told only that anything may have changed.
-_MAX_UNREAD = 10_000
 _RENEWING = (Fence.HOLD, Fence.TAKE)
 
 
@@ -139,20 +137,15 @@ class _MemoryConnection(ImmediateConnection):
         self._lease = lease
         self._clock = wall_clock()
         self._expires = 0.0
-        self._unread: set[str] | None = set()
-        self._changed = trio.Event()
+        self._news = News()
 
     def now(self) -> float:
         return self._clock()
 
-    def announce(self, logs: Iterable[str]) -> None:
+    def announce(self, logs: Collection[str]) -> None:
         for other in self._journal._connections.values():
             if other is not self:
-                if other._unread is not None:
-                    other._unread.update(logs)
-                    if len(other._unread) > _MAX_UNREAD:
-                        other._unread = None
-                other._changed.set()
+                other._news.add(logs)
 
     def _alive(self, name: str) -> bool:
         holder = self._journal._connections.get(name)
@@ -254,6 +247,4 @@ class _MemoryConnection(ImmediateConnection):
         return Due([name for _, name in deadlines[: min(split, limit)]], min(ahead, default=None))
 
     async def changes(self) -> Collection[str] | None:
-        await self._changed.wait()
-        unread, self._unread, self._changed = self._unread, set(), trio.Event()
-        return unread
+        return await self._news.take()
