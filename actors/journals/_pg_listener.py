@@ -28,7 +28,8 @@ class Listener:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._ringer.close()
+        with self._ringer, contextlib.suppress(OSError):
+            self._ringer.send(b"\0")
         # One that is still connecting to a silent server ends by itself.
         self._thread.join(1)
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 import re
 import selectors
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +30,7 @@ _MAX_PREPARED = 256
 
 
 class Session:
-    """Raises `psycopg.Error`. `timeout` bounds each round trip."""
+    """Raises `psycopg.Error`. `timeout` is how long the server may be silent."""
 
     def __init__(self, address: Address, timeout: float) -> None:
         options: dict[str, Any] = _DEFAULTS | address.options | {"client_encoding": "UTF8"}
@@ -69,13 +68,13 @@ class Session:
 
         A batch with no BEGIN is one transaction. After an error the session is good only for closing.
         """
-        deadline, results = time.monotonic() + self._timeout, list[list[Any]]()
+        results: list[list[Any]] = []
         self._pq.pipeline_sync()
         while self._pq.flush():
-            self._receive(deadline, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            self._receive(selectors.EVENT_READ | selectors.EVENT_WRITE)
         while True:
             while self._pq.is_busy():
-                self._receive(deadline, selectors.EVENT_READ)
+                self._receive(selectors.EVENT_READ)
             result = self._pq.get_result()
             if result is None:
                 if self._pq.status != pq.ConnStatus.OK:
@@ -88,9 +87,9 @@ class Session:
             elif result.status != pq.ExecStatus.COMMAND_OK:
                 raise psycopg.errors.error_from_result(result)
 
-    def _receive(self, deadline: float, events: int) -> None:
+    def _receive(self, events: int) -> None:
         self._selector.modify(self._socket, events)
-        if not self._selector.select(deadline - time.monotonic()):
+        if not self._selector.select(self._timeout):
             raise psycopg.OperationalError(f"the server did not answer in {self._timeout:g} s")
         self._pq.consume_input()
 

@@ -40,6 +40,8 @@ _CLAIM = """
     RETURNING l.number, l.name, l.token, free.owner IS NOT NULL"""
 # A longer statement is seldom seen twice.
 _MAX_PREPARED_VALUES = 100
+# Making the rows of so many, as in an import, can take long enough to look like a stall.
+_MANY_LOGS = 10_000
 
 
 class PostgresStore(BlockingStore):
@@ -156,7 +158,10 @@ class PostgresStore(BlockingStore):
         self._link.session.finish()
 
     def _logs(self, names: Iterable[str]) -> dict[str, _Log]:
-        rows = self.execute(_HEADS, [list(map(_storable, names))])
+        wanted = list(map(_storable, names))
+        if len(wanted) > _MANY_LOGS:
+            self._send("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+        rows = self.execute(_HEADS, [wanted])
         return {row[1]: _Log(*row) for row in rows}
 
     def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:

@@ -21,7 +21,7 @@ class PostgresJournal(Journal):
         url: `postgresql://user:password@host:port/database`, with any of libpq's options and `schema=`.
         schema: Overrides the URL's. The default is `actors`.
         create: Whether to make the schema and its tables if they do not exist.
-        timeout: How long to wait for one reply, and how long into an outage operations wait for its end.
+        timeout: How long the server may be silent, and how long into an outage operations wait for its end.
         poll_interval: How often to look for work although no notification came.
     """
 
