@@ -114,6 +114,8 @@ class Ledger:
         found = await self.connection.read(starts)
         for head, covered, before in zip(heads, heard, known, strict=True):
             rows, state = found[head.log], head.state
+            if state is None and before is not None:
+                continue  # it was deleted while this read was on its way
             if not rows and state is before:
                 state = None
             step: Any = apply_to_session if is_session_log(head.log) else apply

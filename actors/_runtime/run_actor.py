@@ -80,7 +80,8 @@ class RunActor:
             try:
                 await self._live()
             except NotFound as error:
-                self._supervisor.failed(self, JournalError(str(error)))
+                if self.head.state is not None:  # or else it has ended elsewhere, and been deleted
+                    self._supervisor.failed(self, JournalError(str(error)))
             except Fenced:
                 if self._crew.busy or self._crew.commands:
                     logger.warning(

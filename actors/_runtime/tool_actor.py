@@ -181,6 +181,10 @@ class ToolActor(Child):
                 # Only a thread gets here: no cancel scope reaches it.
                 raise ToolError(wording.CANCELLED_DURING["input"])
             wait = self._record(self.post.head.state, position)
+            if wait is None or wait.closed is None:
+                await (
+                    trio.sleep_forever()
+                )  # another worker has taken the run over, so this attempt is given up
             if len(self._asks) == 1 and not self._has_slot:
                 await self._take_slot()
         except BaseException:
