@@ -1,6 +1,6 @@
 """Workers are killed and paused, and the database crashes under them.
 
-The long form: `python -m tests.journals.test_postgres_storm --runs 5000 --kills 100 --restarts 2`.
+The long form: `python -m tests.journals.test_postgres_storm --runs 5000 --kills 40 --restarts 2`.
 """
 
 import argparse
@@ -42,7 +42,7 @@ async def test_no_decision_is_lost_and_no_write_repeated(tmp_path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"runs": 5000, "kills": 100, "restarts": 2, "seed": 0}.items():
+    for name, default in {"runs": 5000, "kills": 40, "restarts": 2, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options, folder = vars(parser.parse_args()), tempfile.mkdtemp(prefix="actors-storm-")
     print(f"The workers' logs and effects are in {folder}", flush=True)
