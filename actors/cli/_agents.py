@@ -86,6 +86,8 @@ def _toolsets(path: str) -> list[Toolset]:
         from actors.mcp import from_file
 
         return list(from_file(path))
+    except FileNotFoundError:
+        raise UsageError(f"there is no file {path}: --mcp takes an mcpServers JSON file") from None
     except (ValueError, OSError, ImportError) as error:
         raise UsageError(error) from None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import difflib
 import importlib
 import inspect
 import os
@@ -50,6 +51,8 @@ _BAD_INPUT = (UsageError, actors.NotFound, actors.InvalidArguments, actors.Limit
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments") and " -" not in message:
+            message += " (text with spaces needs quotes)"
         raise UsageError(f"{message}: see `{self.prog} --help`")
 
 
@@ -69,6 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(argv: list[str], args: argparse.Namespace) -> None:
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
     # Subparsers would import every command, and refuse an option between two optional positionals.
     at = 2 if argv[:1] == ["--journal"] else int(bool(argv) and argv[0].startswith("--journal="))
     name = argv[at] if at < len(argv) else None
@@ -103,7 +108,14 @@ def _without_command(argv: list[str]) -> NoReturn:
 
     parser.add_argument("--version", action="version", version=f"actors {metadata.version('trio-actors')}")
     parser.parse_known_args(argv[:1])
-    parser.error(f"there is no command {argv[0]!r}")
+    parser.error(_no_command(argv[0]))
+
+
+def _no_command(word: str) -> str:
+    if word.startswith("-"):
+        return f"the command comes before {word}"
+    meant = difflib.get_close_matches(word, _COMMANDS, n=1, cutoff=0.7)
+    return f"there is no command {word!r}" + (f" (did you mean {meant[0]}?)" if meant else "")
 
 
 def _report(error: BaseException, args: argparse.Namespace) -> int:

@@ -14,6 +14,7 @@ import anyio
 import attrs
 
 import actors
+from actors.abc import Toolset
 
 from . import _exits as exits
 from . import _views as views
@@ -177,7 +178,7 @@ def _check_resumable(job: Job, state: actors.RunState[Any]) -> None:
         raise UsageError(
             f"run {state.run_id} is a sub-agent's: resume the run {state.run_id.partition('~')[0]}"
         )
-    if state.agent not in [agent.name for agent in job.agents]:
+    if (agent := next((one for one in job.agents if one.name == state.agent), None)) is None:
         raise UsageError(
             f"run {state.run_id} belongs to the agent {state.agent!r}: name that one as FILE:AGENT"
         )
@@ -185,6 +186,22 @@ def _check_resumable(job: Job, state: actors.RunState[Any]) -> None:
         if state.metadata.get(key) != value:
             raise UsageError(
                 f"run {state.run_id} began with the {key} {state.metadata.get(key)}: name that one"
+            )
+    _check_reviewed_tools(agent, state)
+
+
+def _check_reviewed_tools(agent: actors.Agent[Any], state: actors.RunState[Any]) -> None:
+    """A forgotten --mcp would spend an approval on an error result."""
+    if callable(agent.tools) or any(isinstance(one, Toolset) for one in agent.tools):
+        return
+    names = {one.name for one in agent.tools}
+    reviewed = {*state.approvals, *(one.call_id for one in state.pending if one.kind == "approval")}
+    for call in state.open_calls:
+        # A name with a dot is a tool that a provider runs.
+        if call.id in reviewed and call.name not in names and "." not in call.name:
+            raise UsageError(
+                f"run {state.run_id} waits to call {call.name}, which this agent lacks: pass the --mcp FILE "
+                "that it began with or, if the tool is gone for good, continue it with `actors worker`"
             )
 
 

@@ -32,6 +32,9 @@ READERS = [
     ("words", "phrase"),
     [
         (["frobnicate"], "no command 'frobnicate'"),
+        (["aprove", "x"], "did you mean approve?"),
+        (["-v", "runs"], "the command comes before -v"),
+        (["run", CLERK, "Pay", "them"], "needs quotes"),
         (["runs", "--bogus"], "actors runs --help"),
         (["runs", "--status", "done"], "completed"),
         (["run"], "FILE:AGENT and a PROMPT"),
@@ -48,7 +51,7 @@ READERS = [
         (["run", "--model", "openai:m", "hi"], "OPENAI_API_KEY"),
         (["run", "--model", "acme:m", "hi"], "unknown provider"),
         (["run", CLERK, "hi", "--base-url", "http://127.0.0.1:1"], "needs --model"),
-        (["run", CLERK, "hi", "--mcp", "gone.json"], "gone.json"),
+        (["run", CLERK, "hi", "--mcp", "gone.json"], "no file gone.json"),
         (["run", CLERK, "hi", "--journal", "gone/a.db"], "folder that exists"),
         (["run", CLERK, "hi", "--journal", "mysql://db"], "postgresql://"),
         (["worker"], "FILE:AGENT"),
@@ -118,3 +121,12 @@ def test_every_command_has_help(cli):
     assert len(names) == 21
     for name in names:
         assert "--journal" in cli(name, "--help").out
+
+
+@pytest.mark.parametrize(
+    ("words", "usage"), [(["help"], "actors COMMAND"), (["help", "deny"], "actors deny")]
+)
+def test_help_is_a_word_too(cli, words, usage):
+    shown = cli(*words)
+    assert shown.code == 0
+    assert shown.out.startswith(f"usage: {usage}")

@@ -226,3 +226,12 @@ def test_an_mcp_server_is_gated_with_no_python_and_across_a_restart(cli):
         assert (waiting.code, effects()) == (3, [])
         assert cli(*printed_command(waiting, "run"), stdin="y\n")[:2] == (0, "Rung.\n")
     assert effects() == ["ring 5"]
+
+
+def test_a_resume_that_lacks_the_reviewed_tool_is_refused_and_keeps_the_approval(cli):
+    cli("run", CLERK, PAY, "--run-id", "r")
+    Path("bare.py").write_text("import actors\nclerk = actors.Agent('clerk')")
+    cli("run", "bare.py:clerk", "--resume", "r").refused("call pay", "--mcp")
+    cli("approve", "approval_r_c1")
+    cli("run", "bare.py:clerk", "--resume", "r").refused("call pay", "--mcp")
+    assert (cli("run", CLERK, "--resume", "r").code, effects()) == (0, ["pay 500"])
