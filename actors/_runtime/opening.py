@@ -53,6 +53,8 @@ async def open_runtime(
         observer: Is told of the work as it happens, as `actors.otel` needs to be.
         host: Awaits the user's coroutines, as `actors.aio` does on asyncio.
     """
+    if not trio.lowlevel.in_trio_task():
+        raise RuntimeError("actors.open_runtime needs Trio: on asyncio, use actors.aio.open_runtime")
     if claim not in ("all", "own", "none"):
         raise ValueError(f"claim= is 'all', 'own' or 'none', not {claim!r}")
     if not isinstance(limits, Limits) or isinstance(agents, Agent):

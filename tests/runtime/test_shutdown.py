@@ -1,5 +1,7 @@
 """Leaving `open_runtime` is not a cancel."""
 
+import asyncio
+
 import anyio
 import pytest
 
@@ -122,3 +124,8 @@ async def test_a_tool_that_exits_the_interpreter_fails_its_call_alone(world):
     agent = scripted(call("leave"), tools=[leave])
     async with world.open(agent) as runtime:
         assert contents(await runtime.run(agent, "Go")) == [{"error": "The tool raised SystemExit."}]
+
+
+def test_opening_on_asyncio_names_the_cure():
+    with pytest.raises(RuntimeError, match=r"actors\.aio"):
+        asyncio.run(actors.open_runtime().__aenter__())
