@@ -13,7 +13,7 @@ validation:
   anchors: warn
 markdown_extensions:
   - tables
-  - toc: { permalink: true }
+  - toc: { permalink: true, toc_depth: 3 }
   - pymdownx.superfences:
       custom_fences:
         - { name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_code_format "" }
@@ -27,14 +27,21 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            show_if_no_docstring: true
+            show_attribute_values: false
+            show_symbol_type_heading: true
+            show_root_members_full_path: true
+            signature_crossrefs: true
+            line_length: 80
             show_signature_annotations: true
             separate_signature: true
             inherited_members: true
             members_order: source
+            group_by_category: false
             filters: ["!^_"]
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
 nav:
-  - index.md
+  - Home: index.md
   - Start: [tutorial.md, migrating.md]
   - Define an agent: [tools.md, models.md, mcp.md, sub-agents.md, guardrails.md, policy-and-budgets.md, remote-loops.md]
   - Wait and decide: [approvals.md, questions.md, outside-results.md, cancellation.md]
