@@ -5,8 +5,9 @@ import importlib.util as _util
 if not all(map(_util.find_spec, ("starlette", "hypercorn", "ag_ui"))):
     raise ImportError("actors.http needs its extra: pip install 'trio-actors[http]'")
 
-from ._access import Action, Authorize, Token
+from ._access import Action, Authorize
 from ._app import app
 from ._serve import serve
+from ._token import Token
 
 __all__ = ["Action", "Authorize", "Token", "app", "serve"]

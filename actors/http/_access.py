@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
-import hashlib
-import hmac
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from typing import Any, Literal, TypeAlias
 
-import attrs
+import anyio
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
 
 import actors
 from actors.records import Record
@@ -43,63 +41,39 @@ Authorize: TypeAlias = Callable[
 _REMEMBERED_RUNS = 256
 
 
-def _check_secret(_: object, __: object, secret: str) -> None:
-    if not isinstance(secret, str) or not secret or not all("!" <= letter <= "~" for letter in secret):
-        raise ValueError("a token is one or more printable ASCII characters, with no space")
+class Names:
+    """The run ids and sessions under which a start is in progress.
 
-
-@attrs.frozen
-class Token:
-    """An `authorize` that lets whoever has `secret` do everything, as `name`.
-
-    Programs send it as `Authorization: Bearer SECRET`. A browser opens the inbox with `?token=SECRET`
-    once, and gets a cookie for it.
+    A free name is anybody's, so it is held from the check of its owner until the run is stored.
     """
 
-    secret: str = attrs.field(repr=False, validator=_check_secret)
-    name: str = attrs.field(default="operator", kw_only=True)
+    def __init__(self) -> None:
+        self._held: dict[str, anyio.Event] = {}
 
-    def __call__(self, request: Request, action: Action, run: actors.RunSummary | None) -> str | None:
-        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return self.name if _same(offered.strip(), self.secret) else None
-        return self.name if _same(request.cookies.get(_cookie_name(request), ""), _seal(self)) else None
-
-
-def sign_in(token: Token, request: Request) -> Response:
-    """Trade the token in a link for a cookie, and take it out of the address bar."""
-    if not _same(request.query_params["token"], token.secret):
-        raise Problem(
-            401, "unauthorized", "this link's token is not the server's: use the link that it printed"
-        )
-    response = RedirectResponse("./", 303)
-    path, secure = request.scope.get("root_path") or "/", request.scope["scheme"] == "https"
-    response.set_cookie(_cookie_name(request), _seal(token), path=path, secure=secure, httponly=True)
-    return response
-
-
-def _cookie_name(request: Request) -> str:
-    # Browsers share cookies among a host's ports, so two servers would otherwise sign each other out.
-    return "actors-" + hashlib.sha256(request.headers.get("host", "").encode()).hexdigest()[:8]
-
-
-def _seal(token: Token) -> str:
-    return hmac.new(token.secret.encode(), b"actors inbox", "sha256").hexdigest()
-
-
-def _same(offered: str, expected: str) -> bool:
-    return hmac.compare_digest(offered.encode(errors="replace"), expected.encode())
+    @contextlib.asynccontextmanager
+    async def holding(self, names: Set[str]) -> AsyncIterator[None]:
+        while taken := names & self._held.keys():
+            await self._held[min(taken)].wait()
+        freed = anyio.Event()
+        self._held |= dict.fromkeys(names, freed)
+        try:
+            yield
+        finally:
+            for name in names:
+                del self._held[name]
+            freed.set()
 
 
 class Caller:
     """One request, and the runtime as that request may use it. A run that it may not read does not exist."""
 
-    def __init__(self, runtime: actors.Runtime, authorize: Authorize, request: Request) -> None:
+    def __init__(self, runtime: actors.Runtime, authorize: Authorize, names: Names, request: Request) -> None:
         self.runtime = runtime
         self.request = request
         #: Who it is. Decisions are recorded under this name.
         self.name: str | None = None
         self._authorize = authorize
+        self._names = names
         self._readable: dict[str, bool] = {}
 
     async def _ask(self, action: Action, run: actors.RunSummary | None) -> str | bool | None:
@@ -123,15 +97,19 @@ class Caller:
     async def reads(self, run: actors.RunSummary) -> bool:
         return bool(await self._ask("read", run))
 
-    async def reads_id(self, run_id: str, *, afresh: bool = False) -> bool:
+    async def reads_id(self, run_id: str) -> bool:
         """`reads`, remembered, for the many events and records of one run."""
-        if afresh or run_id not in self._readable:
+        if run_id not in self._readable:
             if len(self._readable) >= _REMEMBERED_RUNS:
                 self._readable.clear()
             summary = await self.find(run_id)
             self._readable[run_id] = verdict = summary is not None and await self.reads(summary)
             return verdict
         return self._readable[run_id]
+
+    def forget(self, run_id: str) -> None:
+        """Have `reads_id` ask again."""
+        self._readable.pop(run_id, None)
 
     async def find(self, run_id: str) -> actors.RunSummary | None:
         """A run's summary, whoever it belongs to."""
@@ -177,14 +155,15 @@ class Caller:
         metadata = {**metadata, "started_by": self.name}
         if not await self._ask("start", _proposed(agent, run_id, session, metadata)):
             raise _forbidden("start")
-        if run_id is not None and await self.find(run_id) is not None:
-            await self.run(run_id, "send")
-        if session is not None:
-            actions: list[Action] = ["send", "cancel"] if if_busy == "replace" else ["send"]
-            await self.session(session, *actions)
-        return await self.runtime.start(
-            agent, prompt, run_id=run_id, session=session, metadata=metadata, if_busy=if_busy
-        )
+        async with self._names.holding({name for name in (run_id, session) if name is not None}):
+            if run_id is not None and await self.find(run_id) is not None:
+                await self.run(run_id, "send")
+            if session is not None:
+                actions: list[Action] = ["send", "cancel"] if if_busy == "replace" else ["send"]
+                await self.session(session, *actions)
+            return await self.runtime.start(
+                agent, prompt, run_id=run_id, session=session, metadata=metadata, if_busy=if_busy
+            )
 
 
 def _proposed(agent: str, run_id: str | None, session: str | None, metadata: JsonObject) -> actors.RunSummary:

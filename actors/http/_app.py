@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import attrs
@@ -18,12 +19,14 @@ from starlette.types import Receive, Scope, Send
 import actors
 
 from . import _agui, _decisions, _inbox, _openapi, _runs, _streams, _views
-from ._access import Authorize, Caller, Token, sign_in
+from ._access import Authorize, Caller, Names
+from ._draining import Draining
 from ._guard import LOOPBACK, Guard
 from ._operations import Operation, operation
 from ._problems import Problem, problem_of
 from ._reading import body_of, query_of
 from ._sse import EventStream
+from ._token import Token, sign_in
 
 OPERATIONS = (*_runs.OPERATIONS, *_decisions.OPERATIONS, *_streams.OPERATIONS, _agui.run_agent)
 
@@ -60,7 +63,7 @@ def app(
     routes = [
         Route(one.path.replace("}", ":path}"), _Endpoint(site, one), methods=[one.method]) for one in ordered
     ]
-    middleware = [Middleware(Guard, hosts=hosts, origins=tuple(origins))]
+    middleware = [Middleware(Draining), Middleware(Guard, hosts=hosts, origins=tuple(origins))]
     if origins:
         cors: dict[str, Any] = {
             "allow_methods": ["GET", "POST"],
@@ -77,6 +80,17 @@ class _Site:
     authorize: Authorize
     body_bytes: int
     free_streams: int
+    names: Names = attrs.Factory(Names)
+
+    @contextlib.contextmanager
+    def stream_place(self) -> Iterator[None]:
+        if not self.free_streams:
+            raise Problem(503, "too_many_streams", "the server has all the streams that it may (streams=)")
+        self.free_streams -= 1
+        try:
+            yield
+        finally:
+            self.free_streams += 1
 
 
 @attrs.frozen
@@ -85,25 +99,21 @@ class _Endpoint:
     operation: Operation
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        streams = self.operation.streams
-        self.site.free_streams -= streams
-        try:
+        with contextlib.ExitStack() as held:
             try:
-                response = await self._respond(Request(scope, receive))
+                response = await self._respond(Request(scope, receive), held)
             except Exception as error:
                 response = problem_of(error).response()
             await response(scope, receive, send)
-        finally:
-            self.site.free_streams += streams
 
-    async def _respond(self, request: Request) -> Response | EventStream:
+    async def _respond(self, request: Request, held: contextlib.ExitStack) -> Response | EventStream:
         site, operation = self.site, self.operation
         if operation is _page and isinstance(site.authorize, Token) and "token" in request.query_params:
             return sign_in(site.authorize, request)
-        caller = Caller(site.runtime, site.authorize, request)
+        caller = Caller(site.runtime, site.authorize, site.names, request)
         await caller.identify(operation.action)
-        if operation.streams and site.free_streams < 0:
-            raise Problem(503, "too_many_streams", "the server has all the streams that it may (streams=)")
+        if operation.streams:
+            held.enter_context(site.stream_place())
         given = {
             name: value for name, value in request.path_params.items() if f"{{{name}}}" in operation.path
         }

@@ -23,10 +23,10 @@ from hypercorn.config import Config
 
 import actors
 
-from ._access import Token
 from ._app import app
 from ._guard import LOOPBACK
 from ._sse import STALL_SECONDS
+from ._token import Token
 
 logger = logging.getLogger("actors")
 

@@ -62,15 +62,16 @@ async def follow_run(caller: Caller, run_id: str, query: Following) -> EventStre
 async def follow_all(caller: Caller, query: Feed) -> EventStream:
     """Stream the events of every run that the caller may read, without end."""
     after = _after(caller, query.after)
-    events = caller.runtime.events(
-        await caller.runtime.latest() if after == "now" else after, query.kind or None
-    )
+    # Every start is read, wanted or not: the id of a deleted run may be taken again, by someone else.
+    kinds = [*query.kind, RunStarted.kind] if query.kind else None
+    events = caller.runtime.events(await caller.runtime.latest() if after == "now" else after, kinds)
 
     async def produce(writer: Writer) -> None:
         await writer.raw(b"id: %s\n\n" % events.cursor.encode())
         async for event in events:
-            # The id of a deleted run may be taken again, by someone else.
-            if await caller.reads_id(event.run_id, afresh=isinstance(event, RunStarted)):
+            if isinstance(event, RunStarted):
+                caller.forget(event.run_id)
+            if (not query.kind or event.kind in query.kind) and await caller.reads_id(event.run_id):
                 await writer.data(actors.events.dump(event), events.cursor)
 
     return EventStream(produce, lambda: caller.identify("read"))

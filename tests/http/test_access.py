@@ -1,11 +1,13 @@
 import re
 
+import httpx
 import pytest
+import trio
 
 import actors
 import actors.http
 from actors.testing import call
-from tests.http.agents import REFUND, prompt
+from tests.http.agents import REFUND, make, prompt
 from tests.http.site import TOKEN, Site, by_owner, items, problem, until
 
 
@@ -90,8 +92,9 @@ def test_lists_and_streams_hold_only_the_callers_runs(shared):
         assert bob.get(path, params={"metadata": '{"started_by": "ann"}'}).json()["items"] == []
 
 
-def test_a_run_id_that_is_taken_again_does_not_keep_its_readers(shared):
-    with shared.client("bob").stream("GET", "events") as feed:
+@pytest.mark.parametrize("query", ["", "?kind=run_completed&kind=approval_requested"])
+def test_a_run_id_that_is_taken_again_does_not_keep_its_readers(shared, query):
+    with shared.client("bob").stream("GET", f"events{query}") as feed:
         events = items(feed)
         shared.client("bob").post("runs", json={"agent": "clerk", "prompt": "Hi", "run_id": "reused"})
         until(events, "run_completed")
@@ -110,6 +113,38 @@ def test_a_start_cannot_borrow_a_run_a_session_or_a_name(shared):
         )
     run = bob.post("runs", json={"agent": "clerk", "prompt": "Hi", "metadata": {"started_by": "ann"}}).json()
     assert run["metadata"] == {"started_by": "bob"}
+
+
+@pytest.mark.parametrize(
+    ("anns", "bobs"),
+    [
+        ({"session": "new"}, {"session": "new", "if_busy": "queue"}),
+        ({"session": "new"}, {"session": "new", "if_busy": "replace"}),
+        ({"run_id": "new"}, {"session": "new", "if_busy": "queue"}),
+        ({"run_id": "new"}, {"run_id": "new"}),
+    ],
+)
+async def test_of_two_users_who_take_a_new_name_at_once_only_the_first_gets_in(anns, bobs, autojump_clock):
+    async with actors.open_runtime(agents=make()) as runtime:
+        start, statuses = runtime.start, {}
+
+        async def start_slowly(*args, **options):
+            await trio.sleep(5)
+            return await start(*args, **options)
+
+        async def post(user, names):
+            body, headers = {"agent": "clerk", "prompt": REFUND, **names}, {"authorization": user}
+            statuses[user] = (await api.post("http://localhost/runs", json=body, headers=headers)).status_code
+
+        runtime.start = start_slowly
+        transport = httpx.ASGITransport(actors.http.app(runtime, authorize=by_owner))
+        async with httpx.AsyncClient(transport=transport) as api, trio.open_nursery() as nursery:
+            nursery.start_soon(post, "ann", anns)
+            await trio.sleep(1)
+            nursery.start_soon(post, "bob", bobs)
+            nursery.start_soon(post, "cy", {"session": "other"})
+        assert statuses == {"ann": 201, "bob": 404, "cy": 201}
+        assert [run.metadata["started_by"] for run in await runtime.runs()] == ["ann", "cy"]
 
 
 def test_a_reader_can_change_nothing(shared):

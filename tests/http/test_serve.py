@@ -1,4 +1,6 @@
 import contextlib
+import http.client
+import json
 import socket
 import subprocess
 import sys
@@ -56,6 +58,18 @@ def test_garbage_and_half_a_request_do_not_stop_the_server(site, api):
         with socket.create_connection(("127.0.0.1", site.port)) as client:
             client.sendall(sent)
     assert api.get("runs").json()["items"] == []
+
+
+def test_a_request_refused_before_its_body_came_leaves_the_connection_usable(site, api):
+    head = b"POST /runs HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", site.port), PATIENCE) as client:
+        for _ in range(2):
+            client.sendall(head)
+            assert api.get("runs").is_success  # by now the server has read that head
+            client.sendall(b"{}")
+            reply = http.client.HTTPResponse(client)
+            reply.begin()
+            assert (reply.status, json.load(reply)["code"]) == (401, "unauthorized")
 
 
 def test_a_missing_extra_names_its_cure():

@@ -1,10 +1,16 @@
 import itertools
+import socket
+import threading
 
 import anyio
+import httpx
 import pytest
+import trio
 
-from actors.http import _sse
-from tests.http.site import PATIENCE, Site, frames, items, problem, until
+import actors.http
+from actors.http import _serve, _sse
+from tests.http.agents import make
+from tests.http.site import PATIENCE, TOKEN, Site, frames, items, problem, until
 
 
 def test_a_runs_stream_resumes_from_the_last_event_id_and_a_drop_cancels_nothing(site, api):
@@ -83,6 +89,59 @@ def test_streams_are_limited_and_a_dropped_one_frees_its_place(loop):
             assert problem(api.get("events")) == (503, "too_many_streams")
             assert api.get("runs").is_success
         assert any(opens() or site.do(anyio.sleep, 0.1) for _ in range(PATIENCE * 10))
+
+
+async def test_a_client_that_takes_nothing_for_a_minute_is_dropped(autojump_clock):
+    scope = {"type": "http", "method": "GET", "path": "/events", "query_string": b""}
+
+    async def never_take_a_body(message):
+        if message["type"] == "http.response.body":
+            await trio.sleep_forever()
+        assert message["status"] == 200
+
+    async with actors.open_runtime() as runtime:
+        app, began = actors.http.app(runtime, authorize=lambda *_: "ann", hosts=["*"]), trio.current_time()
+        with trio.fail_after(600):
+            await app(scope | {"headers": []}, trio.sleep_forever, never_take_a_body)
+        assert trio.current_time() - began == pytest.approx(60)
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="only Linux drops such a connection")
+def test_the_server_lets_go_of_a_connection_that_is_not_read(loop, monkeypatch):
+    ended, stream = threading.Event(), _sse.EventStream.__call__
+
+    async def stream_and_tell(*args):
+        try:
+            await stream(*args)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(_sse.EventStream, "__call__", stream_and_tell)
+    for module in (_sse, _serve):
+        monkeypatch.setattr(module, "STALL_SECONDS", 1)
+    with Site(loop) as site, socket.socket() as deaf:
+        for _ in range(16):
+            site.do(site.runtime.run, "clerk", "x" * 250_000)
+        deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        deaf.connect(("127.0.0.1", site.port))
+        deaf.sendall(
+            f"GET /events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n\r\n".encode()
+        )
+        assert ended.wait(PATIENCE / 3)
+
+
+async def test_a_stranger_takes_no_place_among_the_streams(autojump_clock):
+    async def authorize(request, action, run):
+        return request.headers.get("authorization") or await trio.sleep_forever()
+
+    async with actors.open_runtime(agents=make()) as runtime, trio.open_nursery() as nursery:
+        await runtime.run("clerk", "Hi", run_id="r")
+        transport = httpx.ASGITransport(actors.http.app(runtime, authorize=authorize, streams=1))
+        api = httpx.AsyncClient(transport=transport, base_url="http://localhost")
+        nursery.start_soon(api.get, "events")
+        await trio.sleep(1)
+        assert (await api.get("runs/r/events", headers={"authorization": "ann"})).status_code == 200
+        nursery.cancel_scope.cancel()
 
 
 @pytest.mark.parametrize("leaving", ["break", "close from another task"])
