@@ -21,6 +21,7 @@ _SECRET_NAME = re.compile(
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/\s]+)@")
 #: Shorter values are ordinary words and numbers too often to be taken out of a text.
 _SHORTEST_SECRET = 6
+_SHORTEST_KEY_IN_PATH = 16
 
 
 @attrs.frozen(repr=False)
@@ -97,7 +98,9 @@ class Site:
 
     def settings(self) -> Iterator[tuple[str, str]]:
         """Each value that might be a secret, with its name."""
-        yield from (*self.headers, *parse_qsl(urlsplit(self.url).query), ("", self.url))
+        parts = urlsplit(self.url)
+        yield from (*self.headers, *parse_qsl(parts.query), ("", self.url))
+        yield from (("", step) for step in parts.path.split("/") if len(step) >= _SHORTEST_KEY_IN_PATH)
 
 
 class Secrets:

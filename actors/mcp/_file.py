@@ -145,13 +145,9 @@ def _flag(entry: dict[str, Any], key: str, default: bool) -> bool:
 def _seconds(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"\d+(\.\d{1,2})?", value.strip()):
         value = float(value)
-    return (
-        value / 1000
-        if isinstance(value, int | float) and value > _MOST_SECONDS
-        else None
-        if str(value) == "0"
-        else value
-    )
+    if isinstance(value, int | float) and value > _MOST_SECONDS:
+        return value / 1000
+    return None if str(value) == "0" else value
 
 
 def _address(entry: dict[str, Any], folder: Path) -> Program | Site:

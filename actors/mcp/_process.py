@@ -212,10 +212,14 @@ def _message(line: bytes) -> types.JSONRPCMessage | None:
         raw = json.loads(line.decode("utf-8-sig", errors="replace"))
         return types.jsonrpc_message_adapter.validate_python(raw, by_name=False)
     except (ValueError, RecursionError):
-        match raw:
-            case {"jsonrpc": _, "id": int() | str() as id} if "method" not in raw and not isinstance(
-                id, bool
-            ):
-                error = types.ErrorData(code=types.PARSE_ERROR, message="its answer is malformed")
-                return types.JSONRPCError(jsonrpc="2.0", id=id, error=error)
-        return None
+        return _failed_answer(raw)
+
+
+def _failed_answer(raw: object) -> types.JSONRPCError | None:
+    match raw:
+        case {"method": _} | {"id": bool()}:
+            return None
+        case {"jsonrpc": _, "id": int() | str() as id}:
+            error = types.ErrorData(code=types.PARSE_ERROR, message="its answer is malformed")
+            return types.JSONRPCError(jsonrpc="2.0", id=id, error=error)
+    return None

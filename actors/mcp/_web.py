@@ -12,6 +12,8 @@ import trio
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from ..models._body import UnwindingBody
+from ..models._request_log import logging_bare_urls
 from ._address import Site
 from ._process import MESSAGE_BYTES
 
@@ -25,18 +27,40 @@ class _Client(httpx2.AsyncClient):
             headers=site.headers,
             timeout=httpx2.Timeout(30, read=None),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1),
+            event_hooks={"response": [_bound]},
         )
         self._on_post = on_post
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         report = self._on_post if request.method == "POST" else lambda status: None
         try:
-            response = await super().send(request, **options)
+            with logging_bare_urls(path=False):
+                response = await super().send(request, **options)
         except httpx2.RequestError:
             report(None)
             raise
         report(response.status_code)
         return response
+
+
+async def _bound(response: httpx2.Response) -> None:
+    """The SDK limits the events of a stream, and no other answer."""
+    is_events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+    if not is_events and isinstance(response.stream, httpx2.AsyncByteStream):
+        response.stream = _Bounded(response.stream)
+
+
+class _Bounded(UnwindingBody):
+    """A body that fails, as a lost connection does, once it is over the limit."""
+
+    _size = 0
+
+    async def __anext__(self) -> bytes:
+        chunk = await super().__anext__()
+        self._size += len(chunk)
+        if self._size > MESSAGE_BYTES:
+            raise httpx2.ReadError(f"the answer is over {MESSAGE_BYTES:,} bytes")
+        return chunk
 
 
 @contextlib.asynccontextmanager

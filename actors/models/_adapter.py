@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from .._core.errors import InvalidArguments
-from .._core.messages import Part, Text, ToolCall, Usage
+from .._core.messages import Part, Text, ToolCall
 from .._core.values import JsonObject, changed
 from .._define.model import Emit, Model, ModelError, Reply, Request
-from ._endpoint import Endpoint, secret_headers
+from ._endpoint import Endpoint
 from ._history import prepared, sendable, wire_name
-from ._prices import Price, cost
+from ._prices import Price
+from ._served import Served
 from ._wire import Wire
 
-STALL_TIMEOUT = 300.0
 STREAM_BYTES = 256 * 2**20
 # After its last word a server has this long to report usage and end the response.
 _LINGER = 5.0
@@ -25,7 +24,7 @@ _NEED_TOOLS = ("tool_choice", "parallel_tool_calls")
 _SDK_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
 
 
-class Adapter(Model):
+class Adapter(Served, Model):
     """A model that speaks `wire` to `endpoint`."""
 
     def __init__(
@@ -39,38 +38,16 @@ class Adapter(Model):
         rate_limit: float | None,
         stall_timeout: float | None,
     ) -> None:
-        if not isinstance(name, str) or not name.strip():
-            raise InvalidArguments("a model's name must be a string that is not empty")
-        if not isinstance(price, Price | None):
-            raise InvalidArguments(f"price= must be an actors.models.Price, not {type(price).__name__}")
+        super().__init__(
+            name, endpoint, settings=settings, price=price, rate_limit=rate_limit, stall_timeout=stall_timeout
+        )
         given = dict(settings or {})
-        self.name = name
-        self.rate_limit = _positive("rate_limit", rate_limit)
-        self._stall_timeout = _positive("stall_timeout", stall_timeout) or math.inf
-        self._endpoint = endpoint
         self._wire = wire
-        self._price = price
         self._options = {option: given.pop(key) for key, option in _SDK_OPTIONS.items() if key in given}
         extra = given.pop("extra_body", None) or {}
         self._settings = {**given, **extra}
         if taken := sorted(_OURS & self._settings.keys()):
             raise InvalidArguments(f"settings= cannot hold {taken[0]!r}: the agent and the run supply it")
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.name!r})"
-
-    @property
-    def account(self) -> Hashable:
-        return self._endpoint.account(self.name)
-
-    def price(self, usage: Usage) -> float | None:
-        return cost(usage, self.name, self._endpoint.url, self._price)
-
-    def check(self) -> None:
-        self._endpoint.check()
-
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
 
     async def respond(self, request: Request, emit: Emit) -> Reply:
         """Make one attempt. Cancelling it closes the connection, so the server stops writing."""
@@ -83,9 +60,8 @@ class Adapter(Model):
                 await self._stream(client, wire, body)
             return _reply(wire, request)
         except Exception as error:
-            secrets = secret_headers(self._options.get("headers") or {})
-            failure = endpoint.failure(error, self.name, usage=wire.usage, secrets=secrets)
-        raise failure  # Out here it has no `__context__`, which could quote the key.
+            failure = self._failure(error, wire.usage)
+        raise failure
 
     def _body(self, wire: Wire, request: Request) -> JsonObject:
         if request.tools and not self._endpoint.is_vendor:
@@ -122,7 +98,7 @@ class Adapter(Model):
         if wire.failure is not None:
             raise wire.failure
         if wire.finish is None:
-            raise ModelError(f"nothing came for {self._stall_timeout:g} s (stall_timeout)", retryable=True)
+            raise self._stalled()
 
     async def _read(self, stream: Any, wire: Wire, scope: Any) -> None:
         """Feed `wire` until the stream ends or `scope` does."""
@@ -181,9 +157,3 @@ def _named(part: Part, names: Mapping[str, str]) -> Part:
     if not isinstance(part, ToolCall):
         return part
     return changed(part, name=names.get(part.name, part.name), arguments=part.arguments or {})
-
-
-def _positive(option: str, value: float | None) -> float | None:
-    if value is not None and not (isinstance(value, int | float) and value > 0):
-        raise InvalidArguments(f"{option}= must be a number above 0, or None, not {value!r}")
-    return value

@@ -16,10 +16,10 @@ import httpx2
 async def unwind_on_close(response: httpx2.Response) -> None:
     """A response hook for a client."""
     if isinstance(response.stream, httpx2.AsyncByteStream):
-        response.stream = _Body(response.stream)
+        response.stream = UnwindingBody(response.stream)
 
 
-class _Body(httpx2.AsyncByteStream):
+class UnwindingBody(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
         self._chunks = aiter(stream)

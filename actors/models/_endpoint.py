@@ -12,7 +12,7 @@ import hashlib
 import importlib
 import inspect
 import os
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Hashable, Iterable
 from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -20,9 +20,10 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import attrs
 
 from .._core.errors import InvalidArguments
-from .._core.messages import NO_USAGE, Usage
+from .._core.messages import Usage
 from .._define.model import ModelError
-from ._failures import model_error
+from ._failures import model_error, secrets_in
+from ._request_log import logging_bare_urls
 
 CACHED_CLIENTS = 256
 _CLOSE_SECONDS = 5.0
@@ -141,7 +142,8 @@ class Endpoint:
         pool = pools.get(self.sdk) or pools.setdefault(self.sdk, _Pool(self.sdk))
         pool.calls += 1
         try:
-            yield pool.client(self.url, self._credentials() or _NO_KEY)
+            with logging_bare_urls(path=True):
+                yield pool.client(self.url, self._credentials() or _NO_KEY)
         finally:
             pool.calls -= 1
             await pool.close_if_done()
@@ -154,17 +156,15 @@ class Endpoint:
             pool.retired = True
             await pool.close_if_done()
 
-    def failure(
-        self, error: Exception, name: str, *, usage: Usage = NO_USAGE, secrets: tuple[str, ...] = ()
-    ) -> ModelError:
-        """`error`, raised by a call to the model `name`, with keys scrubbed. Raise it `from None`."""
+    def failure(self, error: Exception, name: str, usage: Usage, secrets: Iterable[str]) -> ModelError:
+        """`error`, raised by a call to the model `name`, without its keys or the further `secrets`."""
         url = urlsplit(self.url)
         known = [key for _, key in self._credentials()] + [unquote(url.password or ""), *secrets]
         known += [value for _, value in parse_qsl(url.query)]
         known.append(vars(error).pop(_SENT_KEY, None) or "")
-        known += secret_headers(getattr(self.client, "default_headers", {}))
+        known += secrets_in(getattr(self.client, "default_headers", {}))
         with contextlib.suppress(AttributeError, RuntimeError):
-            known += secret_headers(error.request.headers)  # type: ignore[attr-defined]
+            known += secrets_in(error.request.headers)  # type: ignore[attr-defined]
         return model_error(error, f"{name} at {self.host}", known, usage)
 
     def _credentials(self) -> Credentials:
@@ -175,13 +175,6 @@ class Endpoint:
         else:
             found = [(option, os.environ.get(variable)) for variable, option in self.sdk.key_variables]
         return tuple((option, key.strip()) for option, key in found if key and key.strip())[:1]
-
-
-def secret_headers(headers: Any) -> tuple[str, ...]:
-    """The values of those headers that carry a credential, without a scheme such as `Bearer`."""
-    marks = ("auth", "key", "token", "secret")
-    values = [str(value) for name, value in headers.items() if any(mark in name.lower() for mark in marks)]
-    return tuple(value.rpartition(" ")[2] for value in values)
 
 
 class _Pool:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._core.messages import NO_USAGE, Usage
+from .._core.messages import Usage
 from .._define.model import ModelError
 
 MESSAGE_CHARACTERS = 1_000
@@ -34,6 +34,7 @@ _STATUS_OF = {
 }
 # By name, because each SDK has classes of its own, and a user's client may run on httpx or httpx2.
 _CONNECTION_ERRORS = frozenset({"APIConnectionError", "RequestError", "OSError"})
+_SECRET_NAME = re.compile("auth|key|token|secret|password", re.IGNORECASE)
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}")
 
 
@@ -45,7 +46,7 @@ class ReportedError(Exception):
         self.body = body
 
 
-def model_error(error: Exception, who: str, secrets: Iterable[str], usage: Usage = NO_USAGE) -> ModelError:
+def model_error(error: Exception, who: str, secrets: Iterable[str], usage: Usage) -> ModelError:
     """`error` as the runtime wants it. Raise it `from None`: the original may quote a key."""
     if isinstance(error, ModelError):
         text, retryable, pause = str(error), error.retryable, error.retry_after
@@ -57,7 +58,17 @@ def model_error(error: Exception, who: str, secrets: Iterable[str], usage: Usage
     else:
         text, retryable, pause = _described(error), False, None
     message = " ".join(scrubbed(f"{who}: {text}", secrets).split())[:MESSAGE_CHARACTERS]
-    return ModelError(message, retryable=retryable, retry_after=pause, usage=usage)
+    code = error.code if isinstance(error, ModelError) else "model_error"
+    return ModelError(message, retryable=retryable, retry_after=pause, usage=usage, code=code)
+
+
+def secrets_in(value: object, name: str = "") -> list[str]:
+    """The texts in headers or settings, at any depth, whose names mark a credential. `Bearer` is left off."""
+    if isinstance(value, Mapping):
+        return [secret for key, item in value.items() for secret in secrets_in(item, str(key))]
+    if isinstance(value, list | tuple):
+        return [secret for item in value for secret in secrets_in(item, name)]
+    return [value.rpartition(" ")[2]] if isinstance(value, str) and _SECRET_NAME.search(name) else []
 
 
 def scrubbed(text: str, secrets: Iterable[str]) -> str:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from .._core.errors import InvalidArguments
 from .._define.model import Model
-from ._adapter import STALL_TIMEOUT, Adapter
+from ._adapter import Adapter
 from ._chat import Chat
 from ._endpoint import ANTHROPIC, OPENAI, Endpoint
 from ._messages import Messages
 from ._prices import Price
 from ._responses import Responses
+from ._served import STALL_TIMEOUT
 
 if TYPE_CHECKING:
     import anthropic

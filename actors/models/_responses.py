@@ -110,7 +110,5 @@ def _assistant(message: Message) -> Iterator[JsonObject]:
                 phase = {"phase": label}
             case Reasoning(signature=str(signature), data=data):
                 yield {"type": "reasoning", **(data or {}), "encrypted_content": signature}
-            case Reasoning(data=data) if (
-                data and "content" in data
-            ):  # An open model's reasoning is plain text.
+            case Reasoning(data=dict(data)) if "content" in data:  # An open model's reasoning is plain text.
                 yield {"type": "reasoning", **data}

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core.errors import InvalidArguments
 from .._core.messages import ToolResult, Usage
-from .._core.values import JsonObject, plain
-from .._define.model import Emit, ModelError, Request
+from .._core.values import JsonObject, changed, plain
+from .._define.model import Emit, Request
 from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
-from ..models._adapter import STALL_TIMEOUT, _positive
 from ..models._endpoint import OPENAI, Endpoint
-from ..models._prices import Price, cost
+from ..models._failures import scrubbed
+from ..models._prices import Price
+from ..models._served import STALL_TIMEOUT, Served
 from ._openai_input import renamed_tools, session_setup
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ T = TypeVar("T")
 _OURS = ("input", "events", "stream", "stream_options")
 
 
-class OpenAIAgents(RemoteLoop):
+class OpenAIAgents(Served, RemoteLoop):
     """A model whose loop runs at OpenAI, in a session of its Agents API, which is a beta.
 
     The options are those of `actors.models.OpenAI`, but that `settings` go into the creation of a session.
@@ -54,32 +54,11 @@ class OpenAIAgents(RemoteLoop):
         rate_limit: float | None = None,
         stall_timeout: float | None = STALL_TIMEOUT,
     ) -> None:
-        if not isinstance(name, str) or not name.strip():
-            raise InvalidArguments("a model's name must be a string that is not empty")
-        if not isinstance(price, Price | None):
-            raise InvalidArguments(f"price= must be an actors.models.Price, not {type(price).__name__}")
-        self.name = name
-        self.rate_limit = _positive("rate_limit", rate_limit)
-        self._stall_timeout = _positive("stall_timeout", stall_timeout) or math.inf
-        self._endpoint = Endpoint(sdk=OPENAI, base_url=base_url, api_key=api_key, client=client)
+        endpoint = Endpoint(sdk=OPENAI, base_url=base_url, api_key=api_key, client=client)
+        super().__init__(
+            name, endpoint, settings=settings, price=price, rate_limit=rate_limit, stall_timeout=stall_timeout
+        )
         self._settings = _checked(plain(settings or {}))
-        self._price = price
-
-    def __repr__(self) -> str:
-        return f"OpenAIAgents({self.name!r})"
-
-    @property
-    def account(self) -> Hashable:
-        return self._endpoint.account(self.name)
-
-    def price(self, usage: Usage) -> float | None:
-        return cost(usage, self.name, self._endpoint.url, self._price)
-
-    def check(self) -> None:
-        self._endpoint.check()
-
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
 
     async def start(
         self, request: Request, *, key: str, previous: JsonObject | None = None, new_messages: int = 0
@@ -94,7 +73,8 @@ class OpenAIAgents(RemoteLoop):
         return await self._attempt(lambda api: api.find(key, previous))
 
     async def follow(self, turn: JsonObject, seen: Collection[str], emit: Emit) -> RemoteStep:
-        return await self._attempt(lambda api: api.follow(turn, seen, emit))
+        step = await self._attempt(lambda api: api.follow(turn, seen, emit))
+        return changed(step, error=scrubbed(step.error, self._secrets)) if step.error else step
 
     async def submit(self, turn: JsonObject, action: RemoteAction, result: ToolResult, *, key: str) -> None:
         await self._attempt(lambda api: api.submit(turn, action, result, key))
@@ -119,12 +99,10 @@ class OpenAIAgents(RemoteLoop):
             async with self._endpoint.connect() as client:
                 with anyio.move_on_after(self._stall_timeout) as scope:
                     return await work(Sessions(client.beta.agents.sessions, progressed))
-            raise ModelError(f"nothing came for {self._stall_timeout:g} s (stall_timeout)", retryable=True)
+            raise self._stalled()
         except Exception as error:
-            failure = self._endpoint.failure(error, self.name)
-            if isinstance(error, ModelError):
-                failure.code = error.code
-        raise failure  # Out here it has no `__context__`, which could quote the key.
+            failure = self._failure(error)
+        raise failure
 
 
 def _checked(settings: JsonObject) -> JsonObject:

@@ -4,11 +4,12 @@ import contextlib
 import functools
 import sys
 
+import httpx2
 import hypercorn.trio
 import pytest
 import trio
 import trio.testing
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 import actors
 from actors.testing import call, tool_results
@@ -49,6 +50,7 @@ async def serving(kind):
     site = Site(kind)
     async with trio.open_nursery() as nursery:
         [url] = await nursery.start(site.serve)
+        site.url = url
         site.toolset = functools.partial(
             actors.mcp.http,
             url + ("/sse" if kind == "sse" else "/mcp"),
@@ -174,3 +176,35 @@ async def test_a_server_that_refuses_the_connection_fails_the_run_with_the_statu
         site.app = Response(status_code=401)
         state = await runtime.run(site.agent, "go")
     assert "the server site is not available: it answered with HTTP status 401" in state.error
+
+
+@pytest.mark.parametrize("sse", [False, True])
+async def test_a_key_in_the_url_reaches_no_error_or_log(sse, caplog):
+    caplog.set_level("INFO")
+    key = "hunter2" * 3
+    error = {"code": -32000, "message": f"Cannot POST /{key}/mcp"}
+    async with serving("old") as (site, runtime):
+        site.app = JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 404)
+        url = site.url.replace("//", "//ann:hunter2-a@") + f"/{key}/mcp?key=hunter2-b"
+        state = await runtime.run(agent_of(actors.mcp.http(url, sse=sse)), "go")
+        async with httpx2.AsyncClient(trust_env=False) as hosts_own:
+            await hosts_own.get(f"{site.url}/own?page=2")
+    assert "HTTP status 404" in state.error
+    assert f'{site.url} "HTTP/1.1 404' in caplog.text and "/own?page=2" in caplog.text
+    assert "hunter2" not in state.error + caplog.text
+
+
+async def test_a_json_answer_over_the_limit_is_not_read_and_leaves_the_call_in_doubt(monkeypatch):
+    async def endless(scope, receive, send):
+        headers = [(b"content-type", b"application/json")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": b" " * 200_000, "more_body": True})
+        await trio.sleep_forever()
+
+    monkeypatch.setattr("actors.mcp._web.MESSAGE_BYTES", 100_000)
+    async with serving("old") as (site, runtime):
+        await runtime.call_tools(site.agent, [call("version")])
+        site.fault = endless
+        await runtime.start_tools(site.agent, [call("add", a=1, b=2)])
+        with trio.fail_after(20):
+            assert (await anext(runtime.in_doubt())).tool_name == "add"

@@ -26,6 +26,7 @@ from actors.messages import (
 from actors.models import Anthropic, OpenAI, _adapter
 from tests.models.asking import REFUND, ask, calls, failure
 from tests.models.wire import APIS, Call, Fail, Raw, Think, Turn, serve
+from tests.models.wire.server import model_at
 
 HI = Message("user", "Hi")
 PNG = Image.from_bytes(b"\x89PNG")
@@ -278,6 +279,15 @@ async def test_a_key_that_the_server_echoes_reaches_no_error_or_log(api, source,
         key
         not in f"{traceback.format_exception(error)} {caplog.text} {model!r} {vars(model)} {model.account}"
     )
+
+
+async def test_a_key_in_the_url_or_the_query_reaches_no_error_or_log(api, server, caplog):
+    caplog.set_level(logging.INFO)
+    server.interject(Fail(400, "No such key: hunter2-b"))
+    url, settings = server.url.replace("//", "//ann:hunter2-a@"), {"extra_query": {"api-key": "hunter2-b"}}
+    error = await failure(model_at(url, api, settings=settings))
+    assert str(error).endswith("No such key: [key]")
+    assert server.url in caplog.text and "hunter2" not in caplog.text
 
 
 async def test_a_token_that_the_client_fetches_is_scrubbed_too():

@@ -81,6 +81,7 @@ async def test_the_url_and_key_come_from_the_environment(kind, server, monkeypat
         (lambda: OpenAI(""), "name"),
         (lambda: OpenAI("m", api="completions"), "'chat' or 'responses'"),
         (lambda: OpenAI("m", settings={"extra_body": {"tools": []}}), "cannot hold 'tools'"),
+        (lambda: OpenAI("m", settings="temperature=0"), "must be a mapping"),
         (lambda: OpenAI("m", rate_limit=0), "rate_limit"),
         (lambda: OpenAI("m", stall_timeout=float("nan")), "stall_timeout"),
         (lambda: OpenAI("m", price=(1, 2)), "Price"),

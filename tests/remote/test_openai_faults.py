@@ -289,6 +289,17 @@ async def test_an_error_never_quotes_the_key(serve):
     assert (error.retryable, error.__context__) == (False, None)
 
 
+async def test_an_error_never_quotes_a_hosted_servers_credential(serve):
+    headers = {"Authorization": "Bearer hunter2-secret"}
+    transport = {"type": "http", "server_url": "https://shop.test/mcp", "headers": headers}
+    hosted = {"type": "mcp", "server_label": "shop", "transport": transport}
+    server, host = serve(Fail(message="It refused hunter2-secret."), settings={"agent": {"tools": [hosted]}})
+    server.refuse("create", 400, message="The server refused hunter2-secret.")
+    assert str(await failure(host.start())).endswith("The server refused [key].")
+    await host.start()
+    assert (await host.follow()).error == "It refused [key]."
+
+
 async def test_an_unknown_model_is_not_taken_for_an_expired_session(serve):
     server, host = serve("Hello.")
     server.refuse("create", 404, message="No such model.")

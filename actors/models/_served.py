@@ -1,0 +1,72 @@
+"""What a model and a remote loop share when an SDK reaches them: their options, and their failures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from .._core.errors import InvalidArguments
+from .._core.messages import NO_USAGE, Usage
+from .._define.model import ModelError, Provider
+from ._endpoint import Endpoint
+from ._failures import secrets_in
+from ._prices import Price, cost
+
+STALL_TIMEOUT = 300.0
+
+
+class Served(Provider):
+    """The model `name` at `endpoint`."""
+
+    def __init__(
+        self,
+        name: str,
+        endpoint: Endpoint,
+        *,
+        settings: Mapping[str, Any] | None,
+        price: Price | None,
+        rate_limit: float | None,
+        stall_timeout: float | None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InvalidArguments("a model's name must be a string that is not empty")
+        if not isinstance(price, Price | None):
+            raise InvalidArguments(f"price= must be an actors.models.Price, not {type(price).__name__}")
+        if not isinstance(settings, Mapping | None):
+            raise InvalidArguments(f"settings= must be a mapping, not {type(settings).__name__}")
+        self.name = name
+        self.rate_limit = _positive("rate_limit", rate_limit)
+        self._stall_timeout = _positive("stall_timeout", stall_timeout) or math.inf
+        self._endpoint = endpoint
+        self._price = price
+        self._secrets = secrets_in(settings)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @property
+    def account(self) -> Hashable:
+        return self._endpoint.account(self.name)
+
+    def price(self, usage: Usage) -> float | None:
+        return cost(usage, self.name, self._endpoint.url, self._price)
+
+    def check(self) -> None:
+        self._endpoint.check()
+
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
+
+    def _stalled(self) -> ModelError:
+        return ModelError(f"nothing came for {self._stall_timeout:g} s (stall_timeout)", retryable=True)
+
+    def _failure(self, error: Exception, usage: Usage = NO_USAGE) -> ModelError:
+        """`error` with no key in it. Raise it outside `except`, since a `__context__` could quote one."""
+        return self._endpoint.failure(error, self.name, usage, self._secrets)
+
+
+def _positive(option: str, value: float | None) -> float | None:
+    if value is not None and not (isinstance(value, int | float) and value > 0):
+        raise InvalidArguments(f"{option}= must be a number above 0, or None, not {value!r}")
+    return value
