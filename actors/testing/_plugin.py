@@ -32,5 +32,10 @@ async def runtime() -> AsyncIterator[Runtime]:
         opening = aio.open_runtime(limits=limits)
     async with opening as opened:
         yield opened
-        for summary in await opened.runs(limit=limits.page):
-            assert_promises(await (await opened.get(summary.run_id)).history())
+        after = None
+        while True:
+            page = await opened.runs(after=after)
+            for summary in page:
+                assert_promises(await (await opened.get(summary.run_id)).history())
+            if (after := page.cursor) is None:
+                break

@@ -26,6 +26,22 @@ async def test_trio(runtime):
 async def test_asyncio(runtime, anyio_backend):
     assert (await runtime.run(actors.Agent("a", model=ScriptedModel("Hi")), "Hello")).output == "Hi"
 """
+WITH_MANY_RUNS = """
+import pytest
+import actors, actors.testing
+
+checked = []
+actors.testing.assert_promises = checked.append
+
+@pytest.mark.trio
+async def test_many(runtime):
+    agent = actors.Agent("a", model=actors.testing.ScriptedModel("Hi"))
+    for _ in range(101):
+        await runtime.run(agent, "Hello")
+
+def test_each_was_checked():
+    assert len(checked) == 101
+"""
 WITHOUT = """
 import sys
 
@@ -50,6 +66,10 @@ def run_pytest(folder, source, *plugins):
 
 def test_the_fixture_serves_both_loops_and_does_not_wait_for_an_unfinished_run(tmp_path):
     assert "2 passed in" in run_pytest(tmp_path, WITH_FIXTURE, "pytest_trio.plugin", "anyio.pytest_plugin")
+
+
+def test_the_fixture_checks_more_runs_than_fit_on_a_page(tmp_path):
+    assert "2 passed in" in run_pytest(tmp_path, WITH_MANY_RUNS, "pytest_trio.plugin")
 
 
 def test_the_plugin_costs_nothing_and_needs_no_other(tmp_path):

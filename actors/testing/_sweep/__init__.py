@@ -8,11 +8,11 @@ from typing import Any, TypedDict, Unpack
 import attrs
 
 from ..._core.limits import Limits, check_number
-from ..._core.messages import Message
+from ..._core.messages import Message, Prompt
 from ..._core.records import ApprovalRecord, InputRecord, Record
 from ..._core.values import JsonObject
 from ..._define.agent import Agent
-from ..._runtime.runtime import Prompt, Runtime
+from ..._runtime.runtime import Runtime
 from ...journals import MemoryJournal
 from .._journals import JournalFactory
 from .life import Blow

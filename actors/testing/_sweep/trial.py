@@ -14,6 +14,7 @@ import trio
 from ..._core import events as ev
 from ..._core.errors import AlreadyDecided, NotFound
 from ..._core.limits import Limits
+from ..._core.messages import Prompt
 from ..._core.promises import CANCEL, SLEEP
 from ..._core.records import Record
 from ..._core.rows import Filter
@@ -26,7 +27,7 @@ from ..._runtime.host_calls import ask
 from ..._runtime.ledger import events_of
 from ..._runtime.opening import open_runtime
 from ..._runtime.run_actor import RunActor
-from ..._runtime.runtime import Prompt, Runtime
+from ..._runtime.runtime import Runtime
 from .checkpoints import TaskWatcher, has_ended
 from .commits import WatchedJournal
 from .effects import Wiring
