@@ -25,6 +25,7 @@ JsonObject: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 _AS_IS = frozenset({str, bool, type(None)})
+_CONTAINERS = (dict, list, tuple)
 # Python refuses to print or parse an integer of more than 4,300 digits.
 _INTEGER_BITS = 14_000
 
@@ -36,7 +37,7 @@ def plain(value: object, depth: int = 64) -> Json:
     """
     if type(value) in _AS_IS:
         return value
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, _CONTAINERS):
         if depth <= 0:
             raise LimitExceeded("the value is nested too deeply (Limits.json_depth)")
         if isinstance(value, dict):
@@ -58,7 +59,7 @@ def plain(value: object, depth: int = 64) -> Json:
 def _plain_object(value: dict[Any, Any], depth: int) -> JsonObject:
     result = {}
     for key, item in value.items():
-        result[key if type(key) is str else _key(key)] = item if type(item) is str else plain(item, depth)
+        result[key if type(key) is str else _key(key)] = item if type(item) in _AS_IS else plain(item, depth)
     if len(result) != len(value):
         raise InvalidArguments("two keys of one object have the same JSON form")
     return result

@@ -191,7 +191,7 @@ class Decide:
     def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
         decision = self.decision
         if decision.decision_id is not None:
-            done = run.state.closed_waits.get(self.record_id)
+            done = run.state.wait(self.record_id)
             if (
                 done is not None
                 and done.closed is not None

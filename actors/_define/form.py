@@ -82,8 +82,8 @@ def dump(value: Any) -> Json:
     if cls in _AS_IS:
         return value
     if isinstance(value, dict):
-        items = {key: dump(item) for key, item in value.items()}
-        return items if all(type(key) is str for key in items) else plain(items, MAX_DEPTH)
+        items = {key: item if type(item) in _AS_IS else dump(item) for key, item in value.items()}
+        return items if set(map(type, items)) <= {str} else plain(items, MAX_DEPTH)
     if isinstance(value, list | tuple):
         return [dump(item) for item in value]
     if isinstance(value, set | frozenset):
