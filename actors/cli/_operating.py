@@ -131,7 +131,8 @@ def _is_export(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(1) in (b"{", b"")
+        first = file.readline(200)
+    return not first or b'"actors-export"' in first
 
 
 def import_options(parser: ArgumentParser) -> None:

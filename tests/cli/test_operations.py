@@ -53,3 +53,10 @@ def test_a_fork_asks_again(cli):
     assert cli("fork", "r", "--at", 2, "--new-id", "f").out == "f\n"
     assert "denied" in cli("run", CLERK, "--resume", "f", stdin="n\n").out
     assert effects() == ["pay 500"]
+
+
+def test_force_does_not_replace_some_other_json_file(cli):
+    cli("run", CLERK, "hi")
+    Path("mcp.json").write_text('{"mcpServers": {}}')
+    cli("export", "mcp.json", "--force").refused("is not an export")
+    assert Path("mcp.json").read_text() == '{"mcpServers": {}}'
