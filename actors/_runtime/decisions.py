@@ -287,7 +287,7 @@ def _target(target: object, revision: int | None) -> tuple[str, int]:
         raise InvalidArguments(f"revision= must be a whole number, not {revision!r:.80}")
     if isinstance(target, str):
         return target, 1 if revision is None else revision
-    if isinstance(target, ApprovalRecord | InputRecord | DeferredToolRecord):
+    if isinstance(target, Record):
         return target.id, target.revision if revision is None else revision
     raise InvalidArguments(f"a decision takes a record or its id, not {target!r:.80}")
 

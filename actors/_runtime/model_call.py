@@ -14,7 +14,7 @@ from .._core.state import State
 from .._core.steps import Note, Replied
 from .._core.view import RunState
 from .._define.agent import Agent
-from .._define.model import Model, Provider, Reply
+from .._define.model import Model, Reply
 from .._define.remote import RemoteLoop
 from . import replies
 from .child import Child, Post
@@ -23,15 +23,17 @@ from .provider_call import Caller, GiveUp, cost_of
 from .remote_call import UNBILLED, advance_turn, close_turn
 from .toolbox import Unavailable
 
+_PROVIDERS = (Model, RemoteLoop)
+
 
 def provider_of(agent: Agent[Any], state: State) -> Model | RemoteLoop:
     model = agent.model
-    if model is not None and not isinstance(model, Provider):
-        choose = model
-        model = ask_plain(f"model= of {agent.name}", lambda: choose(RunState(state)))
-    if not isinstance(model, Model | RemoteLoop):
+    if isinstance(model, _PROVIDERS):
+        return model
+    chosen = model and ask_plain(f"model= of {agent.name}", lambda: model(RunState(state)))
+    if not isinstance(chosen, _PROVIDERS):
         raise Misdefined(f"the agent {agent.name} has no model")
-    return model
+    return chosen
 
 
 class ModelCall(Child):

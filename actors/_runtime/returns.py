@@ -67,7 +67,7 @@ def input_request(call_id: str, asked: NeedsInput, limits: Limits) -> ev.InputRe
 
 def _split_images(value: object, most: int) -> tuple[object, tuple[Image, ...]]:
     """A tool may return an image, or a list of text and images."""
-    if not isinstance(value, Image | list | tuple):
+    if type(value) is str or not isinstance(value, Image | list | tuple):
         return value, ()
     items = [value] if isinstance(value, Image) else value
     if not any(isinstance(item, Image | Text) for item in items):
