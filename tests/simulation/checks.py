@@ -74,6 +74,7 @@ async def check_at_rest(world, journal, waits):
 
 
 async def check_all(world, agents, journal):
+    world.forget_the_deleted()
     index, logs = await _logs(journal)
     _check_indexes(world, index, logs, [wait for _, wait in await journal.waiting(Filter(), None, 0, _ALL)])
     _check_acknowledged(world, logs)
@@ -87,6 +88,8 @@ async def check_all(world, agents, journal):
             world.fail("liveness", f"{log.id} never ended: it is {log.state.status}")
         for problem in broken_promises(log.events):
             world.fail("history", f"{log.id}: {problem}")
+        if log.id in world.deleted:
+            continue
         _check_writers(world, log)
         _check_stop(world, log, logs)
         _check_records(world, log)
@@ -121,6 +124,8 @@ def _check_acknowledged(world, logs):
         if len(states) < state.next_seq or state != RunState(states[state.next_seq - 1]):
             world.fail("fold", f"{state.run_id} at {state.next_seq} events was not the fold of those events")
     for decision in world.decisions.values():
+        if decision.record.run_id in world.deleted:
+            continue
         kinds = ev.WaitClosed | ev.RecordAmended
         stored = [
             event

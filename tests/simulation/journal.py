@@ -14,11 +14,12 @@ _MOST_CALLS = 20_000
 
 
 class FaultyJournal(Journal, Connection):
-    def __init__(self, process, inner, latencies):
+    def __init__(self, process, inner, latencies, news_lag=0):
         self._process = process
         self._world = process.world
         self._inner = inner
         self._latencies = latencies
+        self._news_lag = news_lag
         self._calls = 0
         #: Faults for the next appends, and the time until which every call fails.
         self.faults = []
@@ -81,6 +82,10 @@ class FaultyJournal(Journal, Connection):
         world, name = self._world, self._process.name
         if append.fence is Fence.TAKE:
             world.holders[append.log] = name
+        if append.delete:
+            world.deleted.add(append.log)
+            world.cancelled.discard(append.log)
+            world.note(name, "deleted", append.log)
         if append.events:
             world.position += len(append.events)
             world.stored.append((commit.id, append.log, append.expected, append.events))
@@ -130,6 +135,8 @@ class FaultyJournal(Journal, Connection):
 
     async def changes(self):
         logs = await self._inner.changes()
+        if self._news_lag:
+            await trio.sleep(self._world.pick(0, self._news_lag))
         await self._travel()
         return logs
 

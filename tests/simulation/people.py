@@ -100,6 +100,12 @@ async def revoke(process, runtime, run_id):
             world.revocations.append((session, grant.key, before, world.position))
 
 
+async def delete(process, runtime, session):
+    await trio.sleep(process.world.pick(*_DELAYS))
+    with contextlib.suppress(actors.SessionBusy):
+        await runtime.delete_session(session)
+
+
 MEDDLING = (cancel, cancel, cancel, cancel, send, fork, resume, close, revoke)
 
 

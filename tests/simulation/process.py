@@ -92,6 +92,9 @@ class Process(Observer):
         except actors.JournalError as error:
             if not (self.unsure or self.dead):
                 self.world.fail("errors", f"{errand.__name__} in {self.name} raised {error!r} with no fault")
+        except actors.NotFound:
+            if not self.world.deleted:
+                raise
         finally:
             self.errands.remove(errand.__name__)
 

@@ -66,7 +66,9 @@ class Schedule:
         self.scheduler = Scheduler(rng, pick(0, 0, 0.1, 0.4), self._before_step)
         self._agents = draw_agents(world)
         self._limits = draw_limits(world)
-        self._make_journal = functools.partial(FaultyJournal, latencies=pick(*_LATENCIES))
+        self._make_journal = functools.partial(
+            FaultyJournal, latencies=pick(*_LATENCIES), news_lag=pick(0, 0.05, 0.7)
+        )
         if world.chance(0.15):
             self._make_journal = functools.partial(ImmediateJournal, latencies=(None,))
         self._claims = [
@@ -107,6 +109,8 @@ class Schedule:
         if (errand := self._meddling.get(self._commits)) is not None:
             self._send_anyone(errand, append.log)
         self._commits += 1
+        if append.ended and world.chance(0.1):
+            self._send_anyone(people.delete, append.run.session_id)
         for wait in append.opened:
             for _ in range(world.pick(0, 1, 1, 1, 2)):
                 self._send_anyone(people.review, wait.id)
@@ -146,7 +150,7 @@ class Schedule:
 
     async def _storm(self):
         world = self.world
-        session = world.pick(None, "shared")
+        session = world.pick(None, "shared", "shared")
         await trio.sleep(0.05)
         for number in range(world.pick(1, 1, 1, 1, 1, 2, 2, 3)):
             for _ in range(2 if world.chance(0.1) else 1):

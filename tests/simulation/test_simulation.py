@@ -41,7 +41,7 @@ def test_the_schedules_reach_every_fault_and_outcome(played):
     wanted = {
         *FAULTS,
         *("takeover", "conflict", "fenced", "session busy", "waits at rest", "grant used", "fork", "close"),
-        *("AlreadyDecided", "StaleRevision", "InvalidArguments"),
+        *("deleted", "AlreadyDecided", "StaleRevision", "InvalidArguments"),
         *(f"approval {outcome}" for outcome in ("approved", "denied", "expired", "cancelled")),
         *(f"input {outcome}" for outcome in ("answered", "expired", "cancelled")),
         *(f"deferred {outcome}" for outcome in ("completed", "failed", "retried", "expired")),

@@ -74,6 +74,7 @@ class World:
         self.cancelled = set()
         self.closed_channels = set()
         self.messages = []
+        self.deleted = set()
         #: States that a live runtime showed.
         self.states = []
 
@@ -83,6 +84,14 @@ class World:
 
     def fail(self, check, problem):
         self.broken.append(f"{check}: {problem}")
+
+    def forget_the_deleted(self):
+        """Nothing can be checked of a run whose log was removed, even if its id has been used again."""
+        gone = self.deleted
+        self.started -= gone
+        self.entries = [entry for entry in self.entries if entry.run_id not in gone]
+        self.states = [state for state in self.states if state.run_id not in gone]
+        self.messages = [message for message in self.messages if message[0] not in gone]
 
     def chance(self, probability):
         return self.rng.random() < probability
