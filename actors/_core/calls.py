@@ -255,12 +255,13 @@ class Interrupted:
 
 @attrs.frozen
 class Orphaned:
-    """On condition that no live worker holds the run: its running calls were cut off."""
+    """On condition that no live worker holds the run: its running writes are in doubt."""
 
     def decide(self, run: RunDraft) -> None:
         run.change.vacant += (run.log,)
         for call in run.state.at_stage(Stage.RUNNING):
-            Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
+            if call.effect == "write":
+                Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
 
 
 @attrs.frozen

@@ -200,6 +200,8 @@ class Run(Generic[Output_co]):
         with trio.move_on_after(limits.cancel_grace + limits.journal_timeout, shield=True):
             try:
                 await cancelling.cancel(self._env.ledger, self._supervisor, self.id, None)
+            except NotFound:
+                pass  # it has ended, and been deleted
             except ActorsError as failure:
                 if error is None:
                     raise

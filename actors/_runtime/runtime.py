@@ -201,6 +201,8 @@ class Runtime(Decisions):
     async def _see_cancelled(self, run_id: str) -> None:
         try:
             await cancelling.cancel(self._env.ledger, self._supervisor, run_id, None)
+        except NotFound:
+            pass  # it has ended, and been deleted
         except ActorsError as error:
             logger.warning("the replaced run %s could not be seen to its end: %s", run_id, error)
 
