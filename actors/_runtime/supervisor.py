@@ -97,7 +97,7 @@ class Supervisor:
         if mine and state.root_agent in self._env.agents and state.run_id not in self._damaged:
             if len(self._owed) < _MAX_OWED:
                 self._owed[state.run_id] = None
-            if wanted is Need.SOLITUDE:
+            if wanted is Need.SOLITUDE and self.slots.in_use:
                 logger.warning("run %s may be what kills workers, so it waits for an idle one", state.run_id)
             self._look_for.add(wanted)
             self._nudged.set()
