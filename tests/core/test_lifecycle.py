@@ -39,7 +39,7 @@ def test_the_statuses_are_those_of_the_table_and_only_results_are_terminal():
     assert {status for status in CallStatus if status.is_terminal} == ENDS
 
 
-@pytest.mark.parametrize("status", ALLOWED)
+@pytest.mark.parametrize("status", sorted(ALLOWED))
 def test_a_call_with_no_entry_may_take_any_status(status):
     assert after(status) == {"c1": entry(status, 1)}
 
