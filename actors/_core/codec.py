@@ -96,13 +96,8 @@ def _reader(cls: Any) -> Callable[[Any, Any], Any]:
 
 
 def encode_event(event: ev.Event) -> bytes:
-    return stored(event)[1]
-
-
-def stored(event: ev.Event) -> tuple[str, bytes]:
-    """An event's kind and data."""
     cls: type = type(event)
-    return event.kind, encode(_writer(cls)(event))
+    return encode(_writer(cls)(event))
 
 
 def decode_event(log: str, seq: int, kind: str, data: bytes) -> ev.Event:

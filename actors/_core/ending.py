@@ -132,10 +132,9 @@ class Stop:
             run = run.change.run(self.run_id)
         if run.state.live:
             _request(run, changed(self.request))
-        for call in run.state.at_stage(Stage.DELEGATED):
-            assert call.child_id is not None
+        for child_id in run.state.live_children():
             below = Stop(ev.CancelRequested(reason="its parent run stopped"), self.unattended)
-            below.decide(run.change.run(call.child_id))
+            below.decide(run.change.run(child_id))
         if self.unattended is not None and in_flight(run.state) and self.unattended(run.state):
             run.change.vacant += (run.log,)
             Finish().decide(run)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from .change import Draft
-from .codec import encode_wait, stored
+from .codec import encode_event, encode_wait
 from .plan import Need, need, next_deadline
 from .state import State
 from .values import JsonObject
@@ -163,7 +163,7 @@ def append_of(draft: Draft[Any]) -> Append:
     append = Append(draft.log, 0 if before is None else before.next_seq, delete=draft.deleted)
     if not draft.events:
         return append
-    append.events = list(map(stored, draft.events))
+    append.events = [(event.kind, encode_event(event)) for event in draft.events]
     if isinstance(state, State):
         append.run = run_row(state)
         append.ended = state.end is not None

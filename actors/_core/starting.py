@@ -99,9 +99,8 @@ class StartRun:
 
 
 def _in_doubt(run: RunDraft) -> bool:
-    children = (call.child_id for call in run.state.at_stage(Stage.DELEGATED) if call.child_id)
     return any(wait.in_doubt for wait in run.state.waits.values()) or any(
-        _in_doubt(run.change.run(child)) for child in children
+        _in_doubt(run.change.run(child)) for child in run.state.live_children()
     )
 
 

@@ -193,3 +193,7 @@ class State:
             if call.stage is stage:
                 found.append(call)
         return found
+
+    def live_children(self) -> list[str]:
+        """The ids of the sub-agents' runs that have yet to answer their calls."""
+        return [call.child_id for call in self.at_stage(Stage.DELEGATED) if call.child_id is not None]

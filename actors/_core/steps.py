@@ -11,7 +11,7 @@ from .errors import InvalidArguments, LimitExceeded
 from .lifecycle import Status
 from .limits import FATAL_TAKEOVERS, MAX_REJECTIONS, Budget, Limits
 from .messages import Message
-from .state import Stage, State
+from .state import State
 from .values import Json, changed
 
 
@@ -148,9 +148,8 @@ class Adopt:
     def decide(self, run: RunDraft) -> None:
         if run.state.end is None and self.origin not in run.state.origins:
             run.emit(ev.RunAdopted(origin=self.origin))
-            for call in run.state.at_stage(Stage.DELEGATED):
-                assert call.child_id is not None
-                self.decide(run.change.run(call.child_id))
+            for child_id in run.state.live_children():
+                self.decide(run.change.run(child_id))
 
 
 @attrs.frozen

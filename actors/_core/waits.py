@@ -133,9 +133,8 @@ class CloseChannel:
         if not run.state.live or self.channel in run.state.closed:
             return
         run.emit(ev.ChannelClosed(channel=self.channel))
-        for call in run.state.at_stage(Stage.DELEGATED):
-            assert call.child_id is not None
-            self.decide(run.change.run(call.child_id))
+        for child_id in run.state.live_children():
+            self.decide(run.change.run(child_id))
         for wait in list(run.state.waits.values()):
             if wait.face == self.channel and wait.id in run.state.waits:
                 _close_by_channel(run, wait, self.channel)

@@ -64,5 +64,4 @@ def _is_here(supervisor: Supervisor, state: State) -> bool:
 async def live_tree(ledger: Ledger, run_id: str) -> list[State]:
     """A run's descendants that have not ended, children first, and then the run."""
     state = await ledger.state(run_id)
-    children = [call.child_id for call in state.at_stage(Stage.DELEGATED) if call.child_id]
-    return [*[each for child in children for each in await live_tree(ledger, child)], state]
+    return [*[each for child in state.live_children() for each in await live_tree(ledger, child)], state]
