@@ -266,7 +266,7 @@ async def test_a_damaged_session_is_neither_exported_nor_pruned(path):
 
 async def test_check_export_and_prune_see_no_damage_in_runs_that_move(journal):
     async def work(runtime, session):
-        for _ in range(10):
+        for _ in range(4):
             run = await runtime.start(boss, "Go", session=session)
             await runtime.approve(await approval_of(runtime, run))
             with contextlib.suppress(actors.NotFound):  # pruned already
@@ -277,16 +277,16 @@ async def test_check_export_and_prune_see_no_damage_in_runs_that_move(journal):
         await run.settle()
         return (await runtime.pending(run_id=run.id))[0]
 
-    working, rounds = ["a", "b", None], 0
     async with actors.open_runtime(journal) as runtime, trio.open_nursery() as nursery:
-        for session in working:
-            nursery.start_soon(work, runtime, session)
-        while working:
-            assert (await journals.check(journal)).problems == ()
-            await imported(journals.MemoryJournal(), await exported(journal))
-            assert (await journals.prune(journal, older_than=0)).problems == ()
-            rounds += 1
-    assert rounds > 1
+        # One round may outlast a whole wave of runs, so each wave begins with a round of its own.
+        for _ in range(3):
+            working = ["a", "b", None]
+            for session in working:
+                nursery.start_soon(work, runtime, session)
+            while working:
+                assert (await journals.check(journal)).problems == ()
+                await imported(journals.MemoryJournal(), await exported(journal))
+                assert (await journals.prune(journal, older_than=0)).problems == ()
 
 
 async def test_prune_takes_only_sessions_all_of_whose_runs_ended_long_ago(mock_clock):
