@@ -15,7 +15,7 @@ from .lifecycle import ResumeMode
 from .limits import MAX_ATTEMPTS, Budget
 from .messages import Message
 from .session import RESERVED, call_key
-from .state import Call, Stage
+from .state import READY, RUNNING, Call
 from .steps import allowance
 from .values import JsonObject, changed, same
 from .waits import open_wait
@@ -23,12 +23,12 @@ from .waits import open_wait
 
 def _ready(run: RunDraft, call_id: str) -> Call | None:
     call = run.state.calls.get(call_id)
-    return call if call is not None and call.stage is Stage.READY and run.state.live else None
+    return call if call is not None and call.stage is READY and run.state.live else None
 
 
 def _running(run: RunDraft, call_id: str, attempt: int) -> Call | None:
     call = run.state.calls.get(call_id)
-    return call if call is not None and call.stage is Stage.RUNNING and call.attempt == attempt else None
+    return call if call is not None and call.stage is RUNNING and call.attempt == attempt else None
 
 
 def _denied_before(run: RunDraft, call: Call, arguments: JsonObject) -> bool:
@@ -259,7 +259,7 @@ class Orphaned:
 
     def decide(self, run: RunDraft) -> None:
         run.change.vacant += (run.log,)
-        for call in run.state.at_stage(Stage.RUNNING):
+        for call in run.state.at_stage(RUNNING):
             if call.effect == "write":
                 Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
 

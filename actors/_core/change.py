@@ -70,27 +70,28 @@ class Change:
     __slots__ = ("_read", "drafts", "now", "vacant", "writes")
 
     def __init__(self, read: Callable[[str], Any], now: int) -> None:
+        #: Gives a log's fold, or None if it does not exist. May raise `NotAtHand`.
         self._read = read
-        self.drafts: dict[str, Draft[Any]] = {}
-        self.begin(now)
-
-    def begin(self, now: int) -> None:
-        """Drop what was drafted, to decide again."""
         self.now = now
-        self.drafts.clear()
+        self.drafts: dict[str, Draft[Any]] = {}
         self.writes = False
         #: Runs that the decision takes to have no live worker.
         self.vacant: tuple[str, ...] = ()
 
-    def read(self, log: str) -> Any:
-        """A log's fold, or None if it does not exist. May raise `NotAtHand`."""
-        return self._read(log)
+    def run(self, run_id: str) -> RunDraft:
+        if run_id in self.drafts:
+            return self.drafts[run_id]
+        state = None if run_id[:1] == RESERVED else self._read(run_id)
+        if state is None:
+            raise NotFound(f"there is no run {run_id!r}")
+        draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
+        return draft
 
     def find(self, run_id: str) -> RunDraft | None:
-        draft = self.drafts.get(run_id)
-        if draft is None and run_id[:1] != RESERVED and (state := self.read(run_id)) is not None:
-            draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
-        return draft
+        try:
+            return self.run(run_id)
+        except NotFound:
+            return None
 
     def find_all(self, run_ids: Iterable[str]) -> list[RunDraft]:
         """Those that exist. All are asked for before any is missed, so that they are read together."""
@@ -104,12 +105,6 @@ class Change:
             raise missed
         return [draft for draft in found if draft is not None]
 
-    def run(self, run_id: str) -> RunDraft:
-        draft = self.find(run_id)
-        if draft is None:
-            raise NotFound(f"there is no run {run_id!r}")
-        return draft
-
     def create(self, run_id: str, event: RunStarted) -> RunDraft:
         """Begin a new run's log."""
         event.__dict__.update(run_id=run_id, seq=0, at=event.at or self.now)
@@ -122,6 +117,6 @@ class Change:
         log = session_log(session_id)
         draft = self.drafts.get(log)
         if draft is None:
-            state = self.read(log)
+            state = self._read(log)
             draft = self.drafts[log] = Draft(self, log, state, state or NO_SESSION, apply_to_session)
         return draft

@@ -63,16 +63,17 @@ def _converter() -> cattrs.Converter:
     writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
     readers = {tag: converter.get_structure_hook(cls) for tag, cls in _PARTS.items()}
 
-    def write_part(part: Part) -> JsonObject:
-        tag, write = writers[type(part)]
-        return {"type": tag, **write(part)}
+    def write_parts(parts: tuple[Part, ...]) -> list[JsonObject]:
+        written = []
+        for part in parts:
+            tag, write = writers[type(part)]
+            written.append({"type": tag, **write(part)})
+        return written
 
     def read_part(data: JsonObject, _: Any) -> Any:
         return readers[data["type"]]({key: value for key, value in data.items() if key != "type"}, None)
 
-    converter.register_unstructure_hook_func(
-        lambda hint: hint == tuple[Part, ...], lambda parts: list(map(write_part, parts))
-    )
+    converter.register_unstructure_hook_func(lambda hint: hint == tuple[Part, ...], write_parts)
     converter.register_structure_hook_func(lambda hint: hint == Part, read_part)
     return converter
 

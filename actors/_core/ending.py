@@ -12,7 +12,7 @@ from .change import RunDraft
 from .lifecycle import Status
 from .limits import MAX_NAME, MAX_REMARK
 from .session import RunLeft
-from .state import Call, Stage, State, Wait
+from .state import HELD, READY, RUNNING, WAITING, Call, State, Wait
 from .values import Json, changed
 
 
@@ -145,7 +145,7 @@ def in_flight(state: State) -> bool:
     if state.end is not None:
         return False
     if state.unanswered:
-        return bool(state.at_stage(Stage.RUNNING))
+        return bool(state.at_stage(RUNNING))
     return state.stopped_mid_model or state.turn_open
 
 
@@ -155,7 +155,7 @@ def _request(run: RunDraft, request: ev.StopRequested) -> None:
     if before.waits:
         cancel_waits(run, list(before.waits.values()), _why(request))
     for call in before.calls.values():
-        if call.stage in (Stage.READY, Stage.HELD, Stage.WAITING):
+        if call.stage in (READY, HELD, WAITING):
             run.emit(stopped_result(run.state, call, before.waits_of(call.call_id)))
     settle(run)
 
@@ -189,7 +189,7 @@ class Finish:
         stop = run.state.stop
         if stop is None or run.state.end is not None:
             return
-        for call in run.state.at_stage(Stage.RUNNING):
+        for call in run.state.at_stage(RUNNING):
             run.emit(stopped_result(run.state, call, _questions_cut(run.state, call)))
         if not run.state.unanswered:
             if run.state.turn_open:

@@ -11,7 +11,7 @@ from .growing import EMPTY_MAP
 from .lifecycle import CallStatus, ResumeMode, Status, put
 from .messages import Message, ToolResult
 from .session import call_key
-from .state import Call, Resume, Stage, State, Wait
+from .state import CLOSING, DELEGATED, DONE, HELD, READY, RUNNING, WAITING, Call, Resume, State, Wait
 from .values import Json, changed, same
 
 #: The fields of a `State` that one event replaces.
@@ -41,7 +41,7 @@ def opened(state: State, message: Message, at: int) -> Changes:
 
 def _call(state: State, call_id: str, event: ev.Event) -> Call:
     call = state.calls.get(call_id)
-    if call is None or call.stage is Stage.DONE:
+    if call is None or call.stage is DONE:
         raise DamagedLog(f"run {state.run_id}: event {event.seq} names {call_id}, which is not open")
     return call
 
@@ -56,10 +56,10 @@ def _moved(state: State, call: Call, waits: dict[str, Wait]) -> Changes:
     """What follows from a call's new entry: held siblings are let go, and the run's status is derived."""
     calls = put(state.calls, call)
     before = state.calls[call.call_id].stage
-    if before is not call.stage and (before is Stage.RUNNING or before is Stage.DELEGATED):
+    if before is not call.stage and (before is RUNNING or before is DELEGATED):
         for each in state.calls.values():
-            if each.stage is Stage.HELD:
-                calls = put(calls, changed(each, stage=Stage.READY))
+            if each.stage is HELD:
+                calls = put(calls, changed(each, stage=READY))
     return {"calls": calls, "waits": waits, "status": _status(calls, waits)}
 
 
@@ -71,9 +71,9 @@ def _status(calls: dict[str, Call], waits: dict[str, Wait]) -> Status:
                 return status
     status = Status.RUNNING
     for call in calls.values():
-        if call.stage is Stage.DELEGATED:
+        if call.stage is DELEGATED:
             status = Status.AWAITING_RESULT
-        elif call.stage is Stage.READY or call.stage is Stage.RUNNING:
+        elif call.stage is READY or call.stage is RUNNING:
             return Status.RUNNING
     return status
 
@@ -83,7 +83,7 @@ def started(state: State, event: ev.ToolStarted) -> Changes:
     call = changed(
         call,
         status=CallStatus.RUNNING,
-        stage=Stage.RUNNING if event.child_id is None else Stage.DELEGATED,
+        stage=RUNNING if event.child_id is None else DELEGATED,
         arguments=event.arguments,
         fixed=True,
         attempt=call.attempt + 1,
@@ -98,12 +98,12 @@ def started(state: State, event: ev.ToolStarted) -> Changes:
 
 
 def held(state: State, event: ev.ToolHeld) -> Changes:
-    return _moved(state, changed(_call(state, event.call_id, event), stage=Stage.HELD), state.waits)
+    return _moved(state, changed(_call(state, event.call_id, event), stage=HELD), state.waits)
 
 
 def interrupted(state: State, event: ev.ToolInterrupted) -> Changes:
     # With a question open there is no use in running the body again until it is answered.
-    stage = Stage.WAITING if state.waits_of(event.call_id) else Stage.READY
+    stage = WAITING if state.waits_of(event.call_id) else READY
     return _moved(state, changed(_call(state, event.call_id, event), stage=stage, sandbox=None), state.waits)
 
 
@@ -135,7 +135,7 @@ def _answered(
         said = content if is_error and isinstance(content, dict) else {"result": content}
         content = {**said, "note": wording.edited(call.arguments)}
     result = ToolResult(content, is_error, call.call_id, call.wire_id, call.name, images)
-    call = changed(call, status=status, stage=Stage.DONE, result=result, updated_at=at)
+    call = changed(call, status=status, stage=DONE, result=result, updated_at=at)
     changes = _moved(state, call, state.waits)
     if changes["calls"][call.call_id] is not call:
         raise DamagedLog(f"run {state.run_id}: {call.call_id} cannot end as {status} while it is suspended")
@@ -197,7 +197,7 @@ def _suspended(call: Call, event: ev.WaitOpened, records: object) -> Call:
     return changed(
         call,
         status=CallStatus.SUSPENDED,
-        stage=Stage.WAITING,
+        stage=WAITING,
         mode=event.mode,
         suspension_id=_trimmed(event.record_id),
         suspension_reason=_trimmed(event.request),
@@ -232,8 +232,8 @@ def wait_closed(state: State, event: ev.WaitClosed) -> Changes:
     call = _call(state, wait.call_id, event)
     if not wait.inline:
         call = _resumed(call, wait, event)
-    elif call.stage is Stage.WAITING:
-        call = changed(call, stage=Stage.READY if event.outcome == "answered" else Stage.CLOSING)
+    elif call.stage is WAITING:
+        call = changed(call, stage=READY if event.outcome == "answered" else CLOSING)
     changes = _moved(state, call, waits)
     wait = changed(wait, closed=event, revision=wait.revision + 1, updated_at=event.at, seq=event.seq)
     changes["closed_waits"] = state.closed_waits.plus(wait.id, wait)
@@ -261,7 +261,7 @@ def _resumed(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
     return changed(
         call,
         status=CallStatus.RESUMING if resumes else call.status,
-        stage=Stage.READY if runs else Stage.CLOSING,
+        stage=READY if runs else CLOSING,
         resume=resume,
         updated_at=event.at,
         **fields,
@@ -272,9 +272,9 @@ def forked(state: State, event: ev.RunForked) -> Changes:
     """A fork keeps no approval for a call that has yet to run, and owns none of the source's children."""
     calls, approvals = state.calls, state.approvals
     for call in state.calls.values():
-        if call.stage is Stage.DELEGATED:
-            call = changed(call, stage=Stage.RUNNING, effect="write", child_id=None)
-        if call.approved and call.stage is not Stage.DONE:
+        if call.stage is DELEGATED:
+            call = changed(call, stage=RUNNING, effect="write", child_id=None)
+        if call.approved and call.stage is not DONE:
             call = changed(call, approved=False, sandbox=None, resume=None)
             approvals = approvals.plus(call.call_id, False)
         calls = put(calls, call)

@@ -6,7 +6,7 @@ from . import events as ev
 from .errors import DamagedLog
 from .fold_calls import Changes, spent
 from .lifecycle import put
-from .state import Stage, State, Turn
+from .state import DONE, State, Turn
 from .values import changed
 
 
@@ -44,7 +44,7 @@ def advanced(state: State, event: ev.TurnAdvanced) -> Changes:
 
 def submitted(state: State, event: ev.ResultSubmitted) -> Changes:
     call = state.calls.get(event.call_id)
-    if call is None or call.stage is not Stage.DONE:
+    if call is None or call.stage is not DONE:
         raise DamagedLog(f"run {state.run_id}: event {event.seq} submits a result that does not exist")
     return {"calls": put(state.calls, changed(call, submitted=True))}
 

@@ -6,7 +6,7 @@ import enum
 
 from .ending import in_flight
 from .limits import SOLO_TAKEOVERS
-from .state import Call, Stage, State
+from .state import DONE, READY, RUNNING, Call, State
 
 
 class Need(enum.IntEnum):
@@ -21,6 +21,9 @@ class Need(enum.IntEnum):
     FINISH = 3
 
 
+NOTHING, WORK, SOLITUDE, FINISH = Need.NOTHING, Need.WORK, Need.SOLITUDE, Need.FINISH
+
+
 def wants_reply(state: State) -> bool:
     """Whether the next thing to happen is a model call."""
     return not state.unanswered and state.live and not state.queued
@@ -30,34 +33,36 @@ def outbox(state: State) -> list[Call]:
     """The results that a remote loop has yet to be sent."""
     if not state.turn_open or not state.live:
         return []
-    return [call for call in state.calls.values() if call.stage is Stage.DONE and not call.submitted]
+    return [call for call in state.calls.values() if call.stage is DONE and not call.submitted]
 
 
 def need(state: State) -> Need:
     if not state.live:
-        return Need.FINISH if in_flight(state) else Need.NOTHING
+        return FINISH if in_flight(state) else NOTHING
     if state.queued:
-        return Need.NOTHING
+        return NOTHING
     if state.unanswered:
         for call in state.calls.values():
-            if call.stage is Stage.READY or call.stage is Stage.RUNNING:
+            if call.stage is READY or call.stage is RUNNING:
                 break
         else:
             if not outbox(state):
-                return Need.NOTHING
-    return Need.SOLITUDE if state.takeovers >= SOLO_TAKEOVERS else Need.WORK
+                return NOTHING
+    return SOLITUDE if state.takeovers >= SOLO_TAKEOVERS else WORK
 
 
 def only_waits(state: State) -> bool:
     """Whether the run itself has nothing left to do but wait. Its children may have."""
-    if need(state) is Need.NOTHING:
+    if need(state) is NOTHING:
         return True
-    if not state.live or not state.unanswered or outbox(state) or state.at_stage(Stage.READY):
+    if not state.live or not state.unanswered or outbox(state) or state.at_stage(READY):
         return False
-    return all(state.waits_of(call.call_id) for call in state.at_stage(Stage.RUNNING))
+    return all(state.waits_of(call.call_id) for call in state.at_stage(RUNNING))
 
 
 def next_deadline(state: State) -> int | None:
-    return min(
-        (wait.expires_at for wait in state.waits.values() if wait.expires_at is not None), default=None
-    )
+    soonest = None
+    for wait in state.waits.values():
+        if wait.expires_at is not None and (soonest is None or wait.expires_at < soonest):
+            soonest = wait.expires_at
+    return soonest

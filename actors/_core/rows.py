@@ -11,7 +11,7 @@ import attrs
 from .change import Draft
 from .codec import encode_event, encode_wait
 from .plan import Need, need, next_deadline
-from .state import State
+from .state import State, Wait
 from .values import JsonObject
 
 
@@ -70,6 +70,9 @@ class Fence(enum.Enum):
     VACANT = "vacant"
 
 
+TAKE, HOLD, RELEASE, VACANT = Fence.TAKE, Fence.HOLD, Fence.RELEASE, Fence.VACANT
+
+
 @attrs.define
 class Append:
     """One log's part of a commit. With no events it only checks `expected` and the fence."""
@@ -91,7 +94,8 @@ class Append:
     delete: bool = False
 
 
-class Commit(NamedTuple):
+@attrs.define
+class Commit:
     """Appends that are stored together or not at all. `id` is kept with each event."""
 
     id: int
@@ -104,6 +108,9 @@ class Outcome(enum.Enum):
     COMMITTED = "committed"
     CONFLICT = "conflict"
     FENCED = "fenced"
+
+
+COMMITTED, CONFLICT, FENCED = Outcome.COMMITTED, Outcome.CONFLICT, Outcome.FENCED
 
 
 class Lease(NamedTuple):
@@ -141,7 +148,7 @@ class Due(NamedTuple):
 
 
 def run_row(state: State) -> RunRow:
-    return RunRow(
+    fields = (
         state.run_id,
         state.agent,
         state.root_agent,
@@ -155,24 +162,30 @@ def run_row(state: State) -> RunRow:
         next_deadline(state) if state.waits else None,
         state.origins,
     )
+    return tuple.__new__(RunRow, fields)
 
 
 def append_of(draft: Draft[Any]) -> Append:
     """A draft's events, with the changes to the indexes that they make."""
-    before, state = draft.before, draft.state
-    append = Append(draft.log, 0 if before is None else before.next_seq, delete=draft.deleted)
-    if not draft.events:
-        return append
-    append.events = [(event.kind, encode_event(event)) for event in draft.events]
-    if isinstance(state, State):
-        append.run = run_row(state)
-        append.ended = state.end is not None
-        old = {} if before is None else before.waits
-        if (old or state.waits) and old is not state.waits:
-            append.closed = [record_id for record_id in old if record_id not in state.waits]
-            append.opened = [
+    before, state, events = draft.before, draft.state, []
+    for event in draft.events:
+        events.append((event.kind, encode_event(event)))
+    expected = 0 if before is None else before.next_seq
+    if not events or type(state) is not State:
+        return Append(draft.log, expected, events, delete=draft.deleted)
+    old, new = {} if before is None else before.waits, state.waits
+    opened, closed = _wait_changes(old, new) if old is not new and (old or new) else ((), ())
+    return Append(draft.log, expected, events, run_row(state), opened, closed, state.end is not None)
+
+
+def _wait_changes(old: dict[str, Wait], new: dict[str, Wait]) -> tuple[list[WaitRow], list[str]]:
+    opened, closed = [], []
+    for wait in new.values():
+        if old.get(wait.id) is not wait:
+            opened.append(
                 WaitRow(wait.id, wait.run_id, wait.kind, wait.seq, wait.expires_at, encode_wait(wait))
-                for wait in state.waits.values()
-                if old.get(wait.id) is not wait
-            ]
-    return append
+            )
+    for record_id in old:
+        if record_id not in new:
+            closed.append(record_id)
+    return opened, closed

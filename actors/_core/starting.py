@@ -18,7 +18,7 @@ from .lifecycle import Status
 from .limits import Limits
 from .messages import Message
 from .session import RunJoined, RunLeft, Session, SessionSeeded
-from .state import Stage, State
+from .state import CLOSING, RUNNING, State
 from .values import changed, same
 from .waits import record_id
 
@@ -135,7 +135,7 @@ def fork_point(events: Sequence[ev.Event], at: int | None) -> Sequence[ev.Event]
     for event in events:
         state = apply(state, event)
         answered = not state.unanswered and state.end is None and state.messages[-1].role == "assistant"
-        if event.seq >= at and state.live and not state.at_stage(Stage.CLOSING) and not answered:
+        if event.seq >= at and state.live and not state.at_stage(CLOSING) and not answered:
             return events[: event.seq + 1]
     return events
 
@@ -167,7 +167,7 @@ class Fork:
             session.emit(RunLeft(member=self.run_id))
             return
         run.emit(ev.RunForked(source=first.run_id))
-        for call in run.state.at_stage(Stage.RUNNING):
+        for call in run.state.at_stage(RUNNING):
             Interrupted(call.call_id, call.attempt, "the run was forked").decide(run)
         if run.state.stop is not None:
             Stop(run.state.stop, lambda state: True).decide(run)

@@ -26,6 +26,11 @@ class Stage(enum.Enum):
     DONE = "it has its result"
 
 
+# Python 3.11 takes ten times as long to find a member on its enum as to find a global.
+READY, HELD, RUNNING, DELEGATED = Stage.READY, Stage.HELD, Stage.RUNNING, Stage.DELEGATED
+WAITING, CLOSING, DONE = Stage.WAITING, Stage.CLOSING, Stage.DONE
+
+
 @attrs.frozen(slots=False)
 class Resume:
     """The decision that ended a call's last wait. `updated_at` is Unix milliseconds."""
@@ -47,7 +52,7 @@ class Call:
     arguments: Json
     updated_at: int
     status: CallStatus = CallStatus.NEW
-    stage: Stage = Stage.READY
+    stage: Stage = READY
     #: Whether `arguments` have been parsed, and so must now run exactly as they are.
     fixed: bool = False
     approved: bool = False
@@ -186,14 +191,13 @@ class State:
         return [wait for wait in self.waits.values() if wait.call_id == call_id]
 
     def at_stage(self, stage: Stage) -> list[Call]:
+        # A comprehension costs twice as much, and this is asked at every turn.
         found = []
-        for (
-            call
-        ) in self.calls.values():  # a comprehension costs twice as much, and this is asked at every turn
+        for call in self.calls.values():
             if call.stage is stage:
                 found.append(call)
         return found
 
     def live_children(self) -> list[str]:
         """The ids of the sub-agents' runs that have yet to answer their calls."""
-        return [call.child_id for call in self.at_stage(Stage.DELEGATED) if call.child_id is not None]
+        return [call.child_id for call in self.at_stage(DELEGATED) if call.child_id is not None]

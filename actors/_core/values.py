@@ -118,8 +118,8 @@ def encode(value: Json) -> bytes:
     library, and a leading space tells `decode` to do the same.
     """
     try:
-        # orjson's bytes keep a buffer of 4 KB, however short they are.
-        return memoryview(orjson.dumps(value)).tobytes()
+        # Copied, because orjson's bytes keep a buffer of 4 KB, however short they are.
+        return b"%b" % orjson.dumps(value)
     except TypeError:
         return b" " + json.dumps(value, separators=(",", ":")).encode()
 

@@ -13,7 +13,7 @@ from .lifecycle import Status
 from .messages import Message, ToolCall, ToolResult, Usage
 from .record_views import moment, record_of
 from .records import Record, TraceContext
-from .state import Call, Stage, State
+from .state import DONE, WAITING, Call, State
 from .values import JsonObject, changed, copied
 
 Output_co = TypeVar("Output_co", covariant=True)
@@ -199,9 +199,9 @@ class RunState(Generic[Output_co]):
 
 
 def _outbox_entry(call: Call) -> Literal["executing", "parked", "ready", "submitted"]:
-    if call.stage is Stage.DONE:
+    if call.stage is DONE:
         return "submitted" if call.submitted else "ready"
-    return "parked" if call.stage is Stage.WAITING else "executing"
+    return "parked" if call.stage is WAITING else "executing"
 
 
 def _entry(call: Call) -> JsonObject:

@@ -13,7 +13,7 @@ from .ending import error_result, give_result
 from .errors import AlreadyDecided, InvalidArguments, NotFound, StaleRevision
 from .record_views import record_of
 from .session import Granted, call_key, is_session_log
-from .state import Call, Stage, Wait
+from .state import CLOSING, Call, Wait
 from .validation import misfit
 from .values import Json, JsonObject, changed
 
@@ -72,7 +72,7 @@ def close_wait(run: RunDraft, wait: Wait, event: ev.WaitClosed) -> None:
     """End a wait. A call that is not to run again gets its result in the same append."""
     event = changed(event, record_id=wait.id, call_id=wait.call_id)
     run.emit(event)
-    if (call := run.state.calls[wait.call_id]).stage is Stage.CLOSING:
+    if (call := run.state.calls[wait.call_id]).stage is CLOSING:
         give_result(run, _result(call, wait, event, remote=run.state.turn is not None))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 
 import trio
 
@@ -10,7 +11,7 @@ from .._core.calls import Orphaned
 from .._core.ending import Stop
 from .._core.events import CancelRequested
 from .._core.session import session_log
-from .._core.state import Stage, State
+from .._core.state import RUNNING, State
 from .ledger import Fenced, Ledger
 from .supervisor import Supervisor
 
@@ -18,8 +19,7 @@ from .supervisor import Supervisor
 _PATIENCE = 0.5
 
 
-def has_ended(state: State) -> bool:
-    return state.end is not None
+has_ended = operator.attrgetter("end")
 
 
 async def cancel(ledger: Ledger, supervisor: Supervisor, run_id: str, reason: str | None) -> State:
@@ -52,7 +52,7 @@ async def surface_doubts(ledger: Ledger, supervisor: Supervisor, session_id: str
     session, own = await ledger.load([session_log(session_id), session_id])
     first = session.active[:1] if session is not None and session.runs else [session_id] if own else []
     for state in [each for run_id in first for each in await live_tree(ledger, run_id)]:
-        if state.run_id not in supervisor.actors and state.at_stage(Stage.RUNNING):
+        if state.run_id not in supervisor.actors and state.at_stage(RUNNING):
             with contextlib.suppress(Fenced):
                 await ledger.decide(state.run_id, Orphaned())
 

@@ -9,7 +9,7 @@ from .._core.change import RunDraft
 from .._core.ending import Stop, failure
 from .._core.lifecycle import CallStatus
 from .._core.session import RESERVED
-from .._core.state import Call, Stage, State
+from .._core.state import DELEGATED, DONE, READY, RUNNING, Call, State
 from .._core.steps import overrun
 from .environment import Environment
 from .gate import Cleared, Lineage, Ruling, rule_at_once
@@ -36,7 +36,7 @@ class Dispatcher:
 
     def advance(self, run: RunDraft) -> None:
         """Go on until no call can be moved. An approval by a grant, for one, sends a call round again."""
-        while run.state.live and (ready := run.state.at_stage(Stage.READY)):
+        while run.state.live and (ready := run.state.at_stage(READY)):
             before = run.state
             if (stop := self._over_budget(before, ready)) is not None:
                 stop.decide(run)
@@ -91,7 +91,7 @@ class Dispatcher:
 
     def _start(self, run: RunDraft, cleared: list[tuple[Call, Cleared]]) -> None:
         """In call order, so a call that runs alone is overtaken by none."""
-        busy = [call for call in run.state.calls.values() if call.stage in (Stage.RUNNING, Stage.DELEGATED)]
+        busy = [call for call in run.state.calls.values() if call.stage in (RUNNING, DELEGATED)]
         for index, (call, case) in enumerate(cleared):
             clashes = bool(busy) and (case.tool.alone or busy[0].alone)
             if clashes or (case.tool.agent is None and not self.slots.reach(len(self.starting) + 1)):
@@ -106,7 +106,7 @@ class Dispatcher:
                 return
             self._start_one(run, call, case, cleared)
             started = run.state.calls[call.call_id]
-            if started.stage is not Stage.DONE:
+            if started.stage is not DONE:
                 busy.append(started)
 
     def _start_one(
@@ -123,12 +123,12 @@ class Dispatcher:
             )
         key = call.key or secrets.token_hex(16)
         Start(call.call_id, case.arguments, tool.effect, tool.alone, key, delegation).decide(run)
-        if run.state.calls[call.call_id].stage is Stage.RUNNING:
+        if run.state.calls[call.call_id].stage is RUNNING:
             self.starting[call.call_id] = case
 
     def _hold(self, run: RunDraft, busy: list[Call], blocked: list[Call]) -> None:
         """Held calls let a run sleep, or count as settled, while its other calls only wait."""
-        if all(call.stage is Stage.DELEGATED or run.state.waits_of(call.call_id) for call in busy):
+        if all(call.stage is DELEGATED or run.state.waits_of(call.call_id) for call in busy):
             for call in blocked:
                 Hold(call.call_id).decide(run)
 
@@ -138,6 +138,6 @@ class Dispatcher:
             self.slots.give_back()
         for call_id in list(self.rulings):
             call = state.calls.get(call_id)
-            if call is None or call.stage is not Stage.READY:
+            if call is None or call.stage is not READY:
                 del self.rulings[call_id]
                 self.waited.discard(call_id)

@@ -17,7 +17,7 @@ from .._core.plan import only_waits
 from .._core.rows import Filter
 from .._core.session import session_log
 from .._core.starting import check_seq
-from .._core.state import Stage, State
+from .._core.state import DELEGATED, State
 from .._core.steps import Adopt, Send
 from .._core.view import RunState
 from .._core.waits import CloseChannel
@@ -86,7 +86,7 @@ class Run(Generic[Output_co]):
         ledger = self._env.ledger
         while True:
             state = await ledger.until(self.id, only_waits, fresh=True)
-            if not state.queued and not state.at_stage(Stage.DELEGATED):
+            if not state.queued and not state.at_stage(DELEGATED):
                 return self._view(state)
             grown = ledger.grown.next()
             if await self._at_rest(state) and (await ledger.state(self.id)).next_seq == state.next_seq:

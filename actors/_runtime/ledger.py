@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import trio
 
@@ -15,7 +15,7 @@ from .._core.errors import ActorsError, DamagedLog, JournalError, NotFound
 from .._core.events import Event
 from .._core.fold import apply
 from .._core.limits import Limits
-from .._core.rows import Append, Commit, EventRow, Fence, Outcome, append_of
+from .._core.rows import COMMITTED, FENCED, TAKE, VACANT, Append, Commit, EventRow, Fence, Outcome, append_of
 from .._core.session import apply_to_session, is_session_log
 from .._core.state import State
 from .._define.journal import Connection
@@ -23,8 +23,8 @@ from .signal import Signal
 from .writer import CLOSED, Ticket, Writer
 
 T = TypeVar("T")
-
-_COMMITTED = Outcome.COMMITTED
+#: A run, what an append to it demands of its lease, and the token of that lease.
+Fencing: TypeAlias = tuple[str, Fence, int]
 
 
 class Fenced(Exception):
@@ -143,14 +143,15 @@ class Ledger:
             raise NotFound(f"there is no run {run_id!r}")
         return state
 
-    async def until(self, run_id: str, holds: Callable[[State], bool], *, fresh: bool = False) -> State:
+    async def until(self, run_id: str, holds: Callable[[State], object], *, fresh: bool = False) -> State:
         """Wait until something holds of a run. Cancelling only stops the wait."""
-        head, woken = self.pin(run_id), Signal()
+        head = self.pin(run_id)
 
         def listener() -> None:
             if head.stale or head.fault or head.state is None or holds(head.state):
-                woken.fire()
+                woken.set()
 
+        woken = trio.Event()
         head.listeners.append(listener)
         try:
             while True:
@@ -165,7 +166,8 @@ class Ledger:
                     return state
                 if head.fault is not None:
                     raise type(head.fault)(*head.fault.args)
-                await woken.next().wait()
+                await woken.wait()
+                woken = trio.Event()
         finally:
             head.listeners.remove(listener)
             self.unpin(head)
@@ -178,7 +180,7 @@ class Ledger:
     async def transact(
         self,
         decide: Callable[[Change], T],
-        lease: tuple[str, Fence, int] | None = None,
+        lease: Fencing | None = None,
         *,
         even_if_empty: bool = False,
     ) -> T:
@@ -186,39 +188,45 @@ class Ledger:
 
         Once the commit is on its way this cannot be cancelled. Raises `Fenced` if the lease is lost.
         """
-        change = _Transaction(self)
-        holder, covered = lease is not None and lease[1] is not Fence.TAKE, 0
+        heads: dict[str, Head] = {}
+
+        def read(log: str) -> Any:
+            head = heads[log] = heads.get(log) or self.pin(log)
+            if head.stale or head.ticket is not None:
+                raise NotAtHand
+            return head.state
+
+        holder, covered = lease is not None and lease[1] is not TAKE, 0
         try:
             while True:
-                change.begin(round(self.connection.now() * 1000))
+                change = Change(read, round(self.connection.now() * 1000))
                 # A refusal must rest on a fresh read of every log, unless it comes from the lease's holder.
                 try:
                     result = decide(change)
                 except NotAtHand:
-                    await self._prepare(list(change.heads.values()))
+                    await self._prepare(list(heads.values()))
                     continue
                 except ActorsError as refusal:
-                    if covered == len(change.heads) or (
-                        holder and not isinstance(refusal, NotFound | DamagedLog)
-                    ):
+                    if covered == len(heads) or (holder and not isinstance(refusal, NotFound | DamagedLog)):
                         raise
                 else:
                     if change.writes or even_if_empty:
-                        commit = Commit(next(self._ids), change.appends(lease))
-                        if (immediate := self.writer.immediate) is not None:
-                            outcome = change.settle(commit, immediate.append_at_once(commit))
-                        else:
-                            outcome = await self.writer.submit(change.ticket(commit))
-                        if outcome is _COMMITTED:
+                        commit = self._commit_of(change, lease, heads)
+                        if (immediate := self.writer.immediate) is None:
+                            outcome = await self.writer.submit(self._ticket(change, commit))
+                        elif (outcome := immediate.append_at_once(commit)) is COMMITTED:
+                            self._publish(change, commit)
+                        if outcome is COMMITTED:
                             return result
                         _raise_unless_conflict(outcome)
-                    elif holder or covered == len(change.heads):
+                    elif holder or covered == len(heads):
                         return result
-                covered = len(change.heads)
-                await self.refresh(list(change.heads.values()))
+                finally:
+                    change.drafts.clear()  # they refer to it, and need not wait for the cycle collector
+                covered = len(heads)
+                await self.refresh(list(heads.values()))
         finally:
-            change.drafts.clear()
-            for head in change.heads.values():
+            for head in heads.values():
                 self.unpin(head)
 
     async def _prepare(self, heads: list[Head]) -> None:
@@ -228,86 +236,65 @@ class Ledger:
         if stale := [head for head in heads if head.stale]:
             await self.refresh(stale)
 
-    def publish(self, draft: Draft[Any], append: Append) -> None:
-        """Make a committed draft known here."""
-        head = self.heads[draft.log]
-        if draft.deleted:
-            head.state = None
-        elif head.state is None or head.state.next_seq < draft.state.next_seq:
-            head.state, head.fault = draft.state, None
-            if draft.before is None:
-                head.stale = head.stale and head.heard > 0
-        if append.run is not None:
-            self.on_commit(draft, append)
-            if append.opened:
-                self.records.fire()
-        for listener in head.listeners:
-            listener()
-        self.grown.fire()
+    def _commit_of(self, change: Change, lease: Fencing | None, heads: dict[str, Head]) -> Commit:
+        appends = []
+        for log, draft in change.drafts.items():
+            append = append_of(draft)
+            appends.append(append)
+            if lease is not None and log == lease[0]:
+                if lease[1] is not TAKE or (not append.expected and append.run and append.run.need):
+                    _, append.fence, append.token = lease
+            elif log in change.vacant:
+                append.fence = VACANT
+            if log not in heads:
+                heads[log] = self.pin(log)
+        return Commit(next(self._ids), appends)
+
+    def _ticket(self, change: Change, commit: Commit) -> Ticket:
+        """Until it is settled, other decisions on these logs wait for it rather than race it."""
+
+        def settled(outcome: Outcome | JournalError) -> None:
+            for log in change.drafts:
+                self.heads[log].ticket = None
+            if outcome is COMMITTED:
+                self._publish(change, commit)
+            elif isinstance(outcome, JournalError):
+                # It may have been stored all the same.
+                self.invalidate(change.drafts)
+                self.on_doubt()
+
+        ticket = Ticket(commit, settled)
+        for log in change.drafts:
+            self.heads[log].ticket = ticket
+        return ticket
+
+    def _publish(self, change: Change, commit: Commit) -> None:
+        """Make what was committed known here."""
+        for append in commit.appends:
+            draft, head = change.drafts[append.log], self.heads[append.log]
+            if append.delete:
+                head.state = None
+            elif not append.events:
+                continue
+            elif head.state is None or head.state.next_seq < draft.state.next_seq:
+                head.state, head.fault = draft.state, None
+                if draft.before is None:
+                    head.stale = head.stale and head.heard > 0
+            if append.run is not None:
+                self.on_commit(draft, append)
+                if append.opened:
+                    self.records.fire()
+            for listener in head.listeners:
+                listener()
+            self.grown.fire()
 
     async def flush(self) -> None:
         """Return once every commit that is on its way has been settled."""
         await self.transact(lambda change: None, even_if_empty=True)
 
 
-class _Transaction(Change):
-    """A change that reads the ledger's heads, and pins them until it is closed."""
-
-    __slots__ = ("_ledger", "heads")
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self.heads: dict[str, Head] = {}
-        self.drafts = {}
-
-    def read(self, log: str) -> Any:
-        head = self.heads.get(log)
-        if head is None:
-            head = self.heads[log] = self._ledger.pin(log)
-        if head.stale or head.ticket is not None:
-            raise NotAtHand
-        return head.state
-
-    def appends(self, lease: tuple[str, Fence, int] | None) -> list[Append]:
-        appends = []
-        for log, draft in self.drafts.items():
-            append = append_of(draft)
-            appends.append(append)
-            if lease is not None and log == lease[0]:
-                if lease[1] is not Fence.TAKE or (not append.expected and append.run and append.run.need):
-                    _, append.fence, append.token = lease
-            elif log in self.vacant:
-                append.fence = Fence.VACANT
-            if log not in self.heads:
-                self.heads[log] = self._ledger.pin(log)
-        return appends
-
-    def ticket(self, commit: Commit) -> Ticket:
-        """Until it is settled, other decisions on these logs wait for it rather than race it."""
-        ticket = Ticket(commit, self._settle_ticket)
-        for log in self.drafts:
-            self.heads[log].ticket = ticket
-        return ticket
-
-    def _settle_ticket(self, commit: Commit, outcome: Outcome | JournalError) -> None:
-        for log in self.drafts:
-            self.heads[log].ticket = None
-        self.settle(commit, outcome)
-
-    def settle(self, commit: Commit, outcome: Outcome | JournalError) -> Outcome | JournalError:
-        if outcome is _COMMITTED:
-            for append in commit.appends:
-                if append.events or append.delete:
-                    self._ledger.publish(self.drafts[append.log], append)
-        elif isinstance(outcome, JournalError):
-            # It may have been stored all the same.
-            self._ledger.invalidate(self.drafts)
-            self._ledger.on_doubt()
-        return outcome
-
-
 def _raise_unless_conflict(outcome: Outcome | JournalError) -> None:
-    if outcome is Outcome.FENCED:
+    if outcome is FENCED:
         raise Fenced
     if isinstance(outcome, JournalError):
         raise JournalError(*outcome.args) from outcome.__cause__

@@ -15,10 +15,10 @@ from .._core.calls import Interrupted, NeverEntered
 from .._core.change import Change, RunDraft
 from .._core.ending import Finish, failure, in_flight
 from .._core.errors import DamagedLog, JournalError, NotFound
-from .._core.plan import Need, need, only_waits, outbox, wants_reply
-from .._core.rows import Fence, Lease
+from .._core.plan import NOTHING, SOLITUDE, need, only_waits, outbox, wants_reply
+from .._core.rows import HOLD, RELEASE, Fence, Lease
 from .._core.session import session_log
-from .._core.state import Stage, State
+from .._core.state import DELEGATED, RUNNING, State
 from .._core.steps import Recover, overrun
 from .child import Post
 from .crew import Crew
@@ -106,7 +106,7 @@ class RunActor:
 
         self._crew.give_up()
         try:
-            await self._transact(fail, Fence.RELEASE, even_if_empty=True)
+            await self._transact(fail, RELEASE, even_if_empty=True)
         except Fenced:
             pass
         except Exception as second:
@@ -135,7 +135,7 @@ class RunActor:
             if self._woken or state is not committed or self.head.stale:
                 self._crew.collect()
             elif not await self._receive(state):
-                await self._transact(self._look, Fence.RELEASE, even_if_empty=True)
+                await self._transact(self._look, RELEASE, even_if_empty=True)
                 self.let_go = True
                 return
 
@@ -143,7 +143,7 @@ class RunActor:
         ledger = self._env.ledger
         if self._lease.taken_over:
             # Stored before any of the agent's code runs, which may be what kills workers.
-            await self._transact(lambda change: Recover().decide(change.run(self.run_id)), Fence.HOLD)
+            await self._transact(lambda change: Recover().decide(change.run(self.run_id)), HOLD)
         elif self._lease.token > 1 or self.head.stale or self.head.state is None:
             await ledger.refresh([self.head])
         state: State | None = self.head.state
@@ -172,7 +172,7 @@ class RunActor:
             # A child that asks for a receipt wants to know that the run is still live, and still ours.
             began, must_ask = clock() if failures else first_tried, bool(crew.receipts)
             try:
-                run = await self._transact(self._decide, Fence.HOLD, even_if_empty=must_ask)
+                run = await self._transact(self._decide, HOLD, even_if_empty=must_ask)
                 if run.events or must_ask:
                     self._confirmed_at = began
                 crew.commands.clear()
@@ -192,7 +192,7 @@ class RunActor:
     async def _confirm_lease(self) -> None:
         """The process may have been paused for so long that another has the run."""
         began = self._env.clock()
-        await self._transact(self._look, Fence.HOLD, even_if_empty=True)
+        await self._transact(self._look, HOLD, even_if_empty=True)
         self._confirmed_at = began
 
     async def _back_off(self, error: JournalError, failures: int) -> None:
@@ -229,7 +229,7 @@ class RunActor:
             failure(f"the run reached {limit} events (Limits.events_per_run)", "limit_exceeded").decide(run)
             return
         if run.state.unanswered:
-            for call in run.state.at_stage(Stage.RUNNING):
+            for call in run.state.at_stage(RUNNING):
                 if call.call_id not in self._crew.tools:
                     Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
         if not self._may_work(run.state):
@@ -253,10 +253,10 @@ class RunActor:
         return bool(self._slot.held) or (not only_waits(state) and self._slot.reach(1))
 
     def _needs_solitude(self, state: State) -> bool:
-        return not self.solo and not self._crew.tools and need(state) is Need.SOLITUDE
+        return not self.solo and not self._crew.tools and need(state) is SOLITUDE
 
     def _must_close_turn(self, state: State) -> bool:
-        return state.turn_open and in_flight(state) and not state.at_stage(Stage.DELEGATED)
+        return state.turn_open and in_flight(state) and not state.at_stage(DELEGATED)
 
     def _act(self, committed: State, state: State) -> None:
         """Start what `committed` started. `state` may be newer, and a cancel in it wins."""
@@ -317,7 +317,7 @@ class RunActor:
         if not self._crew.busy:
             if supervisor.leave_at is not None or (state.takeovers and self._needs_solitude(state)):
                 return False
-            if need(state) is Need.NOTHING:
+            if need(state) is NOTHING:
                 if supervisor.wants_room or not self._env.limits.sleep_after:
                     return False
                 return await self._crew.listen(now + self._env.limits.sleep_after)

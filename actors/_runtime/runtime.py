@@ -18,7 +18,7 @@ from .._core.errors import ActorsError, InvalidArguments, LimitExceeded, NotFoun
 from .._core.lifecycle import Status
 from .._core.messages import Message, Prompt, ToolCall, ToolResult
 from .._core.record_views import moment
-from .._core.rows import Fence, Filter
+from .._core.rows import TAKE, Filter
 from .._core.session import RESERVED, Grant, Revoked, session_log
 from .._core.starting import DeleteSession, Fork, IfBusy, StartRun, fork_point
 from .._core.values import JsonObject, copied
@@ -179,7 +179,7 @@ class Runtime(Decisions):
         if if_busy == "replace" and session is not None:
             await cancelling.surface_doubts(env.ledger, supervisor, session)
         command = StartRun(name, started, run_id is None, seed, if_busy, env.limits)
-        lease = (name, Fence.TAKE, 1) if supervisor.reserve() else None
+        lease = (name, TAKE, 1) if supervisor.reserve() else None
         try:
             made, replaced = await env.ledger.transact(
                 lambda change: command.decide(change, env.closed_channels), lease

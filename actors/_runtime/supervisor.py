@@ -13,8 +13,8 @@ import trio
 
 from .._core.change import Draft
 from .._core.errors import DamagedLog, JournalError, NotFound
-from .._core.plan import Need, need
-from .._core.rows import Append, Fence, Filter, Lease
+from .._core.plan import FINISH, NOTHING, SOLITUDE, WORK, Need, need
+from .._core.rows import TAKE, Append, Filter, Lease
 from .._core.state import State
 from .._core.waits import Expire
 from .environment import Environment
@@ -28,7 +28,7 @@ logger = logging.getLogger("actors")
 
 Claim: TypeAlias = Literal["all", "own", "none"]
 
-_ANY_NEED = (Need.FINISH, Need.SOLITUDE, Need.WORK)
+_ANY_NEED = (FINISH, SOLITUDE, WORK)
 # Runs in one claim, and expiries in one round.
 _PAGE = 256
 # How many runs that wait for a slot are remembered, so that a normal exit can see them through.
@@ -91,27 +91,28 @@ class Supervisor:
 
     def consider(self, state: State) -> None:
         """Claim the run if it needs a worker and this runtime may be that worker."""
-        if state.run_id in self.actors or (wanted := need(state)) is Need.NOTHING:
+        if state.run_id in self.actors or (wanted := need(state)) is NOTHING:
             return
         mine = self._claim == "all" or (self._claim == "own" and self._env.origin in state.origins)
         if mine and state.root_agent in self._env.agents and state.run_id not in self._damaged:
             if len(self._owed) < _MAX_OWED:
                 self._owed[state.run_id] = None
-            if wanted is Need.SOLITUDE and self.slots.in_use:
+            if wanted is SOLITUDE and self.slots.in_use:
                 logger.warning("run %s may be what kills workers, so it waits for an idle one", state.run_id)
             self._look_for.add(wanted)
             self._nudged.set()
 
     def _committed(self, draft: Draft[State], append: Append) -> None:
-        assert append.run is not None
-        if append.fence is Fence.TAKE:
+        row = append.run
+        assert row is not None
+        if append.fence is TAKE:
             # Its starter holds a slot for it, and is about to give that back.
             self.slots.overdraw()
             self._launch(Lease(append.log, 1), slots=1)
-        elif append.run.need:
+        elif append.log not in self.actors and row.need:
             self.consider(draft.state)
-        if append.run.deadline is not None and append.run.deadline < self._due_at:
-            self._due_at = append.run.deadline
+        if append.opened and row.deadline is not None and row.deadline < self._due_at:
+            self._due_at = row.deadline
             self._nudged.set()
         if self._env.observer is not None:
             tell(self._env.observer, draft.state, append)
@@ -166,7 +167,7 @@ class Supervisor:
             self._nudged.set()
 
     def _claimable_needs(self) -> list[Need]:
-        room = {Need.FINISH: True, Need.SOLITUDE: not self.slots.in_use, Need.WORK: self.slots.free > 0}
+        room = {FINISH: True, SOLITUDE: not self.slots.in_use, WORK: self.slots.free > 0}
         return [one for one in _ANY_NEED if one in self._look_for and room[one]]
 
     @trio.lowlevel.enable_ki_protection
@@ -231,27 +232,27 @@ class Supervisor:
             return
         where = Filter(root_agents=agents, origin=self._env.origin if self._claim == "own" else None)
         owed = list(
-            itertools.islice(self._owed, _PAGE if self.draining else _MAX_OWED if wanted is Need.WORK else 0)
+            itertools.islice(self._owed, _PAGE if self.draining else _MAX_OWED if wanted is WORK else 0)
         )
         if self.draining:
             where = attrs.evolve(where, run_ids=owed)
-        limit = {Need.FINISH: _PAGE, Need.SOLITUDE: 1, Need.WORK: min(self.slots.free, _PAGE)}[wanted]
+        limit = {FINISH: _PAGE, SOLITUDE: 1, WORK: min(self.slots.free, _PAGE)}[wanted]
         leases = await self._connection.claim(where, wanted, limit)
         self._take(leases, wanted)
-        if len(leases) < limit and wanted is Need.WORK:
+        if len(leases) < limit and wanted is WORK:
             # Those that are left have another worker, or need none.
             for run_id in owed:
                 self._owed.pop(run_id, None)
         if len(leases) == limit:
             self._look_for.add(wanted)
         if self.draining and self._owed:
-            self._look_for.update(_ANY_NEED if wanted is Need.WORK else [Need.WORK])
+            self._look_for.update(_ANY_NEED if wanted is WORK else [WORK])
         self._slot_freed()
 
     def _take(self, leases: Sequence[Lease], wanted: Need) -> None:
         for lease in leases:
-            solo = wanted is Need.SOLITUDE and not self.slots.in_use
-            slots = int(wanted is not Need.FINISH and self.slots.take())
+            solo = wanted is SOLITUDE and not self.slots.in_use
+            slots = int(wanted is not FINISH and self.slots.take())
             if solo:
                 self.slots.pause(True)
             self._launch(lease, slots=slots, solo=solo)

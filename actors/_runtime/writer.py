@@ -10,7 +10,7 @@ from trio.lowlevel import Abort, Task
 
 from .._core.errors import JournalError
 from .._core.limits import Limits
-from .._core.rows import Commit, Outcome
+from .._core.rows import COMMITTED, Commit, Outcome
 from .._define.journal import Connection, ImmediateConnection
 
 logger = logging.getLogger("actors")
@@ -26,7 +26,7 @@ class Ticket:
 
     __slots__ = ("_tasks", "commit", "outcome", "settled")
 
-    def __init__(self, commit: Commit, settled: Callable[[Commit, Outcome | JournalError], None]) -> None:
+    def __init__(self, commit: Commit, settled: Callable[[Outcome | JournalError], None]) -> None:
         self.commit = commit
         self.settled = settled
         self.outcome: Outcome | JournalError | None = None
@@ -34,7 +34,7 @@ class Ticket:
 
     def settle(self, outcome: Outcome | JournalError) -> None:
         self.outcome = outcome
-        self.settled(self.commit, outcome)
+        self.settled(outcome)
         for task in self._tasks:
             trio.lowlevel.reschedule(task)
 
@@ -105,7 +105,7 @@ class Writer:
             logger.exception("the journal failed")
             error = JournalError(f"the journal failed with {type(failure).__name__}")
         stored = await self._look_up(commits)
-        return [Outcome.COMMITTED if commit.id in stored else error for commit in commits]
+        return [COMMITTED if commit.id in stored else error for commit in commits]
 
     async def _look_up(self, commits: list[Commit]) -> set[int]:
         """The commits that were stored although the reply was lost."""

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from .._core.rows import Append, Commit, Fence, Outcome
+from .._core.rows import (
+    COMMITTED,
+    CONFLICT,
+    FENCED,
+    HOLD,
+    RELEASE,
+    TAKE,
+    VACANT,
+    Append,
+    Commit,
+    Outcome,
+)
 
 
 class Head(Protocol):
@@ -18,24 +29,24 @@ class Head(Protocol):
 
 def judge(commit: Commit, heads: Mapping[str, Head], me: str, alive: Callable[[str], bool]) -> Outcome:
     """`alive` tells whether a connection still counts as the holder of its leases."""
-    outcome = Outcome.COMMITTED
+    outcome = COMMITTED
     for append in commit.appends:
         head = heads.get(append.log)
         if append.expected != (0 if head is None else head.next_seq):
-            return Outcome.CONFLICT
+            return CONFLICT
         fence = append.fence
-        if fence is Fence.HOLD or fence is Fence.RELEASE:
+        if fence is HOLD or fence is RELEASE:
             if head is None or head.owner != me or head.token != append.token:
-                outcome = Outcome.FENCED
-        elif fence is Fence.VACANT and head is not None and head.owner is not None and alive(head.owner):
-            outcome = Outcome.FENCED
+                outcome = FENCED
+        elif fence is VACANT and head is not None and head.owner is not None and alive(head.owner):
+            outcome = FENCED
     return outcome
 
 
 def advance(head: Head, append: Append, me: str) -> None:
     """Move a log's head past an accepted append."""
     head.next_seq += len(append.events)
-    if append.ended or append.fence is Fence.RELEASE or append.fence is Fence.VACANT:
+    if append.ended or append.fence is RELEASE or append.fence is VACANT:
         head.owner = None
-    elif append.fence is Fence.TAKE:
+    elif append.fence is TAKE:
         head.owner, head.token = me, 1

@@ -15,7 +15,7 @@ from .._core.fold import apply
 from .._core.record_views import moment, record_of
 from .._core.rows import EventRow
 from .._core.session import NO_SESSION, RESERVED, Session, apply_to_session, is_session_log, session_log
-from .._core.state import Stage, State
+from .._core.state import DELEGATED, State
 from .._core.waits import run_of
 from ._survey import Problem, Tally
 
@@ -92,7 +92,7 @@ class Audit:
                 yield run_id, "it and its session disagree on whose turn it is"
 
     def _family(self) -> Iterator[tuple[str, str]]:
-        awaited = {call.child_id for one in self.states.values() for call in one.at_stage(Stage.DELEGATED)}
+        awaited = {call.child_id for one in self.states.values() for call in one.at_stage(DELEGATED)}
         parents = {child: run_id for run_id, state in self.states.items() for child in state.children}
         for child, parent in parents.items():
             if child not in self.states:

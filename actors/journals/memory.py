@@ -11,16 +11,27 @@ import attrs
 from sortedcontainers import SortedDict, SortedList
 
 from .._core.plan import Need
-from .._core.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
+from .._core.rows import (
+    COMMITTED,
+    HOLD,
+    RELEASE,
+    TAKE,
+    Append,
+    Commit,
+    Due,
+    EventRow,
+    Filter,
+    Lease,
+    Outcome,
+    RunRow,
+    WaitRow,
+)
 from .._core.session import RESERVED
 from .._core.values import canonical
 from .._define.journal import Connection, ImmediateConnection, Journal
 from ._arbiter import advance, judge
 from ._clock import wall_clock
 from ._news import News
-
-_RENEWING = (Fence.HOLD, Fence.TAKE)
-
 
 # An `EventRow` as a plain tuple, which the cycle collector need not keep visiting.
 _Stored: TypeAlias = tuple[str, int, str, bytes, int, int]
@@ -29,8 +40,9 @@ _Stored: TypeAlias = tuple[str, int, str, bytes, int, int]
 @attrs.define(eq=False)
 class _Log:
     number: int
-    events: list[_Stored] = attrs.field(factory=list)
+    events: list[_Stored]
     run: RunRow | None = None
+    deadline: int | None = None
     next_seq: int = 0
     owner: str | None = None
     token: int = 0
@@ -64,22 +76,32 @@ class MemoryJournal(Journal):
             connection.announce(())
 
     def _store(self, append: Append, commit_id: int, me: str) -> None:
-        name = append.log
+        name, feed = append.log, self._feed
         log = self._logs.get(name)
         if log is None:
             if not append.events:
                 return
-            log = self._logs[name] = _Log(len(self._feed) + 1)
+            log = self._logs[name] = _Log(len(feed) + 1, [])
         if append.delete:
             self._delete(name, log)
             return
-        for seq, (kind, data) in enumerate(append.events, append.expected):
-            row = (name, seq, kind, data, commit_id, len(self._feed) + 1)
-            self._feed.append(row)
+        for kind, data in append.events:
+            row = (name, len(log.events), kind, data, commit_id, len(feed) + 1)
+            feed.append(row)
             log.events.append(row)
         advance(log, append, me)
-        if append.run is not None:
-            self._index(name, log, append.run)
+        if (run := append.run) is not None:
+            log.run = run
+            if run.need:
+                self._needy[name] = log
+            else:
+                self._needy.pop(name, None)
+            if run.deadline != log.deadline:
+                self._move_deadline(name, log, run.deadline)
+        if append.closed or append.opened:
+            self._index_waits(log, append)
+
+    def _index_waits(self, log: _Log, append: Append) -> None:
         for record_id in append.closed:
             del self._waiting[self._wait_positions.pop(record_id)]
         for wait in append.opened:
@@ -88,19 +110,16 @@ class MemoryJournal(Journal):
             position = self._wait_positions[wait.id] = log.events[wait.seq][-1]
             self._waiting[position] = wait
 
-    def _index(self, name: str, log: _Log, run: RunRow | None) -> None:
-        if log.run is not None and log.run.deadline is not None:
-            self._deadlines.remove((log.run.deadline, name))
-        if run is not None and run.deadline is not None:
-            self._deadlines.add((run.deadline, name))
-        if run is not None and run.need:
-            self._needy[name] = log
-        else:
-            self._needy.pop(name, None)
-        log.run = run
+    def _move_deadline(self, name: str, log: _Log, deadline: int | None) -> None:
+        if log.deadline is not None:
+            self._deadlines.remove((log.deadline, name))
+        if deadline is not None:
+            self._deadlines.add((deadline, name))
+        log.deadline = deadline
 
     def _delete(self, name: str, log: _Log) -> None:
-        self._index(name, log, None)
+        self._move_deadline(name, log, None)
+        self._needy.pop(name, None)
         del self._logs[name]
         for *_, position in log.events:
             self._feed[position - 1] = None
@@ -123,7 +142,7 @@ def _matches(run: RunRow | None, where: Filter) -> bool:
 
 
 def _touched(commit: Commit) -> list[str]:
-    return [one.log for one in commit.appends if one.events or one.delete or one.fence is Fence.RELEASE]
+    return [one.log for one in commit.appends if one.events or one.delete or one.fence is RELEASE]
 
 
 def _has(metadata: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
@@ -157,10 +176,10 @@ class _MemoryConnection(ImmediateConnection):
     def append_at_once(self, commit: Commit) -> Outcome:
         journal = self._journal
         outcome = judge(commit, journal._logs, self.id, self._alive)
-        if outcome is Outcome.COMMITTED:
+        if outcome is COMMITTED:
             for append in commit.appends:
                 journal._store(append, commit.id, self.id)
-                if append.fence in _RENEWING:
+                if append.fence is HOLD or append.fence is TAKE:
                     self._renew()
             if len(journal._connections) > 1 and (touched := _touched(commit)):
                 self.announce(touched)

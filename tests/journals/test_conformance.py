@@ -76,7 +76,7 @@ FAULTS = [
     ("a_run_that_ends", "append", rewriting(lambda one: attrs.evolve(one, ended=False))),
     ("a_deleted_log", "append", rewriting(lambda one: attrs.evolve(one, delete=False))),
     ("a_waiting_record_is_replaced", "append", rewriting(lambda one: attrs.evolve(one, closed=()))),
-    ("events_come_back", "append", lambda real, commits: real([one._replace(id=0) for one in commits])),
+    ("events_come_back", "append", lambda real, commits: real([Commit(0, one.appends) for one in commits])),
     ("the_commits_of_one_call", "append", lambda real, commits: real(commits[::-1])),
     ("a_read_is_of_one_moment", "read", read_one_by_one),
     ("each_log_is_read", "read", lambda real, logs: real(dict.fromkeys(logs, 0))),
