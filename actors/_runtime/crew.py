@@ -9,6 +9,7 @@ import trio
 
 from .._core.change import Command
 from .._core.state import State
+from .alarms import Alarms
 from .child import Child, Letter
 from .gate import GateTask
 from .model_call import ModelCall, TurnCloser
@@ -21,9 +22,13 @@ class Crew:
     """Letters are read into `commands` and `receipts`, which stay there until the actor has committed them."""
 
     nursery: trio.Nursery
+    address: trio.MemorySendChannel[Letter | None]
 
-    def __init__(self, size: int) -> None:
-        self.address, self._mailbox = _open_mailbox(size)
+    def __init__(self, size: int, alarms: Alarms) -> None:
+        self.address, self._mailbox = trio.open_memory_channel(size)
+        self._alarms = alarms
+        #: All that have yet to report, and the same by kind.
+        self.children: list[Child] = []
         self.tools: dict[str, ToolActor] = {}
         self.gate: GateTask | None = None
         self.model: ModelCall | TurnCloser | None = None
@@ -33,20 +38,12 @@ class Crew:
         self.ruled: GateTask | None = None
         self._listening = False
 
-    @property
-    def busy(self) -> bool:
-        return bool(self.tools) or self.gate is not None or self.model is not None
-
-    def children(self) -> list[Child]:
-        return [child for child in (*self.tools.values(), self.gate, self.model) if child is not None]
-
     def answers(self, state: State) -> list[trio.Event]:
-        return [
-            answered for tool in self.tools.values() if tool.is_asking for answered in tool.answers(state)
-        ]
+        return [answered for tool in self.tools.values() for answered in tool.answers(state)]
 
     def spawn(self, child: C) -> C:
         self.nursery.start_soon(child.run, name=type(child).__name__)
+        self.children.append(child)
         return child
 
     def ring(self) -> None:
@@ -60,67 +57,61 @@ class Crew:
 
     async def listen(self, deadline: float) -> bool:
         """Wait for a letter or a ring, and read the mailbox. False if the deadline came first."""
+        alarm = None if deadline == math.inf else self._alarms.set(deadline, self.ring)
         self._listening = True
         try:
-            if deadline == math.inf:
-                self._read(await self._mailbox.receive())
-            else:
-                with trio.CancelScope(deadline=deadline) as scope:
-                    self._read(await self._mailbox.receive())
-                if scope.cancelled_caught:
-                    return self.collect()
+            letter = await self._mailbox.receive()
         finally:
             self._listening = False
-        if self.tools:
+            in_time = alarm is None or self._alarms.clear(alarm)
+        if letter is not None:
+            self._read(letter)
+        if self.tools or not in_time:
             # Results that came together are committed together.
-            self.collect()
-        return True
+            in_time |= self.collect()
+        return in_time or letter is not None
 
     def collect(self) -> bool:
+        """Read the mailbox without waiting. False if it held no letter."""
         found = False
         try:
             while True:
-                self._read(self._mailbox.receive_nowait())
-                found = True
+                if (letter := self._mailbox.receive_nowait()) is not None:
+                    self._read(letter)
+                    found = True
         except trio.WouldBlock:
             return found
 
-    def _read(self, letter: Letter | None) -> None:
-        if letter is None:
-            return
+    def _read(self, letter: Letter) -> None:
         command, child, receipt = letter
-        if child is not None and not self._forget(child):
-            return
+        if child is not None:
+            if child.fault is not None:
+                raise child.fault
+            if child not in self.children:
+                return  # it was given up, and its work has been dealt with
+            self._forget(child)
         if command is not None:
             self.commands.append(command)
         if receipt is not None:
             self.receipts.append(receipt)
 
-    def _forget(self, child: Child) -> bool:
-        """False for a child that was given up: its work has been dealt with."""
-        if child.fault is not None:
-            raise child.fault
+    def _forget(self, child: Child) -> None:
+        self.children.remove(child)
         if child is self.model:
             self.model = None
-        elif child is self.gate:
-            self.ruled, self.gate = self.gate, None
-        elif isinstance(child, ToolActor) and self.tools.get(child.call.call_id) is child:
+        elif isinstance(child, ToolActor):
             del self.tools[child.call.call_id]
         else:
-            return False
-        return True
+            self.ruled, self.gate = self.gate, None
 
     def give_up(self) -> None:
         """Wait for no child any longer. What one still reports is dropped."""
-        if self.busy:
-            for child in self.children():
+        if self.children:
+            for child in self.children:
                 child.abandon()
-            self.tools, self.gate, self.model = {}, None, None
+            self.children, self.tools, self.gate, self.model = [], {}, None, None
         self.receipts.clear()
 
     def close(self) -> None:
         self.give_up()
         self._mailbox.close()
-
-
-_open_mailbox = trio.open_memory_channel[Letter | None]

@@ -19,6 +19,7 @@ from .._core.state import Call, State
 from .._define.agent import Agent
 from .._define.host import Host, Observer
 from .._define.model import Provider
+from .alarms import Alarms
 from .ledger import Ledger
 from .live import Live
 from .observing import observed
@@ -52,6 +53,7 @@ class Environment:
         self.closed_channels: tuple[Channel, ...] = ()
         self.agents: dict[str, Agent[Any]] = {}
         self.toolbox = Toolbox(limits, self.spawn)
+        self.alarms = Alarms()
         self.throttle = Throttle()
         self.tool_slots = Slots(limits.concurrent_tools)
         self.model_slots = Slots(limits.concurrent_models)

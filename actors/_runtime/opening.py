@@ -102,7 +102,7 @@ def _start_actors(env: Environment, supervisor: Supervisor, agents: Iterable[Age
     for agent in agents:
         env.register(agent)
     approvals, inputs = Desk(env.ledger, env.limits.mailbox), Desk(env.ledger, env.limits.mailbox)
-    for actor in (env.ledger.writer.run, approvals.run, inputs.run):
+    for actor in (env.ledger.writer.run, env.alarms.run, approvals.run, inputs.run):
         env.spawn(actor)
     env.spawn(pulse.watch, env.ledger, supervisor)
     env.spawn(pulse.beat, env.ledger, supervisor, env.limits)

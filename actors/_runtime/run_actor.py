@@ -57,7 +57,7 @@ class RunActor:
         self.let_go = False
         self.head = env.ledger.pin(lease.run_id)
         self._session: Head | None = None
-        self._crew = Crew(env.limits.mailbox)
+        self._crew = Crew(env.limits.mailbox, env.alarms)
         self._post = Post(env, self.head, self._crew.address)
         self._woken = False
         self._slot = Hand(supervisor.slots, self.wake, slots)
@@ -83,7 +83,7 @@ class RunActor:
                 if self.head.state is not None:  # or else it has ended elsewhere, and been deleted
                     self._supervisor.failed(self, JournalError(str(error)))
             except Fenced:
-                if self._crew.busy or self._crew.commands:
+                if self._crew.children or self._crew.commands:
                     logger.warning(
                         "run %s is no longer this worker's: what it had not stored is dropped", self.run_id
                     )
@@ -217,7 +217,7 @@ class RunActor:
             command.decide(run)
         if run.state.live:
             self._advance(run)
-        if run.state.stop is not None and not self._crew.busy and not self._must_close_turn(run.state):
+        if run.state.stop is not None and not self._crew.children and not self._must_close_turn(run.state):
             last = self._last_model
             unrecorded = last is not None and last.state.steps == run.state.steps
             Finish("".join(last.caller.streamed) if last and unrecorded else "").decide(run)
@@ -290,7 +290,7 @@ class RunActor:
     def _stop(self, state: State) -> None:
         self._crew.receipts.clear()
         self._slot.let_go()
-        children = [child for child in self._crew.children() if not isinstance(child, TurnCloser)]
+        children = [child for child in self._crew.children if not isinstance(child, TurnCloser)]
         for child in children:
             child.cancel()
         if children:
@@ -314,7 +314,7 @@ class RunActor:
         supervisor, now = self._supervisor, self._env.clock()
         if self._crew.commands:
             return True
-        if not self._crew.busy:
+        if not self._crew.children:
             if supervisor.leave_at is not None or (state.takeovers and self._needs_solitude(state)):
                 return False
             if need(state) is NOTHING:

@@ -216,10 +216,6 @@ class ToolActor(Child):
         call = state.calls.get(self.call.call_id)
         return None if call is None else state.wait(call.asks.get(str(position), ""))
 
-    @property
-    def is_asking(self) -> bool:
-        return bool(self._asks)
-
     def answers(self, state: State) -> list[trio.Event]:
         """For each question that `state` has closed, the event that lets its `ask` return."""
         found = []
