@@ -58,7 +58,9 @@ def _started(event: ev.Event) -> State:
         created_at=event.at,
         updated_at=event.at,
     )
-    return with_fields(state, fold_calls.opened(state, event.prompt, event.at)) if state.batch else state
+    return (
+        with_fields(state, fold_calls.opened(state, event.prompt.content, event.at)) if state.batch else state
+    )
 
 
 def _model_called(state: State, event: ev.ModelCalled) -> Changes:
@@ -71,7 +73,7 @@ def _model_called(state: State, event: ev.ModelCalled) -> Changes:
         "worked_ms": state.worked_ms + event.ms,
         "takeovers": 0,
         **fold_calls.spent(state, event),
-        **fold_calls.opened(state, message, event.at),
+        **fold_calls.opened(state, event.content, event.at),
         "turn": state.turn and fold_turns.billed(state.turn, event),
     }
 

@@ -9,10 +9,10 @@ from . import statemap, wording
 from .errors import DamagedLog
 from .growing import EMPTY_MAP
 from .lifecycle import CallStatus, ResumeMode, Status, put
-from .messages import Message, ToolResult
+from .messages import Message, Part, ToolCall, ToolResult
 from .session import call_key
 from .state import CLOSING, DELEGATED, DONE, HELD, READY, RUNNING, WAITING, Call, Resume, State, Wait
-from .values import Json, changed, same
+from .values import Json, changed, same, with_fields
 
 #: The fields of a `State` that one event replaces.
 Changes: TypeAlias = dict[str, Any]
@@ -30,13 +30,15 @@ def spent(state: State, event: ev.Spending) -> Changes:
     return {"usage": state.usage + event.usage, "cost_usd": cost}
 
 
-def opened(state: State, message: Message, at: int) -> Changes:
-    """A new step: the message's calls, numbered, replace those of the last one."""
-    calls = {}
-    for number, call in enumerate(message.tool_calls, state.calls_made + 1):
-        call_id = f"c{number}"
-        calls[call_id] = Call(call_id, call.name, call.id, call.arguments, at)
-    return {"calls": calls, "calls_made": state.calls_made + len(calls), "unanswered": len(calls)}
+def opened(state: State, content: tuple[Part, ...], at: int) -> Changes:
+    """A new step: a message's calls, numbered, replace those of the last one."""
+    calls, made = {}, state.calls_made
+    for part in content:
+        if type(part) is ToolCall:
+            made += 1
+            call_id = f"c{made}"
+            calls[call_id] = Call(call_id, part.name, part.id, part.arguments, at)
+    return {"calls": calls, "calls_made": made, "unanswered": len(calls)}
 
 
 def _call(state: State, call_id: str, event: ev.Event) -> Call:
@@ -65,17 +67,16 @@ def _moved(state: State, call: Call, waits: dict[str, Wait]) -> Changes:
 
 def _status(calls: dict[str, Call], waits: dict[str, Wait]) -> Status:
     if waits:
-        faces = [wait.face for wait in waits.values()]
         for face, status in _AWAITING.items():
-            if face in faces:
-                return status
-    status = Status.RUNNING
+            for wait in waits.values():
+                if wait.face == face:
+                    return status
+    delegated = False
     for call in calls.values():
-        if call.stage is DELEGATED:
-            status = Status.AWAITING_RESULT
-        elif call.stage is READY or call.stage is RUNNING:
+        if call.stage is READY or call.stage is RUNNING:
             return Status.RUNNING
-    return status
+        delegated = delegated or call.stage is DELEGATED
+    return Status.AWAITING_RESULT if delegated else Status.RUNNING
 
 
 def started(state: State, event: ev.ToolStarted) -> Changes:
@@ -162,8 +163,6 @@ def _trimmed(text: object) -> str | None:
 
 def wait_opened(state: State, event: ev.WaitOpened) -> Changes:
     call = _call(state, event.call_id, event)
-    if event.arguments is not None:
-        call = changed(call, arguments=event.arguments, fixed=True)
     wait = Wait(
         id=event.record_id,
         face=event.face,
@@ -176,7 +175,7 @@ def wait_opened(state: State, event: ev.WaitOpened) -> Changes:
         updated_at=event.at,
         seq=event.seq,
         request=event.request,
-        arguments=call.arguments,
+        arguments=call.arguments if event.arguments is None else event.arguments,
         schema=event.schema,
         mode=event.mode,
         expires_at=event.expires_at,
@@ -185,30 +184,33 @@ def wait_opened(state: State, event: ev.WaitOpened) -> Changes:
         in_doubt=event.in_doubt,
         trace=state.trace,
     )
-    records = call.records.plus(event.face, call.records.get(event.face, 0) + 1)
-    if wait.inline:
-        call = changed(call, records=records, asks=call.asks.plus(str(event.position), wait.id))
-    else:
-        call = _suspended(call, event, records)
-    return _moved(state, call, {**state.waits, wait.id: wait}) | {"takeovers": 0}
-
-
-def _suspended(call: Call, event: ev.WaitOpened, records: object) -> Call:
-    return changed(
-        call,
-        status=CallStatus.SUSPENDED,
-        stage=WAITING,
-        mode=event.mode,
-        suspension_id=_trimmed(event.record_id),
-        suspension_reason=_trimmed(event.request),
-        approved=call.approved and event.face != "approval",
-        sandbox=None,
-        records=records,
-        asks=EMPTY_MAP,
-        updates=call.updates + event.updates,
-        ms=call.ms + event.ms,
-        updated_at=event.at,
+    fields = (
+        _suspended(call, event)
+        if event.position is None
+        else {"asks": call.asks.plus(str(event.position), wait.id)}
     )
+    fields["records"] = call.records.plus(wait.face, call.records.get(wait.face, 0) + 1)
+    if event.arguments is not None:
+        fields["arguments"], fields["fixed"] = event.arguments, True
+    changes = _moved(state, with_fields(call, fields), {**state.waits, wait.id: wait})
+    changes["takeovers"] = 0
+    return changes
+
+
+def _suspended(call: Call, event: ev.WaitOpened) -> Changes:
+    return {
+        "status": CallStatus.SUSPENDED,
+        "stage": WAITING,
+        "mode": event.mode,
+        "suspension_id": _trimmed(event.record_id),
+        "suspension_reason": _trimmed(event.request),
+        "approved": call.approved and event.face != "approval",
+        "sandbox": None,
+        "asks": EMPTY_MAP,
+        "updates": call.updates + event.updates,
+        "ms": call.ms + event.ms,
+        "updated_at": event.at,
+    }
 
 
 def amended(state: State, event: ev.RecordAmended) -> Changes:

@@ -77,9 +77,12 @@ def parts(content: Iterable[object], what: str, limits: Limits) -> tuple[Part, .
         match part:
             case ToolCall():
                 kept.append(tool_call(part, limits))
-            case Text(str(text)) | Image(str(text)):
-                kept.append(Text(text) if isinstance(part, Text) else Image(text))
-                size += len(text)
+            case Text() if isinstance(part.text, str):
+                kept.append(Text(part.text))
+                size += len(part.text)
+            case Image(str(url)):
+                kept.append(Image(url))
+                size += len(url)
             case Reasoning(str(text), str() | None, str() | None, dict() | None):
                 kept.append(
                     Reasoning(text, part.signature, part.provider, plain(part.data, limits.json_depth))

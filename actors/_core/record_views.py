@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 
 from .errors import DamagedLog
 from .events import Outcome
@@ -28,6 +29,7 @@ _EXECUTION: dict[Outcome, ExecutionStatus] = {
 }
 
 
+@functools.lru_cache(maxsize=256)
 def moment(ms: int) -> datetime.datetime:
     try:
         return _EPOCH + datetime.timedelta(0, 0, ms * 1000)
@@ -37,13 +39,12 @@ def moment(ms: int) -> datetime.datetime:
 
 def record_of(wait: Wait) -> Record:
     """The record shares nothing with the run's state, so changing it changes nothing."""
-    created = moment(wait.created_at)
     common: JsonObject = {
         "revision": wait.revision,
         "session_id": wait.session_id,
         "run_id": wait.run_id,
-        "created_at": created,
-        "updated_at": created if wait.updated_at == wait.created_at else moment(wait.updated_at),
+        "created_at": moment(wait.created_at),
+        "updated_at": moment(wait.updated_at),
         "trace_context": TraceContext() if wait.trace is None else TraceContext(**copied(wait.trace)),
         "metadata": {"agent": wait.agent},
     }

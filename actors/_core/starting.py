@@ -41,7 +41,7 @@ class StartRun:
     limits: Limits
 
     def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> tuple[bool, tuple[str, ...]]:
-        started = changed(self.started, closed=closed)
+        started = changed(self.started, closed=closed) if closed else self.started
         if not self.generated:
             if (existing := change.find(self.run_id)) is not None:
                 self._check_same(existing.state)

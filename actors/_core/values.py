@@ -35,7 +35,7 @@ def plain(value: object, depth: int = 64) -> Json:
 
     Raises `InvalidArguments` if it has no such form, and `LimitExceeded` if it nests past `depth`.
     """
-    if type(value) in _AS_IS:
+    if type(value) in _AS_IS or (type(value) is int and value.bit_length() <= _INTEGER_BITS):
         return value
     if isinstance(value, _CONTAINERS):
         if depth <= 0:

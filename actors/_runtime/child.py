@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import logging
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 import trio
 
 from .._core.change import Command
@@ -23,7 +24,8 @@ from .live import Live, Said
 logger = logging.getLogger("actors")
 
 
-class Letter(NamedTuple):
+@attrs.define(eq=False)
+class Letter:
     """From a child to its run's actor. `receipt` is set once a commit has covered it."""
 
     command: Command[object] | None
@@ -110,4 +112,4 @@ class Child:
             contain(error)
             logger.exception("run %s failed", self.state.run_id)
             command = failure(f"the run's own code raised {type(error).__name__}", "internal_error")
-        await self.post.send(Letter(command, exited=self))
+        await self.post.send(Letter(command, self))

@@ -9,8 +9,8 @@ import trio
 
 from .._core.change import Command
 from .._core.state import State
-from .alarms import Alarms
 from .child import Child, Letter
+from .environment import Environment
 from .gate import GateTask
 from .model_call import ModelCall, TurnCloser
 from .tool_actor import ToolActor
@@ -19,14 +19,18 @@ C = TypeVar("C", bound=Child)
 
 
 class Crew:
-    """Letters are read into `commands` and `receipts`, which stay there until the actor has committed them."""
+    """Letters are read into `commands` and `receipts`, which stay there until the actor has committed them.
 
-    nursery: trio.Nursery
+    Each child has a cancel scope of its own, and `close` cancels those that are left. They are tasks of the
+    runtime's nursery, so one that ignores its cancel does not hold up its run's actor.
+    """
+
     address: trio.MemorySendChannel[Letter | None]
 
-    def __init__(self, size: int, alarms: Alarms) -> None:
-        self.address, self._mailbox = trio.open_memory_channel(size)
-        self._alarms = alarms
+    def __init__(self, env: Environment) -> None:
+        self.address, self._mailbox = trio.open_memory_channel(env.limits.mailbox)
+        self._alarms = env.alarms
+        self._nursery = env.nursery
         #: All that have yet to report, and the same by kind.
         self.children: list[Child] = []
         self.tools: dict[str, ToolActor] = {}
@@ -42,7 +46,7 @@ class Crew:
         return [answered for tool in self.tools.values() for answered in tool.answers(state)]
 
     def spawn(self, child: C) -> C:
-        self.nursery.start_soon(child.run, name=type(child).__name__)
+        self._nursery.start_soon(child.run, name=type(child).__name__)
         self.children.append(child)
         return child
 
@@ -83,17 +87,16 @@ class Crew:
             return found
 
     def _read(self, letter: Letter) -> None:
-        command, child, receipt = letter
-        if child is not None:
+        if (child := letter.exited) is not None:
             if child.fault is not None:
                 raise child.fault
             if child not in self.children:
                 return  # it was given up, and its work has been dealt with
             self._forget(child)
-        if command is not None:
-            self.commands.append(command)
-        if receipt is not None:
-            self.receipts.append(receipt)
+        if letter.command is not None:
+            self.commands.append(letter.command)
+        if letter.receipt is not None:
+            self.receipts.append(letter.receipt)
 
     def _forget(self, child: Child) -> None:
         self.children.remove(child)

@@ -52,8 +52,11 @@ class Dispatcher:
                 return
 
     def _over_budget(self, state: State, ready: list[Call]) -> Stop | None:
-        is_new_batch = len(ready) == len(state.calls) and all(call.status is CallStatus.NEW for call in ready)
-        return overrun(state, self.lineage[0][0].budget, before_model=False) if is_new_batch else None
+        stop = overrun(state, self.lineage[0][0].budget, before_model=False)
+        if stop is None or len(ready) < len(state.calls):
+            return None
+        # A batch that has begun is seen through.
+        return stop if all(call.status is CallStatus.NEW for call in ready) else None
 
     def _rule(self, state: State, ready: list[Call]) -> list[tuple[Call, Ruling]]:
         limits, tools = self._env.limits, None

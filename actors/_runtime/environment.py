@@ -60,12 +60,12 @@ class Environment:
         #: One provider of each account that was used, to close on exit.
         self.providers: dict[object, Provider] = {}
         self._lives: weakref.WeakValueDictionary[str, Live] = weakref.WeakValueDictionary()
-        self._nursery = nursery
+        self.nursery = nursery
         self._context = contextvars.copy_context()
 
     def spawn(self, function: Callable[..., Awaitable[object]], *args: object) -> None:
         """Start a task that has the context variables of `open_runtime`, whoever asks for it."""
-        self._context.run(self._nursery.start_soon, function, *args)
+        self._context.run(self.nursery.start_soon, function, *args)
 
     def register(self, agent: Agent[Any] | str) -> Agent[Any]:
         if isinstance(agent, str):

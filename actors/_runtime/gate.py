@@ -31,7 +31,8 @@ from .toolbox import Tools, Unavailable, listed
 logger = logging.getLogger("actors")
 
 
-class Cleared(NamedTuple):
+@attrs.define(eq=False)
+class Cleared:
     """The call may run, on `arguments`: `keywords` are their parsed form."""
 
     tool: AnyTool

@@ -181,7 +181,6 @@ class Ledger:
         self,
         decide: Callable[[Change], T],
         lease: Fencing | None = None,
-        *,
         even_if_empty: bool = False,
     ) -> T:
         """Commit what `decide` drafts, whole or not at all, and give what it returned.

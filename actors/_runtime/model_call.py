@@ -9,12 +9,12 @@ from .._core import intake
 from .._core.change import Command
 from .._core.ending import failure
 from .._core.errors import DamagedLog, InvalidArguments, JournalError, LimitExceeded
-from .._core.messages import Message, Reasoning
+from .._core.messages import Reasoning, Text, ToolCall
 from .._core.state import State
 from .._core.steps import Note, Replied
 from .._core.view import RunState
 from .._define.agent import Agent
-from .._define.model import Model, Reply
+from .._define.model import Model, Provider, Reply
 from .._define.remote import RemoteLoop
 from . import replies
 from .child import Child, Post
@@ -28,7 +28,7 @@ _PROVIDERS = (Model, RemoteLoop)
 
 def provider_of(agent: Agent[Any], state: State) -> Model | RemoteLoop:
     model = agent.model
-    if isinstance(model, _PROVIDERS):
+    if isinstance(model, Provider):
         return model
     chosen = model and ask_plain(f"model= of {agent.name}", lambda: model(RunState(state)))
     if not isinstance(chosen, _PROVIDERS):
@@ -78,17 +78,21 @@ class ModelCall(Child):
 
     async def _replied(self, model: Model, reply: Reply) -> Replied:
         agent, env, state = self.caller.agent, self.post.env, self.state
-        message = Message("assistant", intake.reply(reply.content, env.limits))
-        text, has_calls = message.text, bool(message.tool_calls)
+        content, text, has_calls = intake.reply(reply.content, env.limits), "", False
+        for part in content:
+            if type(part) is Text:
+                text += part.text
+            elif type(part) is ToolCall:
+                has_calls = True
         usage, withheld = intake.usage(reply.usage), None
         if agent.guardrails:
-            thought = "".join(part.text for part in message.content if isinstance(part, Reasoning))
+            thought = "".join(part.text for part in content if isinstance(part, Reasoning))
             withheld = await replies.guard(agent, env.host, text, state) or await replies.guard(
                 agent, env.host, thought, state
             )
         self.caller.streamed = [] if withheld else [text]
         event = ev.ModelCalled(
-            content=() if withheld else message.content,
+            content=() if withheld else content,
             usage=usage,
             cost_usd=cost_of(model, usage),
             ms=self.caller.ms,

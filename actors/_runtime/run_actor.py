@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 import trio
@@ -52,12 +52,13 @@ class RunActor:
         self._supervisor = supervisor
         self._lease = lease
         self.run_id = lease.run_id
+        self._holding = (self.run_id, HOLD, lease.token)
         self.solo = solo
         #: Whether it ended by giving up or losing its lease.
         self.let_go = False
-        self.head = env.ledger.pin(lease.run_id)
+        self.head = env.ledger.pin(self.run_id)
         self._session: Head | None = None
-        self._crew = Crew(env.limits.mailbox, env.alarms)
+        self._crew = Crew(env)
         self._post = Post(env, self.head, self._crew.address)
         self._woken = False
         self._slot = Hand(supervisor.slots, self.wake, slots)
@@ -76,25 +77,24 @@ class RunActor:
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         self.head.listeners.append(self._crew.ring)
-        async with trio.open_nursery() as self._crew.nursery:
-            try:
-                await self._live()
-            except NotFound as error:
-                if self.head.state is not None:  # or else it has ended elsewhere, and been deleted
-                    self._supervisor.failed(self, JournalError(str(error)))
-            except Fenced:
-                if self._crew.children or self._crew.commands:
-                    logger.warning(
-                        "run %s is no longer this worker's: what it had not stored is dropped", self.run_id
-                    )
-                self.let_go = True
-            except JournalError as error:
-                self._supervisor.failed(self, error)
-            except Exception as error:
-                logger.exception("the actor of run %s broke", self.run_id)
-                await self._fail(error)
-            finally:
-                self._close()
+        try:
+            await self._live()
+        except NotFound as error:
+            if self.head.state is not None:  # or else it has ended elsewhere, and been deleted
+                self._supervisor.failed(self, JournalError(str(error)))
+        except Fenced:
+            if self._crew.children or self._crew.commands:
+                logger.warning(
+                    "run %s is no longer this worker's: what it had not stored is dropped", self.run_id
+                )
+            self.let_go = True
+        except JournalError as error:
+            self._supervisor.failed(self, error)
+        except Exception as error:
+            logger.exception("the actor of run %s broke", self.run_id)
+            await self._fail(error)
+        finally:
+            self._close()
 
     async def _fail(self, error: Exception) -> None:
         """The log is sound, so the run is ended rather than left with a lease that nobody serves."""
@@ -106,7 +106,7 @@ class RunActor:
 
         self._crew.give_up()
         try:
-            await self._transact(fail, RELEASE, even_if_empty=True)
+            await self._transact(fail, RELEASE)
         except Fenced:
             pass
         except Exception as second:
@@ -125,19 +125,25 @@ class RunActor:
 
     async def _live(self) -> None:
         await self._begin()
+        head, crew = self.head, self._crew
         while True:
             committed = await self._commit()
-            state: State | None = self.head.state
+            state: State | None = head.state
             if state is None or state.end is not None or state.recoveries != self._recoveries:
-                self.let_go = True
-                return
+                break
             self._act(committed, state)
-            if self._woken or state is not committed or self.head.stale:
-                self._crew.collect()
-            elif not await self._receive(state):
-                await self._transact(self._look, RELEASE, even_if_empty=True)
-                self.let_go = True
-                return
+            if self._woken or state is not committed or head.stale:
+                crew.collect()
+            elif crew.commands:
+                continue
+            elif crew.children:
+                deadline = self._leave_by(state) if self._supervisor.draining else self._give_up_at
+                if not await crew.listen(deadline):
+                    self._give_up(state)
+            elif not await self._idle(state):
+                await self._transact(self._look, RELEASE)
+                break
+        self.let_go = True
 
     async def _begin(self) -> None:
         ledger = self._env.ledger
@@ -158,33 +164,32 @@ class RunActor:
         except Misdefined as error:
             self._crew.commands.append(failure(str(error), "agent_error"))
 
-    def _transact(
-        self, decide: Callable[[Change], T], fence: Fence, *, even_if_empty: bool = False
-    ) -> Awaitable[T]:
-        lease = (self.run_id, fence, self._lease.token)
-        return self._env.ledger.transact(decide, lease, even_if_empty=even_if_empty)
+    async def _transact(self, decide: Callable[[Change], None], fence: Fence) -> None:
+        """The journal judges the lease even if nothing is drafted."""
+        await self._env.ledger.transact(decide, (self.run_id, fence, self._lease.token), True)
 
     async def _commit(self) -> State:
         """Commit what there is to decide. While the journal fails, keep it, start nothing, and try again."""
-        crew, clock = self._crew, self._env.clock
-        failures, first_tried = 0, clock()
+        crew, env, failures = self._crew, self._env, 0
+        began = first_tried = env.clock()
         while True:
             # A child that asks for a receipt wants to know that the run is still live, and still ours.
-            began, must_ask = clock() if failures else first_tried, bool(crew.receipts)
+            must_ask = bool(crew.receipts)
             try:
-                run = await self._transact(self._decide, HOLD, even_if_empty=must_ask)
+                run = await env.ledger.transact(self._decide, self._holding, must_ask)
                 if run.events or must_ask:
                     self._confirmed_at = began
                 crew.commands.clear()
                 starts = self._calls_model or self._dispatcher.starting
-                if starts and clock() - self._confirmed_at >= self._env.limits.lease:
+                if starts and env.clock() - self._confirmed_at >= env.limits.lease:
                     await self._confirm_lease()
             except DamagedLog:
                 raise
             except JournalError as error:
                 failures += 1
-                if failures > _QUICK_RETRIES or clock() - first_tried > _QUICK_SECONDS:
+                if failures > _QUICK_RETRIES or env.clock() - first_tried > _QUICK_SECONDS:
                     await self._back_off(error, failures)
+                began = env.clock()
             else:
                 self.head.fault = None
                 return run.state
@@ -192,7 +197,7 @@ class RunActor:
     async def _confirm_lease(self) -> None:
         """The process may have been paused for so long that another has the run."""
         began = self._env.clock()
-        await self._transact(self._look, HOLD, even_if_empty=True)
+        await self._transact(self._look, HOLD)
         self._confirmed_at = began
 
     async def _back_off(self, error: JournalError, failures: int) -> None:
@@ -206,18 +211,20 @@ class RunActor:
 
     def _decide(self, change: Change) -> RunDraft:
         """This is made again after every lost race, so it must start nothing."""
-        run, dispatcher = change.run(self.run_id), self._dispatcher
-        dispatcher.starting, dispatcher.unruled, self._calls_model, self._woken = {}, [], False, False
+        run, crew, dispatcher = change.run(self.run_id), self._crew, self._dispatcher
+        self._calls_model = self._woken = False
+        if dispatcher.starting or dispatcher.unruled:
+            dispatcher.starting, dispatcher.unruled = {}, []
         if run.state.recoveries != self._recoveries:
             raise Fenced
-        if self._crew.ruled is not None:
-            dispatcher.rulings.update(self._crew.ruled.rulings)
-            self._crew.ruled = None
-        for command in self._crew.commands:
+        if crew.ruled is not None:
+            dispatcher.rulings.update(crew.ruled.rulings)
+            crew.ruled = None
+        for command in crew.commands:
             command.decide(run)
         if run.state.live:
             self._advance(run)
-        if run.state.stop is not None and not self._crew.children and not self._must_close_turn(run.state):
+        if run.state.stop is not None and not crew.children and not self._must_close_turn(run.state):
             last = self._last_model
             unrecorded = last is not None and last.state.steps == run.state.steps
             Finish("".join(last.caller.streamed) if last and unrecorded else "").decide(run)
@@ -229,28 +236,31 @@ class RunActor:
             failure(f"the run reached {limit} events (Limits.events_per_run)", "limit_exceeded").decide(run)
             return
         if run.state.unanswered:
-            for call in run.state.at_stage(RUNNING):
-                if call.call_id not in self._crew.tools:
+            for call in run.state.calls.values():
+                if call.stage is RUNNING and call.call_id not in self._crew.tools:
                     Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
         if not self._may_work(run.state):
             return
         if run.state.unanswered:
             self._dispatcher.advance(run)
-        if self._crew.model is None and wants_reply(run.state):
+        if self._crew.model is not None:
+            return
+        state = run.state
+        if wants_reply(state):
             assert self._post.agent is not None
-            if (stop := overrun(run.state, self._post.agent.budget, before_model=True)) is not None:
+            if (stop := overrun(state, self._post.agent.budget, before_model=True)) is not None:
                 stop.decide(run)
                 return
-            if run.state.inbox and not run.state.turn_open:
+            if state.inbox and not state.turn_open:
                 run.emit(ev.MessagesDelivered())
             self._calls_model = True
-        elif self._crew.model is None and run.state.turn is not None:
-            self._calls_model = bool(outbox(run.state))
+        elif state.turn is not None:
+            self._calls_model = bool(outbox(state))
 
     def _may_work(self, state: State) -> bool:
         if self._supervisor.leave_at is not None or (state.takeovers and self._needs_solitude(state)):
             return False
-        return bool(self._slot.held) or (not only_waits(state) and self._slot.reach(1))
+        return self._slot.held > 0 or (not only_waits(state) and self._slot.reach(1))
 
     def _needs_solitude(self, state: State) -> bool:
         return not self.solo and not self._crew.tools and need(state) is SOLITUDE
@@ -309,35 +319,27 @@ class RunActor:
         if self.solo and (not state.takeovers or not self._slot.held):
             self._supervisor.end_solitude(self)
 
-    async def _receive(self, state: State) -> bool:
-        """Wait for something to do. False once the actor should give up its lease."""
-        supervisor, now = self._supervisor, self._env.clock()
-        if self._crew.commands:
-            return True
-        if not self._crew.children:
-            if supervisor.leave_at is not None or (state.takeovers and self._needs_solitude(state)):
-                return False
-            if need(state) is NOTHING:
-                if supervisor.wants_room or not self._env.limits.sleep_after:
-                    return False
-                return await self._crew.listen(now + self._env.limits.sleep_after)
-        deadline = self._give_up_at
-        if supervisor.draining:
-            deadline = min(deadline, self._prepare_to_leave(state, now))
-        if not await self._crew.listen(deadline):
-            self._give_up(state)
-        return True
+    async def _idle(self, state: State) -> bool:
+        """With no child, wait for something to do. False once the actor should give up its lease."""
+        supervisor, env = self._supervisor, self._env
+        if supervisor.leave_at is not None or (state.takeovers and self._needs_solitude(state)):
+            return False
+        if need(state) is not NOTHING:  # it queues for a slot
+            return await self._crew.listen(math.inf)
+        if supervisor.wants_room or not env.limits.sleep_after:
+            return False
+        return await self._crew.listen(env.clock() + env.limits.sleep_after)
 
-    def _prepare_to_leave(self, state: State, now: float) -> float:
-        """Gives the time at which the children that are left are given up."""
+    def _leave_by(self, state: State) -> float:
+        """While the runtime is being left: the time at which the children are given up."""
         if state.live and only_waits(state):
-            return now
+            return self._env.clock()
         if self._supervisor.leave_at is None:
-            return math.inf
+            return self._give_up_at
         for child in (self._crew.gate, self._crew.model):
             if child is not None and not isinstance(child, TurnCloser):
                 child.cancel()
-        return self._supervisor.leave_at
+        return min(self._give_up_at, self._supervisor.leave_at)
 
     def _give_up(self, state: State) -> None:
         for tool in self._crew.tools.values():

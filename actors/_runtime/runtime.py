@@ -69,8 +69,8 @@ class Runtime(Decisions):
                 starts this one afterwards, and `replace` cancels the other first.
         """
         await trio.lowlevel.checkpoint()
-        made = self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
-        return await _handed_over(*await made)
+        made = await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+        return await _handed_over(*made)
 
     def _prompted(self, agent: Agent[Any] | str, prompt: Prompt) -> tuple[Agent[Any], Message]:
         known = self._register(agent)
@@ -90,8 +90,8 @@ class Runtime(Decisions):
     ) -> RunState[T]:
         """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
         await trio.lowlevel.checkpoint_if_cancelled()
-        made = self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
-        return await _own(*await made)
+        made = await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+        return await _own(*made)
 
     async def start_tools(
         self,
@@ -105,8 +105,8 @@ class Runtime(Decisions):
     ) -> Run[Any]:
         """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
         await trio.lowlevel.checkpoint()
-        made = self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
-        return await _handed_over(*await made)
+        made = await self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
+        return await _handed_over(*made)
 
     def _batched(self, agent: Agent[Any] | str, calls: Iterable[ToolCall]) -> tuple[Agent[Any], Message]:
         known, limits, batch = self._register(agent), self._env.limits, list(calls)
@@ -135,8 +135,8 @@ class Runtime(Decisions):
         cancels the batch.
         """
         await trio.lowlevel.checkpoint()
-        made = self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
-        return (await _own(*await made)).results
+        made = await self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
+        return (await _own(*made)).results
 
     def _register(self, agent: Agent[Any] | str) -> Agent[Any]:
         count = len(self._env.agents)

@@ -32,8 +32,10 @@ class Slots:
 
     def give(self) -> None:
         self.in_use -= 1
-        if self._queue or self._on_free is not None:
+        if self._queue:
             self._hand_out()
+        elif self._on_free is not None:
+            self._on_free()
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -68,23 +70,26 @@ class Slots:
 class Hand:
     """The slots that one actor holds and has not yet put to use."""
 
-    __slots__ = ("_slots", "_wake", "held")
+    __slots__ = ("_queued", "_slots", "_wake", "held")
 
     def __init__(self, slots: Slots, wake: Callable[[], None], held: int = 0) -> None:
         self._slots = slots
         self._wake = wake
+        self._queued = False
         self.held = held
 
     def reach(self, count: int) -> bool:
         """Try to hold `count` slots. Failing that, be woken when one more is held."""
         while self.held < count:
             if not self._slots.take():
+                self._queued = True
                 self._slots.queue(self._granted)
                 return False
             self.held += 1
         return True
 
     def _granted(self) -> None:
+        self._queued = False
         self.held += 1
         self._wake()
 
@@ -95,8 +100,11 @@ class Hand:
 
     def let_go(self) -> None:
         """Hold nothing, and want nothing."""
-        self._slots.leave_queue(self._granted)
-        self.give_back()
+        if self._queued:
+            self._queued = False
+            self._slots.leave_queue(self._granted)
+        if self.held:
+            self.give_back()
 
     def close(self) -> None:
         self.let_go()

@@ -39,12 +39,12 @@ class Throttle:
         account.paused_until = max(account.paused_until, trio.current_time() + min(seconds, _LONGEST_PAUSE))
 
     def is_paused(self, provider: Provider) -> bool:
-        account = self._accounts.get(provider.account) if self._accounts else None
+        account = self._accounts.get(provider.account)
         return account is not None and account.paused_until > trio.current_time()
 
     def holds_back(self, provider: Provider) -> bool:
         """Whether a call has to go through `admit`."""
-        return bool(provider.rate_limit) or self.is_paused(provider)
+        return bool(provider.rate_limit or (self._accounts and self.is_paused(provider)))
 
     async def admit(self, provider: Provider) -> None:
         """Wait until the provider may be called."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import trio
@@ -26,7 +26,8 @@ class Unavailable(ActorsError):
     """A toolset could not be reached."""
 
 
-class Tools(NamedTuple):
+@attrs.define(eq=False)
+class Tools:
     by_name: dict[str, AnyTool]
     #: The names of those that came from a toolset, and so run under Trio whatever the host's loop.
     served: frozenset[str] = frozenset()

@@ -173,12 +173,12 @@ def a_failed_commit_is_acknowledged(patch):
 
 @caught_by("waits")
 def a_waiting_run_never_sleeps(patch):
-    async def receive(original, actor, state):
+    async def idle(original, actor, state):
         return await original(actor, state) or (
             not actor._supervisor.draining and await actor._crew.listen(math.inf)
         )
 
-    _wrap(patch, run_actor.RunActor, "_receive", receive)
+    _wrap(patch, run_actor.RunActor, "_idle", idle)
 
 
 @caught_by("waits")
