@@ -10,6 +10,7 @@ from .events import Event, RunStarted
 from .fold import apply
 from .session import NO_SESSION, RESERVED, Session, apply_to_session, session_log
 from .state import State
+from .values import with_fields
 
 S = TypeVar("S", State, Session)
 T_co = TypeVar("T_co", covariant=True)
@@ -35,12 +36,12 @@ class Draft(Generic[S]):
         self.deleted = False
         self._apply: Callable[[S, Event], S] = apply
 
-    def emit(self, event: Event) -> None:
-        """Add an event. It is given its place and time here, so it may be in no other live draft."""
-        fields = event.__dict__
+    def emit(self, event: Event, /, **fields: object) -> None:
+        """Add a copy of an event, with its place, its time and `fields`."""
         fields["run_id"], fields["seq"], fields["at"] = self.log, self.state.next_seq, self.change.now
-        self.state = self._apply(self.state, event)
-        self.events.append(event)
+        placed = with_fields(event, fields)
+        self.state = self._apply(self.state, placed)
+        self.events.append(placed)
         self.change.writes = True
 
     def delete(self) -> None:
@@ -107,7 +108,7 @@ class Change:
 
     def create(self, run_id: str, event: RunStarted) -> RunDraft:
         """Begin a new run's log."""
-        event.__dict__.update(run_id=run_id, seq=0, at=event.at or self.now)
+        event = with_fields(event, {"run_id": run_id, "seq": 0, "at": event.at or self.now})
         draft = self.drafts[run_id] = Draft(self, run_id, None, apply(None, event), apply)
         draft.events.append(event)
         self.writes = True

@@ -131,7 +131,7 @@ class Stop:
         if self.run_id is not None:
             run = run.change.run(self.run_id)
         if run.state.live:
-            _request(run, changed(self.request))
+            _request(run, self.request)
         for child_id in run.state.live_children():
             below = Stop(ev.CancelRequested(reason="its parent run stopped"), self.unattended)
             below.decide(run.change.run(child_id))

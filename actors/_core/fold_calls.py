@@ -184,7 +184,7 @@ def wait_opened(state: State, event: ev.WaitOpened) -> Changes:
         in_doubt=event.in_doubt,
         trace=state.trace,
     )
-    fields = (
+    fields: Changes = (
         _suspended(call, event)
         if event.position is None
         else {"asks": call.asks.plus(str(event.position), wait.id)}

@@ -46,7 +46,7 @@ def need(state: State) -> Need:
             if call.stage is READY or call.stage is RUNNING:
                 break
         else:
-            if not outbox(state):
+            if state.turn is None or not outbox(state):
                 return NOTHING
     return SOLITUDE if state.takeovers >= SOLO_TAKEOVERS else WORK
 

@@ -12,7 +12,7 @@ from .lifecycle import Status
 from .limits import FATAL_TAKEOVERS, MAX_REJECTIONS, Budget, Limits
 from .messages import Message
 from .state import State
-from .values import Json, changed
+from .values import Json
 
 
 @attrs.frozen
@@ -83,7 +83,7 @@ class Note:
             case _:
                 due = state.turn_open
         if due:
-            run.emit(changed(event))
+            run.emit(event)
 
 
 def allowance(state: State, budget: Budget) -> tuple[float | None, float | None]:

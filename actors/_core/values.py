@@ -165,16 +165,15 @@ def bounded(value: object, what: str, *, size: int, depth: int) -> Json:
 
 
 def changed(frozen: T, /, **fields: object) -> T:
-    """`attrs.evolve` for a frozen class without slots, at a fifth of the cost: the fold lives on it."""
-    copy = _new(type(frozen))
-    _set(copy, "__dict__", frozen.__dict__ | fields)
-    return copy
+    """`attrs.evolve` for a frozen class without slots, at a fifth of the cost."""
+    return with_fields(frozen, fields)
 
 
 def with_fields(frozen: T, fields: dict[str, Any]) -> T:
-    """`changed`, for fields that are in a dict already."""
+    """`changed`, for fields that are in a dict already: the fold lives on it."""
     copy = _new(type(frozen))
-    _set(copy, "__dict__", frozen.__dict__ | fields)
+    # Not `|`, which keeps the keys shared with the class. Python 3.11 reads attributes slowly from such a dict.
+    _set(copy, "__dict__", {**frozen.__dict__, **fields})
     return copy
 
 

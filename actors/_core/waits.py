@@ -42,7 +42,7 @@ def open_wait(run: RunDraft, event: ev.WaitOpened, expires_in: float | None = No
     """Begin a wait, and end it at once if a grant or a closed channel already decides it."""
     call = run.state.calls[event.call_id]
     name = record_id(event.face, run.log, call.call_id, call.records.get(event.face, 0) + 1)
-    run.emit(changed(event, record_id=name, expires_at=deadline(run.change.now, expires_in)))
+    run.emit(event, record_id=name, expires_at=deadline(run.change.now, expires_in))
     wait = run.state.waits[name]
     if event.face == "approval" and (grant := _grant_for(run, call, wait)) is not None:
         close_wait(run, wait, ev.ApprovalDecided(outcome="approved", by=grant.by, grant=grant.key))
@@ -70,8 +70,7 @@ def _close_by_channel(run: RunDraft, wait: Wait, channel: ev.Channel) -> None:
 
 def close_wait(run: RunDraft, wait: Wait, event: ev.WaitClosed) -> None:
     """End a wait. A call that is not to run again gets its result in the same append."""
-    event = changed(event, record_id=wait.id, call_id=wait.call_id)
-    run.emit(event)
+    run.emit(event, record_id=wait.id, call_id=wait.call_id)
     if (call := run.state.calls[wait.call_id]).stage is CLOSING:
         give_result(run, _result(call, wait, event, remote=run.state.turn is not None))
 

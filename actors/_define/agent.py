@@ -18,7 +18,7 @@ from .policy import PolicyFunction, check_names
 from .remote import RemoteLoop
 from .shape import Shape, describe
 from .signatures import check_signature, is_async
-from .tool import AnyTool, Predicate, Tool, Toolset
+from .tool import AnyTool, Predicate, Tool, Tools, Toolset
 from .verdicts import Halt, Replace
 
 Output_co = TypeVar("Output_co", covariant=True)
@@ -162,11 +162,11 @@ class Agent(Generic[Output_co]):
             check_signature(guardrail, f"a guardrail of {name}", "text", "state")
 
     @functools.cached_property
-    def fixed_tools(self) -> dict[str, AnyTool] | None:
-        """The tools by name, unless they depend on the run or on a connection."""
+    def fixed_tools(self) -> Tools | None:
+        """The tools, unless they depend on the run or on a connection."""
         if not isinstance(self.tools, tuple) or any(isinstance(one, Toolset) for one in self.tools):
             return None
-        return by_name(self.name, self.tools)
+        return Tools(by_name(self.name, self.tools))
 
     @functools.cached_property
     def output_shape(self) -> Shape | None:

@@ -109,8 +109,11 @@ def fields(forms: Mapping[str, Form], required: Sequence[str], build: Callable[.
             parsed = structure()(copied(defaults) | value if defaults else value, None)
         except ExceptionGroup as group:
             raise Misfit([p for error in group.exceptions for p in _problems(error, names)]) from None
+        keywords = {}
+        for key, item in parsed.items():
+            keywords[names[key]] = item
         try:
-            return build(**{names[key]: item for key, item in parsed.items()})
+            return keywords if build is dict else build(**keywords)
         except Exception as error:
             raise refused(error) from error
 

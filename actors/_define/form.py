@@ -82,8 +82,11 @@ def dump(value: Any) -> Json:
     if cls in _AS_IS:
         return value
     if isinstance(value, dict):
-        items = {key: item if type(item) in _AS_IS else dump(item) for key, item in value.items()}
-        return items if set(map(type, items)) <= {str} else plain(items, MAX_DEPTH)
+        items, text_keys = {}, True
+        for key, item in value.items():
+            items[key] = item if type(item) in _AS_IS else dump(item)
+            text_keys = text_keys and type(key) is str
+        return items if text_keys else plain(items, MAX_DEPTH)
     if isinstance(value, list | tuple):
         return [dump(item) for item in value]
     if isinstance(value, set | frozenset):

@@ -117,6 +117,16 @@ class Tool(Generic[P, R]):
 AnyTool: TypeAlias = Tool[..., Any]
 
 
+class Tools:
+    """The tools that one step of a run has."""
+
+    def __init__(self, by_name: dict[str, AnyTool], served: frozenset[str] = frozenset()) -> None:
+        self.by_name = by_name
+        #: The names of those that came from a toolset, and so run under Trio whatever the host's loop.
+        self.served = served
+        self.specs = tuple(tool.spec for tool in by_name.values())
+
+
 @overload
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload

@@ -43,7 +43,11 @@ class Crew:
         self._listening = False
 
     def answers(self, state: State) -> list[trio.Event]:
-        return [answered for tool in self.tools.values() for answered in tool.answers(state)]
+        found = []
+        for tool in self.tools.values():
+            if tool.asks:
+                found += tool.answers(state)
+        return found
 
     def spawn(self, child: C) -> C:
         self._nursery.start_soon(child.run, name=type(child).__name__)

@@ -60,12 +60,13 @@ class Dispatcher:
 
     def _rule(self, state: State, ready: list[Call]) -> list[tuple[Call, Ruling]]:
         limits, tools = self._env.limits, None
-        first = state.calls_made - len(state.calls) + 1
+        # Calls with a number past this are more than one reply may hold.
+        last = state.calls_made - len(state.calls) + limits.calls_per_step
         ruled, self.unruled = [], []
         for call in ready:
             known = self.rulings.get(call.call_id)
             ruling = known[1] if known is not None and (known[0] is call or known[0] == call) else None
-            if ruling is None and int(call.call_id[1:]) - first >= limits.calls_per_step:
+            if ruling is None and last < state.calls_made and int(call.call_id[1:]) > last:
                 too_many = f"A reply may hold {limits.calls_per_step} calls at most. This one did not run."
                 ruling = Reject(call.call_id, too_many)
             if ruling is None and (tools := tools or self._env.toolbox.at_hand(self.lineage[0][0], state)):

@@ -22,11 +22,11 @@ from .._core.values import JsonObject, changed, copied
 from .._core.view import RunState
 from .._define.agent import Agent
 from .._define.policy import Policy
-from .._define.tool import AnyTool
+from .._define.tool import AnyTool, Tools
 from .._define.verdicts import Allow, Deny, Halt, NeedsApproval
 from .child import Child, Post
 from .host_calls import Misdefined, ask, broke, contain
-from .toolbox import Tools, Unavailable, listed
+from .toolbox import Unavailable, listed
 
 logger = logging.getLogger("actors")
 

@@ -98,8 +98,7 @@ class Caller:
             if not isinstance(messages, Sequence) or not all(isinstance(one, Message) for one in messages):
                 raise Misdefined(f"prepare= of {agent.name} must give a list of messages")
         schema = None if agent.output_shape is None else agent.output_shape.schema
-        specs = [tool.spec for tool in tools.by_name.values()]
-        return Request(messages, instructions, specs, schema, state.run_id, state.steps)
+        return Request(messages, instructions, list(tools.specs), schema, state.run_id, state.steps)
 
     async def _hook(self, what: str, function: Callable[..., Any], *args: object) -> Any:
         try:

@@ -310,7 +310,7 @@ class RunActor:
 
     def _mind_slot(self, state: State) -> None:
         """A run that waits for a person or a child holds no slot."""
-        answers = self._crew.answers(state) if state.closed_waits and self._crew.tools else ()
+        answers = self._crew.answers(state) if self._crew.tools else ()
         if answers and self._slot.reach(1):
             for answered in answers:
                 answered.set()

@@ -46,7 +46,7 @@ class ToolActor(Child):
         self._worked = 0.0
         self._since: float | None = None
         self._asked = 0
-        self._asks: dict[int, tuple[trio.Event, trio.Event]] = {}
+        self.asks: dict[int, tuple[trio.Event, trio.Event]] = {}
         self._over = False
 
     async def work(self) -> Command[object] | None:
@@ -87,7 +87,7 @@ class ToolActor(Child):
 
     def cancel(self) -> None:
         super().cancel()
-        for _, answered in self._asks.values():
+        for _, answered in self.asks.values():
             answered.set()
 
     def _start_clock(self) -> None:
@@ -167,7 +167,7 @@ class ToolActor(Child):
         request = input_request(self.call.call_id, question, self.post.env.limits)
         position, call = self._asked, self.call
         self._asked += 1
-        recorded, answered = self._asks[position] = trio.Event(), trio.Event()
+        recorded, answered = self.asks[position] = trio.Event(), trio.Event()
         self._stop_clock()
         self.scope.deadline = math.inf
         self._give_slot()
@@ -185,7 +185,7 @@ class ToolActor(Child):
                 await (
                     trio.sleep_forever()
                 )  # another worker has taken the run over, so this attempt is given up
-            if len(self._asks) == 1 and not self._has_slot:
+            if len(self.asks) == 1 and not self._has_slot:
                 await self._take_slot()
         except BaseException:
             if not self.cancelled:
@@ -205,8 +205,8 @@ class ToolActor(Child):
         self._has_slot = True
 
     def _asked_no_more(self, position: int) -> None:
-        del self._asks[position]
-        if not self._asks and not self.cancelled and not self._over:
+        del self.asks[position]
+        if not self.asks and not self.cancelled and not self._over:
             self._start_clock()
             if not self._has_slot:
                 self._has_slot = True
@@ -219,7 +219,7 @@ class ToolActor(Child):
     def answers(self, state: State) -> list[trio.Event]:
         """For each question that `state` has closed, the event that lets its `ask` return."""
         found = []
-        for position, (recorded, answered) in self._asks.items():
+        for position, (recorded, answered) in self.asks.items():
             # Until it is recorded, the position may still name an earlier attempt's question.
             wait = self._record(state, position) if recorded.is_set() else None
             if wait is not None and wait.closed is not None:

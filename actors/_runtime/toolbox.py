@@ -15,7 +15,7 @@ from .._core.state import State
 from .._core.view import RunState
 from .._define.agent import Agent, by_name, names_below
 from .._define.policy import check_names
-from .._define.tool import AnyTool, Toolset
+from .._define.tool import AnyTool, Tools, Toolset
 from .._define.verdicts import ToolError
 from .host_calls import Misdefined, ask_plain, leaves
 
@@ -24,13 +24,6 @@ logger = logging.getLogger("actors")
 
 class Unavailable(ActorsError):
     """A toolset could not be reached."""
-
-
-@attrs.define(eq=False)
-class Tools:
-    by_name: dict[str, AnyTool]
-    #: The names of those that came from a toolset, and so run under Trio whatever the host's loop.
-    served: frozenset[str] = frozenset()
 
 
 @attrs.define(eq=False)
@@ -55,9 +48,7 @@ class Toolbox:
 
     def at_hand(self, agent: Agent[Any], state: State) -> Tools | None:
         """The tools, or None if a toolset has to be connected first."""
-        if (fixed := agent.fixed_tools) is not None:
-            return Tools(fixed)
-        return self._gather(agent, listed(agent, state))
+        return agent.fixed_tools or self._gather(agent, listed(agent, state))
 
     async def connected(self, agent: Agent[Any], entries: Sequence[AnyTool | Toolset]) -> Tools:
         """Raises `Unavailable`, or `Misdefined` for a clash of names."""
