@@ -20,6 +20,7 @@ from .._core.waits import Expire
 from .environment import Environment
 from .ledger import Head
 from .observing import tell
+from .quarantine import Quarantine
 from .run_actor import RunActor
 from .signal import Signal
 from .slots import Slots
@@ -55,6 +56,7 @@ class Supervisor:
         self._look_for = set(_ANY_NEED)
         self._due_at: float = 0
         self._stray_leases = False
+        self._quarantine = Quarantine(env, self.slots, self._slot_freed)
         self._busy = False
         self._nudged = trio.Event()
         #: Fired when the first actor starts, when the last exits, and after each sweep.
@@ -97,8 +99,6 @@ class Supervisor:
         if mine and state.root_agent in self._env.agents and state.run_id not in self._damaged:
             if len(self._owed) < _MAX_OWED:
                 self._owed[state.run_id] = None
-            if wanted is SOLITUDE and self.slots.in_use:
-                logger.warning("run %s may be what kills workers, so it waits for an idle one", state.run_id)
             self._look_for.add(wanted)
             self._nudged.set()
 
@@ -145,7 +145,7 @@ class Supervisor:
 
     def end_solitude(self, actor: RunActor) -> None:
         actor.solo = False
-        self.slots.pause(False)
+        self._quarantine.leave()
 
     def report(self, head: Head, error: JournalError) -> None:
         """Tell those who wait for a run that it cannot go on for now."""
@@ -167,7 +167,7 @@ class Supervisor:
             self._nudged.set()
 
     def _claimable_needs(self) -> list[Need]:
-        room = {FINISH: True, SOLITUDE: not self.slots.in_use, WORK: self.slots.free > 0}
+        room = {FINISH: True, SOLITUDE: self._quarantine.has_room, WORK: self.slots.free > 0}
         return [one for one in _ANY_NEED if one in self._look_for and room[one]]
 
     @trio.lowlevel.enable_ki_protection
@@ -190,6 +190,8 @@ class Supervisor:
                 for wanted in _ANY_NEED:
                     if wanted in self._claimable_needs():
                         await self._claim_runs(wanted)
+            if SOLITUDE in self._look_for:
+                self._quarantine.await_room()
         except Exception as error:
             logger.warning("the journal could not be searched for work: %r", error)
             self._stray_leases, self._due_at = True, self._ledger.now() + RETRY_AFTER * 1000
@@ -250,12 +252,11 @@ class Supervisor:
         self._slot_freed()
 
     def _take(self, leases: Sequence[Lease], wanted: Need) -> None:
+        if wanted is SOLITUDE and not leases:
+            self._quarantine.none_waits()
         for lease in leases:
-            solo = wanted is SOLITUDE and not self.slots.in_use
-            slots = int(wanted is not FINISH and self.slots.take())
-            if solo:
-                self.slots.pause(True)
-            self._launch(lease, slots=slots, solo=solo)
+            solo = wanted is SOLITUDE and self._quarantine.enter()
+            self._launch(lease, slots=int(solo or (wanted is WORK and self.slots.take())), solo=solo)
 
     async def drain(self, leave_at: float | None) -> None:
         """Claim no one else's runs, and wait until no actor is left. With `leave_at`, start nothing more."""

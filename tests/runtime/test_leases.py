@@ -114,3 +114,34 @@ async def test_a_run_that_keeps_killing_its_worker_fails_and_those_beside_it_fin
     assert deaths == [set(names)] * 2 + [{"killer"}] * 3
     assert (states[0].status, states[0].error_code) == ("failed", "crash_loop")
     assert [state.output for state in states[1:]] == ["done"] * 9
+
+
+async def test_a_worker_that_is_never_idle_takes_suspects_after_a_while_and_one_at_a_time(world):
+    inside, answer = set(), anyio.Event()
+
+    async def respond(request, emit):
+        inside.add(request.run_id)
+        try:
+            await answer.wait()
+            return actors.abc.Reply([actors.messages.Text("done")])
+        finally:
+            inside.discard(request.run_id)
+
+    slow, suspect = Slow(), actors.Agent("suspect", model=Handwritten(respond))
+    for _ in range(2):
+        async with doomed(world, suspect) as runtime:
+            for name in "ab":
+                await runtime.start(suspect, "Go", run_id=name)
+            await world.until(lambda: len(inside) == 2)
+    async with world.open() as runtime:
+        await runtime.start(scripted(call("slow"), tools=[slow.tool]), "Go")
+        await slow.entered.wait()
+        runs = [await runtime.start(suspect, "Go", run_id=name) for name in "ab"]
+        await world.jump(29)
+        assert not inside
+        await world.jump(2)
+        assert len(inside) == 1
+        answer.set()
+        assert [(await run.wait()).output for run in runs] == ["done", "done"]
+        assert not slow.outcomes
+        slow.release.set()
