@@ -122,9 +122,8 @@ TARGETS = (
     _against(f"time {_FASTEST}", "import", "ms", "peers", must=0.2),
     _against(f"time {_FASTEST}", "import-whole", "ms", "peers", goal=0.2),
     *(_against("time over Trio's", case, "ms", "floor", goal=1.5) for case in ("import", "import-whole")),
-    # Linear is 10. The must allows the 1.3 times for each unit of work that a long loop is allowed.
-    _within("time for ten times the events", "wake", "long_ms", "short_ms", must=13, goal=10),
-    _within("time ten times as far in", "session", "long_ms", "short_ms", must=13, goal=10),
+    _within("time for ten times the events", "wake", "long_ms", "short_ms", must=10),
+    _within("time ten times as far in", "session", "long_ms", "short_ms", must=10),
     *(target for case in ("parked", MILLION) for target in (
         _within("tasks for waiting runs", case, "tasks", must=0),
         _within("resident MB", case, "resident_mb", must=150, goal=80),

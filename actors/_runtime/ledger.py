@@ -120,8 +120,9 @@ class Ledger:
                 state = None
             step: Any = apply_to_session if is_session_log(head.log) else apply
             done = 0 if state is None else state.next_seq
-            for event in events_of(row for row in rows if row.seq >= done):
-                state = _folded(step, state, event)
+            for row in rows:
+                if row.seq >= done:
+                    state = _folded(step, state, decode_event(row.log, row.seq, row.kind, row.data))
             moved, head.state = state is not head.state, state
             head.stale = head.stale and head.heard != covered
             if moved:
