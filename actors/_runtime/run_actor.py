@@ -75,9 +75,11 @@ class RunActor:
         self._crew.ring()
 
     @trio.lowlevel.enable_ki_protection
-    async def run(self) -> None:
+    async def run(self, claimed: bool) -> None:
+        """`claimed` is false if the lease came with the run's first event."""
         self.head.listeners.append(self._crew.ring)
         try:
+            await self._begin(claimed)
             await self._live()
         except NotFound as error:
             if self.head.state is not None:  # or else it has ended elsewhere, and been deleted
@@ -124,7 +126,6 @@ class RunActor:
             self._env.ledger.unpin(self._session)
 
     async def _live(self) -> None:
-        await self._begin()
         head, crew = self.head, self._crew
         while True:
             committed = await self._commit()
@@ -145,12 +146,12 @@ class RunActor:
                 break
         self.let_go = True
 
-    async def _begin(self) -> None:
+    async def _begin(self, claimed: bool) -> None:
         ledger = self._env.ledger
         if self._lease.taken_over:
             # Stored before any of the agent's code runs, which may be what kills workers.
             await self._transact(lambda change: Recover().decide(change.run(self.run_id)), HOLD)
-        elif self._lease.token > 1 or self.head.stale or self.head.state is None:
+        elif claimed or self.head.stale or self.head.state is None:
             await ledger.refresh([self.head])
         state: State | None = self.head.state
         if state is None:

@@ -52,6 +52,8 @@ class Supervisor:
         self.leave_at: float | None = None
         #: Runs that this runtime made runnable and has yet to claim.
         self._owed: dict[str, None] = {}
+        #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
+        self._kept: list[Head] = []
         self._damaged: dict[str, DamagedLog] = {}
         self._look_for = set(_ANY_NEED)
         self._due_at: float = 0
@@ -99,6 +101,8 @@ class Supervisor:
         if mine and state.root_agent in self._env.agents and state.run_id not in self._damaged:
             if len(self._owed) < _MAX_OWED:
                 self._owed[state.run_id] = None
+            if len(self._kept) < _PAGE:
+                self._kept.append(self._ledger.pin(state.run_id))
             self._look_for.add(wanted)
             self._nudged.set()
 
@@ -108,7 +112,7 @@ class Supervisor:
         if append.fence is TAKE:
             # Its starter holds a slot for it, and is about to give that back.
             self.slots.overdraw()
-            self._launch(Lease(append.log, 1), slots=1)
+            self._launch(Lease(append.log, 1), slots=1, claimed=False)
         elif append.log not in self.actors and row.need:
             self.consider(draft.state)
         if append.opened and row.deadline is not None and row.deadline < self._due_at:
@@ -123,10 +127,10 @@ class Supervisor:
             self._due_at = min(self._due_at, self._ledger.now() + RETRY_AFTER * 1000)
             self._nudged.set()
 
-    def _launch(self, lease: Lease, *, slots: int, solo: bool = False) -> None:
+    def _launch(self, lease: Lease, *, slots: int, claimed: bool, solo: bool = False) -> None:
         actor = self.actors[lease.run_id] = RunActor(self._env, self, lease, slots=slots, solo=solo)
         self._owed.pop(lease.run_id, None)
-        self._env.spawn(actor.run)
+        self._env.spawn(actor.run, claimed)
         if len(self.actors) == 1:
             self.activity.fire()
 
@@ -183,6 +187,7 @@ class Supervisor:
     async def sweep(self) -> None:
         """Expire what is due, and claim what there is room for."""
         self._nudged, self._busy = trio.Event(), True
+        kept, self._kept = self._kept, []
         try:
             with trio.fail_after(self._env.limits.journal_timeout):
                 if self._ledger.now() >= self._due_at:
@@ -197,6 +202,8 @@ class Supervisor:
             self._stray_leases, self._due_at = True, self._ledger.now() + RETRY_AFTER * 1000
             self._owed = {} if self.draining else self._owed
         finally:
+            for head in kept:
+                self._ledger.unpin(head)
             self._busy = False
             self.activity.fire()
 
@@ -256,7 +263,8 @@ class Supervisor:
             self._quarantine.none_waits()
         for lease in leases:
             solo = wanted is SOLITUDE and self._quarantine.enter()
-            self._launch(lease, slots=int(solo or (wanted is WORK and self.slots.take())), solo=solo)
+            slots = int(solo or (wanted is WORK and self.slots.take()))
+            self._launch(lease, slots=slots, claimed=True, solo=solo)
 
     async def drain(self, leave_at: float | None) -> None:
         """Claim no one else's runs, and wait until no actor is left. With `leave_at`, start nothing more."""

@@ -1,9 +1,13 @@
 """Which runs a runtime continues."""
 
+import anyio
 import pytest
 
+from actors._core.codec import decode_event
+from actors._runtime import ledger
 from actors.testing import call
-from tests.runtime.kit import scripted
+from tests.runtime.faults import Faulty
+from tests.runtime.kit import Slow, scripted
 
 
 async def approved_while_no_worker_ran(world, agent, *run_ids):
@@ -61,3 +65,38 @@ async def test_an_unknown_way_to_claim_is_refused(world):
     with pytest.raises(ValueError, match="claim"):
         async with world.open(scripted(), claim="mine"):
             pass
+
+
+async def test_a_decision_that_wakes_a_run_reads_its_log_once(world, bank, monkeypatch):
+    agent, decoded = bank.agent(call("look"), call("pay", cents=1)), []
+    async with world.open(agent) as runtime:
+        [approval] = await world.waiting(await runtime.start(agent, "Pay"))
+
+    def decode(log, seq, kind, data):
+        decoded.append(seq)
+        return decode_event(log, seq, kind, data)
+
+    monkeypatch.setattr(ledger, "decode_event", decode)
+    async with world.open(agent) as runtime:
+        await runtime.approve(approval)
+        assert list((await statuses(world, runtime)).values()) == ["completed"]
+    assert decoded == list(range(6))
+
+
+@pytest.mark.worlds("trio")
+async def test_a_claimed_run_starts_nothing_on_a_state_from_before_its_cancel(world):
+    slow, journal, queued = Slow(), Faulty(world.journal), scripted(name="queued")
+    busy = scripted(call("slow"), tools=[slow.tool])
+    async with world.open(journal=journal, awake_runs=1) as runtime, anyio.create_task_group() as group:
+        await runtime.start(busy, "Go")
+        await slow.entered.wait()
+        run = await runtime.start(queued, "Go", session="shop")
+        group.start_soon(run.wait)  # keeps the run's state at hand
+        await world.idle()
+        journal.deaf = True
+        async with world.open(claim="none") as other:
+            await other.start(scripted(name="next"), "Go", session="shop", if_busy="replace")
+        slow.release.set()
+        await runtime.start(scripted(name="new"), "Go")  # a new agent makes the runtime look for work
+        assert (await run.wait()).status == "cancelled"
+    assert not queued.model.requests
