@@ -34,11 +34,13 @@ class Fenced(Exception):
 class Head:
     """The latest fold of one log that this process knows. It is kept only while something pins it."""
 
-    __slots__ = ("fault", "heard", "listeners", "log", "pins", "stale", "state", "ticket")
+    __slots__ = ("commit_id", "fault", "heard", "listeners", "log", "pins", "stale", "state", "ticket")
 
     def __init__(self, log: str) -> None:
         self.log = log
         self.state: Any = None
+        #: That of the last event folded. It tells this log from one that takes its name once it is deleted.
+        self.commit_id = 0
         self.pins = 0
         #: Whether it must be read before it is used, and how often the log was said to have changed.
         self.stale = True
@@ -51,6 +53,17 @@ class Head:
     def notify(self) -> None:
         for listener in self.listeners:
             listener()
+
+    def fold(self, rows: Sequence[EventRow]) -> None:
+        """Fold those that are new."""
+        step: Any = apply_to_session if is_session_log(self.log) else apply
+        state = self.state
+        done = 0 if state is None else state.next_seq
+        for row in rows:
+            if row.seq >= done:
+                state = _folded(step, state, decode_event(row.log, row.seq, row.kind, row.data))
+        if state is not self.state:
+            self.state, self.commit_id = state, rows[-1].commit_id
 
 
 def events_of(rows: Iterable[EventRow]) -> list[Event]:
@@ -107,26 +120,23 @@ class Ledger:
     async def refresh(self, heads: Sequence[Head]) -> None:
         """Fold what each log has gained."""
         self.check_open()
-        heard = [head.heard for head in heads]
-        known = [head.state for head in heads]
-        # Starting one event early shows a log that was deleted.
+        known = [(head.state, head.commit_id, head.heard) for head in heads]
+        # Starting one event early shows a log that was deleted, and perhaps made again.
         starts = {head.log: 0 if head.state is None else head.state.next_seq - 1 for head in heads}
-        found = await self.connection.read(starts)
-        for head, covered, before in zip(heads, heard, known, strict=True):
+        found, again = await self.connection.read(starts), []
+        for head, (before, commit_id, heard) in zip(heads, known, strict=True):
             rows, state = found[head.log], head.state
-            if state is None and before is not None:
-                continue  # it was deleted while this read was on its way
-            if not rows and state is before:
-                state = None
-            step: Any = apply_to_session if is_session_log(head.log) else apply
-            done = 0 if state is None else state.next_seq
-            for row in rows:
-                if row.seq >= done:
-                    state = _folded(step, state, decode_event(row.log, row.seq, row.kind, row.data))
-            moved, head.state = state is not head.state, state
-            head.stale = head.stale and head.heard != covered
-            if moved:
+            if before is None or (state is not None and rows and rows[0].commit_id == commit_id):
+                head.fold(rows)
+                head.stale = head.stale and head.heard != heard
+            else:
+                again.append(head)
+                if state is before:
+                    head.state, head.stale = None, True
+            if head.state is not state:
                 head.notify()
+        if again:
+            await self.refresh(again)
 
     async def load(self, logs: Sequence[str]) -> list[Any]:
         """Each log's fold as it is now, or None for one that does not exist."""
@@ -277,7 +287,7 @@ class Ledger:
             elif not append.events:
                 continue
             elif head.state is None or head.state.next_seq < draft.state.next_seq:
-                head.state, head.fault = draft.state, None
+                head.state, head.commit_id, head.fault = draft.state, commit.id, None
                 if draft.before is None:
                     head.stale = head.stale and head.heard > 0
             if append.run is not None:

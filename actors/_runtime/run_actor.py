@@ -148,11 +148,11 @@ class RunActor:
 
     async def _begin(self, claimed: bool) -> None:
         ledger = self._env.ledger
+        if claimed or self.head.stale or self.head.state is None:
+            await ledger.refresh([self.head])
         if self._lease.taken_over:
             # Stored before any of the agent's code runs, which may be what kills workers.
             await self._transact(lambda change: Recover().decide(change.run(self.run_id)), HOLD)
-        elif claimed or self.head.stale or self.head.state is None:
-            await ledger.refresh([self.head])
         state: State | None = self.head.state
         if state is None:
             raise NotFound(self.run_id)

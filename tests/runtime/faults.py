@@ -11,13 +11,14 @@ class Faulty(actors.abc.Journal):
     """Wraps a journal for one runtime.
 
     `down` fails every operation, as for a dead process. `full` fails appends alone. `lose_reply`
-    is a kind of event: the next append that holds one is stored, and reported as failed.
+    is a kind of event: the next append that holds one is stored, and reported as failed. `claims` is an
+    event for which claims wait.
     """
 
     def __init__(self, journal):
         self._journal = journal
         self.down = self.full = self.deaf = False
-        self.lose_reply = None
+        self.lose_reply = self.claims = None
         self.refused = 0
 
     @contextlib.asynccontextmanager
@@ -46,6 +47,8 @@ class _FaultyConnection:
             raise actors.JournalError("the disk is full")
         if faults.deaf and name == "heartbeat":
             return None
+        if name == "claim" and faults.claims is not None:
+            await faults.claims.wait()
         result = await getattr(self._connection, name)(*args)
         if name == "append" and faults.lose_reply in _kinds(args[0]):
             faults.lose_reply = None

@@ -100,3 +100,29 @@ async def test_a_claimed_run_starts_nothing_on_a_state_from_before_its_cancel(wo
         await runtime.start(scripted(name="new"), "Go")  # a new agent makes the runtime look for work
         assert (await run.wait()).status == "cancelled"
     assert not queued.model.requests
+
+
+@pytest.mark.worlds("trio")
+@pytest.mark.parametrize("approved", [True, False])
+async def test_a_run_that_took_a_deleted_ones_id_is_not_mistaken_for_it(world, bank, approved):
+    agent, journal = bank.agent(), Faulty(world.journal)
+    async with (
+        world.open(agent, journal=journal, sleep_after=0) as runtime,
+        world.open(claim="none") as other,
+    ):
+        run = await runtime.start_tools(agent, [call("pay", cents=100)], run_id="r")
+        await run.settle()
+        await world.idle()
+        journal.claims = anyio.Event()
+        await runtime.approve("approval_r_c1")
+        await world.until(lambda: journal.claims.statistics().tasks_waiting)
+        await (await other.get("r")).cancel()
+        await other.delete_session("r")
+        again = await other.start_tools(agent, [call("pay", cents=7)], run_id="r")
+        if approved:  # as long a log as the first, where otherwise it is shorter
+            async with world.open(agent, sleep_after=0):
+                await again.settle()
+            await other.approve("approval_r_c1")
+        journal.claims.set()
+        assert (await again.settle()).status == ("completed" if approved else "awaiting_approval")
+    assert bank.paid == [7] * approved
