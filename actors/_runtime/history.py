@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,10 +27,16 @@ async def history_of(ledger: Ledger, session_id: str, before: str | None = None)
     """The session's messages, up to the run `before`."""
     [found] = await ledger.load([session_log(session_id)])
     session: Session = found or NO_SESSION
-    if before is not None and before not in session.runs:
-        raise DamagedLog(f"run {before} is missing from the log of its session {session_id}")
     run_ids = list(session.runs) or [session_id]
-    states: list[State | None] = await ledger.load(run_ids[: run_ids.index(before)] if before else run_ids)
+    if before is not None:
+        run_ids = [*itertools.takewhile(lambda one: one != before, session.runs), before]
+    states: list[State | None] = await ledger.load(run_ids)
+    if before is not None:
+        # Read with the earlier runs, it shows that they had not been deleted by then.
+        if states.pop() is None:
+            raise NotFound(f"there is no run {before!r}")
+        if before not in session.runs:
+            raise DamagedLog(f"run {before} is missing from the log of its session {session_id}")
     runs = [state for state in states if state is not None and state.session_id == session_id]
     if found is None and not runs:
         raise NotFound(f"there is no session {session_id!r}")

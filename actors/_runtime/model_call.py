@@ -8,7 +8,7 @@ from .._core import events as ev
 from .._core import intake
 from .._core.change import Command
 from .._core.ending import failure
-from .._core.errors import DamagedLog, InvalidArguments, JournalError, LimitExceeded
+from .._core.errors import DamagedLog, InvalidArguments, JournalError, LimitExceeded, NotFound
 from .._core.messages import Reasoning, Text, ToolCall
 from .._core.state import State
 from .._core.steps import Note, Replied
@@ -74,6 +74,8 @@ class ModelCall(Child):
             )
         except JournalError as error:
             self.fault = error
+        except NotFound:
+            pass  # the run has ended elsewhere, and been deleted
         return None
 
     async def _replied(self, model: Model, reply: Reply) -> Replied:

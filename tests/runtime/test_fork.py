@@ -3,6 +3,7 @@
 import pytest
 
 import actors
+from actors._runtime import runtime as runtime_module
 from actors.abc import ModelError
 from actors.testing import assert_promises, call
 from tests.runtime.kit import Slow, contents, kinds, scripted
@@ -129,3 +130,19 @@ async def test_a_bad_point_or_a_taken_id_makes_nothing(world):
         with pytest.raises(actors.NotFound):
             await runtime.fork("nobody")
         assert len(await runtime.runs()) == 1
+
+
+@pytest.mark.worlds("trio")
+async def test_a_fork_whose_source_is_deleted_meanwhile_is_not_found(world, bank, monkeypatch):
+    history_before = runtime_module.history_before
+
+    async def deleted_first(*args):
+        await runtime.delete_session("s")
+        return await history_before(*args)
+
+    async with world.open() as runtime:
+        await approved_run(runtime, bank.agent(call("pay", cents=5)))
+        monkeypatch.setattr(runtime_module, "history_before", deleted_first)
+        with pytest.raises(actors.NotFound, match="no run 'r'"):
+            await runtime.fork("r")
+        assert await runtime.runs() == []
