@@ -12,7 +12,7 @@ from typing import Any
 import trio
 
 from .._core import intake, wording
-from .._core.calls import AskAbandoned, Asked, Interrupted, Returned
+from .._core.calls import AskAbandoned, Asked, Interrupted, NeverEntered, Returned
 from .._core.change import Command
 from .._core.ending import error_result
 from .._core.state import Call, State, Wait
@@ -53,6 +53,8 @@ class ToolActor(Child):
         call, tool = self.call, self.case.tool
         self._start_clock()
         try:
+            if self.cancelled:
+                return NeverEntered(call.call_id, call.attempt)
             with self.scope, self.post.env.working(self.state, call):
                 return self._conclude(await self._body())
             if self.cancelled:

@@ -8,6 +8,7 @@ import anyio
 import pytest
 
 import actors
+from actors._runtime.tool_actor import ToolActor
 from actors.abc import Reply
 from actors.messages import Text, TextDelta
 from actors.testing import call
@@ -329,3 +330,25 @@ async def test_a_decision_whose_caller_is_cancelled_is_committed_whole_or_not_at
             assert outcome in (("pending", 0, "awaiting_approval"), ("approved", 1, "completed"))
             approved += [delay] * outcome[1]
     assert bank.paid == approved and approved
+
+
+@pytest.mark.worlds("trio")
+async def test_a_tool_that_is_cancelled_before_its_task_has_had_a_turn_is_never_entered(
+    world, bank, monkeypatch
+):
+    turn, work = anyio.Event(), ToolActor.work
+
+    async def late(tool):
+        await turn.wait()
+        return await work(tool)
+
+    monkeypatch.setattr(ToolActor, "work", late)
+    async with world.open() as runtime:
+        run = await runtime.start(bank.agent(call("look")), "Go")
+        await world.idle()
+        async with anyio.create_task_group() as group:
+            group.start_soon(run.cancel)
+            await world.idle()
+            turn.set()
+        [error] = errors(await run.state())
+    assert bank.looks == 0 and "may have taken effect" not in error
