@@ -20,6 +20,8 @@ from .steps import allowance
 from .values import JsonObject, changed, same
 from .waits import open_wait
 
+_USED_UP = f"{MAX_ATTEMPTS} attempts were used up"
+
 
 def _ready(run: RunDraft, call_id: str) -> Call | None:
     call = run.state.calls.get(call_id)
@@ -135,9 +137,7 @@ class Start:
             message = "parsing would change the arguments that were reviewed"
             give_result(run, error_result(call.call_id, cut_off(call, message)))
         elif call.attempt >= MAX_ATTEMPTS:
-            give_result(
-                run, error_result(call.call_id, cut_off(call, f"{MAX_ATTEMPTS} attempts were used up"))
-            )
+            give_result(run, error_result(call.call_id, cut_off(call, _USED_UP)))
         else:
             child_id = None if self.delegation is None else _start_child(run, call, self.delegation)
             key = None if call.key else self.key
@@ -218,7 +218,8 @@ class Suspended:
         if run.state.stop is not None:
             give_result(run, stopped_result(run.state, call, []))
         elif runs_again and call.attempt >= MAX_ATTEMPTS:
-            give_result(run, error_result(call.call_id, wording.OUT_OF_ATTEMPTS))
+            said = wording.interrupted(_USED_UP) if call.interrupted else wording.OUT_OF_ATTEMPTS
+            give_result(run, error_result(call.call_id, said))
         else:
             cancel_waits(run, run.state.waits_of(call.call_id))
             open_wait(run, self.request, self.expires_in)

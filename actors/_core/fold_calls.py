@@ -105,7 +105,8 @@ def held(state: State, event: ev.ToolHeld) -> Changes:
 def interrupted(state: State, event: ev.ToolInterrupted) -> Changes:
     # With a question open there is no use in running the body again until it is answered.
     stage = WAITING if state.waits_of(event.call_id) else READY
-    return _moved(state, changed(_call(state, event.call_id, event), stage=stage, sandbox=None), state.waits)
+    call = changed(_call(state, event.call_id, event), stage=stage, sandbox=None, interrupted=True)
+    return _moved(state, call, state.waits)
 
 
 def denied(state: State, event: ev.ToolDenied) -> Changes:
@@ -205,6 +206,7 @@ def _suspended(call: Call, event: ev.WaitOpened) -> Changes:
         "suspension_id": _trimmed(event.record_id),
         "suspension_reason": _trimmed(event.request),
         "approved": call.approved and event.face != "approval",
+        "interrupted": call.interrupted or event.in_doubt,
         "sandbox": None,
         "asks": EMPTY_MAP,
         "updates": call.updates + event.updates,

@@ -58,6 +58,8 @@ class Call:
     approved: bool = False
     edited: bool = False
     attempt: int = 0
+    #: Whether an attempt was cut off, so that no result may say that the call did not run.
+    interrupted: bool = False
     key: str | None = None
     effect: Effect = "write"
     alone: bool = False

@@ -100,6 +100,8 @@ def _result(
             is_error_object = isinstance(event.value, dict) and "error" in event.value
             content = event.value if is_error_object else {"error": event.value}
             return ev.ToolCompleted(call_id=call_id, content=content, is_error=True)
+        case "expired" if call.interrupted:
+            return error_result(call_id, wording.interrupted("expired"), cancelled=True)
         case "cancelled" if remote and wait.face == "approval":
             return error_result(call_id, wording.not_approved("no decision"), cancelled=True)
         case _ if remote and wait.face == "deferred" and not wait.in_doubt:

@@ -172,3 +172,23 @@ async def test_after_a_crash_a_write_has_its_question_cancelled_and_is_in_doubt(
         record = await anext(runtime.in_doubt())
         assert await runtime.pending() == [record]
         assert (await runtime.record(second.id)).status == "cancelled"
+
+
+@pytest.mark.parametrize("effect", ["write", "idempotent"])
+@pytest.mark.parametrize("ending", ["out of attempts", "expired"])
+async def test_a_call_that_was_once_cut_off_is_never_said_not_to_have_run(world, effect, ending):
+    @actors.tool(effect=effect)
+    async def ship(ctx: actors.ToolContext):
+        """Ship the order."""
+        if ctx.attempt == 1:
+            raise actors.OutcomeUnknown("the line dropped")
+        return actors.NeedsApproval("Again?", expires_in=60)
+
+    async with world.open() as runtime:
+        run = await runtime.start(scripted(call("ship"), tools=[ship]), "Go")
+        if effect == "write":
+            await runtime.retry(*await world.waiting(run))
+        while waiting := await world.waiting(run):
+            await (world.jump(61) if ending == "expired" else runtime.approve(*waiting))
+        [error] = errors(await run.wait())
+    assert error.endswith("may have taken effect.")
