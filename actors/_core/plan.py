@@ -61,8 +61,6 @@ def only_waits(state: State) -> bool:
 
 
 def next_deadline(state: State) -> int | None:
-    soonest = None
-    for wait in state.waits.values():
-        if wait.expires_at is not None and (soonest is None or wait.expires_at < soonest):
-            soonest = wait.expires_at
-    return soonest
+    return min(
+        (wait.expires_at for wait in state.waits.values() if wait.expires_at is not None), default=None
+    )

@@ -27,11 +27,11 @@ async def history_of(ledger: Ledger, session_id: str, before: str | None = None)
     """The session's messages, up to the run `before`."""
     [found] = await ledger.load([session_log(session_id)])
     session: Session = found or NO_SESSION
-    run_ids = list(session.runs) or [session_id]
-    if before is not None:
-        run_ids = [*itertools.takewhile(lambda one: one != before, session.runs), before]
-    states: list[State | None] = await ledger.load(run_ids)
-    if before is not None:
+    states: list[State | None]
+    if before is None:
+        states = await ledger.load(list(session.runs) or [session_id])
+    else:
+        states = await ledger.load([*itertools.takewhile(lambda one: one != before, session.runs), before])
         # Read with the earlier runs, it shows that they had not been deleted by then.
         if states.pop() is None:
             raise NotFound(f"there is no run {before!r}")

@@ -192,6 +192,7 @@ class Ledger:
         self,
         decide: Callable[[Change], T],
         lease: Fencing | None = None,
+        *,
         even_if_empty: bool = False,
     ) -> T:
         """Commit what `decide` drafts, whole or not at all, and give what it returned.
@@ -209,7 +210,7 @@ class Ledger:
         holder, covered = lease is not None and lease[1] is not TAKE, 0
         try:
             while True:
-                change = Change(read, round(self.connection.now() * 1000))
+                change = Change(read, self.now())
                 # A refusal must rest on a fresh read of every log, unless it comes from the lease's holder.
                 try:
                     result = decide(change)
@@ -294,8 +295,7 @@ class Ledger:
                 self.on_commit(draft, append)
                 if append.opened:
                     self.records.fire()
-            for listener in head.listeners:
-                listener()
+            head.notify()
             self.grown.fire()
 
     async def flush(self) -> None:

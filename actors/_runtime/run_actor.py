@@ -167,7 +167,7 @@ class RunActor:
 
     async def _transact(self, decide: Callable[[Change], None], fence: Fence) -> None:
         """The journal judges the lease even if nothing is drafted."""
-        await self._env.ledger.transact(decide, (self.run_id, fence, self._lease.token), True)
+        await self._env.ledger.transact(decide, (self.run_id, fence, self._lease.token), even_if_empty=True)
 
     async def _commit(self) -> State:
         """Commit what there is to decide. While the journal fails, keep it, start nothing, and try again."""
@@ -177,7 +177,7 @@ class RunActor:
             # A child that asks for a receipt wants to know that the run is still live, and still ours.
             must_ask = bool(crew.receipts)
             try:
-                run = await env.ledger.transact(self._decide, self._holding, must_ask)
+                run = await env.ledger.transact(self._decide, self._holding, even_if_empty=must_ask)
                 if run.events or must_ask:
                     self._confirmed_at = began
                 crew.commands.clear()
@@ -237,8 +237,8 @@ class RunActor:
             failure(f"the run reached {limit} events (Limits.events_per_run)", "limit_exceeded").decide(run)
             return
         if run.state.unanswered:
-            for call in run.state.calls.values():
-                if call.stage is RUNNING and call.call_id not in self._crew.tools:
+            for call in run.state.at_stage(RUNNING):
+                if call.call_id not in self._crew.tools:
                     Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
         if not self._may_work(run.state):
             return
@@ -311,7 +311,7 @@ class RunActor:
 
     def _mind_slot(self, state: State) -> None:
         """A run that waits for a person or a child holds no slot."""
-        answers = self._crew.answers(state) if self._crew.tools else ()
+        answers = self._crew.answers(state)
         if answers and self._slot.reach(1):
             for answered in answers:
                 answered.set()

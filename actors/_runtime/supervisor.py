@@ -113,7 +113,7 @@ class Supervisor:
             # Its starter holds a slot for it, and is about to give that back.
             self.slots.overdraw()
             self._launch(Lease(append.log, 1), slots=1, claimed=False)
-        elif append.log not in self.actors and row.need:
+        elif row.need:
             self.consider(draft.state)
         if append.opened and row.deadline is not None and row.deadline < self._due_at:
             self._due_at = row.deadline

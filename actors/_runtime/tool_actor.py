@@ -184,9 +184,8 @@ class ToolActor(Child):
                 raise ToolError(wording.CANCELLED_DURING["input"])
             wait = self._record(self.post.head.state, position)
             if wait is None or wait.closed is None:
-                await (
-                    trio.sleep_forever()
-                )  # another worker has taken the run over, so this attempt is given up
+                # Another worker has taken the run over, so this attempt is given up.
+                await trio.sleep_forever()
             if len(self.asks) == 1 and not self._has_slot:
                 await self._take_slot()
         except BaseException:
