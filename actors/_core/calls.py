@@ -10,13 +10,12 @@ import attrs
 from . import events as ev
 from . import wording
 from .change import RunDraft
-from .ending import cancel_waits, cut_off, error_result, give_result, stopped_result
+from .ending import cancel_waits, cut_off, denial, error_result, give_result, stopped_result
 from .lifecycle import ResumeMode
-from .limits import MAX_ATTEMPTS, Budget
+from .limits import MAX_ATTEMPTS
 from .messages import Message
 from .session import RESERVED, call_key
 from .state import READY, RUNNING, Call
-from .steps import allowance
 from .values import JsonObject, changed, same
 from .waits import open_wait
 
@@ -39,7 +38,7 @@ def _denied_before(run: RunDraft, call: Call, arguments: JsonObject) -> bool:
         return False
     reason = run.state.denials.get(call_key("", call.name, arguments))
     if reason is not None:
-        give_result(run, ev.ToolDenied(call_id=call.call_id, reason=reason))
+        give_result(run, denial(call, reason))
     return reason is not None
 
 
@@ -65,10 +64,8 @@ class Refuse:
     arguments: JsonObject | None
 
     def decide(self, run: RunDraft) -> None:
-        if _ready(run, self.call_id) is not None:
-            give_result(
-                run, ev.ToolDenied(call_id=self.call_id, reason=self.reason, arguments=self.arguments)
-            )
+        if (call := _ready(run, self.call_id)) is not None:
+            give_result(run, denial(call, self.reason, self.arguments))
 
 
 @attrs.frozen
@@ -109,13 +106,11 @@ class Hold:
 
 @attrs.frozen
 class Delegation:
-    """The sub-agent that does a call's work, and the budget of the run that calls it."""
+    """The sub-agent that does a call's work, and its share of the budget."""
 
     agent: str
     prompt: str
-    budget: Budget
-    #: How many sub-agents start together, and so share what is left of that budget.
-    together: int = 1
+    share: ev.Allowance
 
 
 @attrs.frozen
@@ -149,20 +144,14 @@ class Start:
                     alone=self.alone,
                     key=key,
                     child_id=child_id,
+                    share=None if self.delegation is None else self.delegation.share,
                 )
             )
 
 
 def _start_child(run: RunDraft, call: Call, delegation: Delegation) -> str:
-    state, share = run.state, delegation.together
-    tokens, cost = allowance(state, delegation.budget)
-    parent = ev.Parent(
-        run_id=state.run_id,
-        call_id=call.call_id,
-        root_agent=state.root_agent,
-        tokens=None if tokens is None else max(0, int(tokens) - state.usage.total_tokens) // share,
-        cost_usd=None if cost is None else max(0.0, cost - (state.cost_usd or 0.0)) / share,
-    )
+    state, share = run.state, attrs.asdict(delegation.share)
+    parent = ev.Parent(run_id=state.run_id, call_id=call.call_id, root_agent=state.root_agent, **share)
     child_id = f"{state.run_id}{RESERVED}{call.call_id}"
     started = ev.RunStarted(
         agent=delegation.agent,
@@ -173,6 +162,8 @@ def _start_child(run: RunDraft, call: Call, delegation: Delegation) -> str:
         closed=state.closed,
         parent=parent,
         trace=state.trace,
+        owner=state.owner,
+        reuse=state.reuse,
     )
     run.change.create(child_id, started)
     return child_id
@@ -218,7 +209,7 @@ class Suspended:
         if run.state.stop is not None:
             give_result(run, stopped_result(run.state, call, []))
         elif runs_again and call.attempt >= MAX_ATTEMPTS:
-            said = wording.interrupted(_USED_UP) if call.interrupted else wording.OUT_OF_ATTEMPTS
+            said = wording.interrupted(_USED_UP) if call.may_have_acted else wording.OUT_OF_ATTEMPTS
             give_result(run, error_result(call.call_id, said))
         else:
             cancel_waits(run, run.state.waits_of(call.call_id))
@@ -259,7 +250,7 @@ class Orphaned:
     """On condition that no live worker holds the run: its running writes are in doubt."""
 
     def decide(self, run: RunDraft) -> None:
-        run.change.vacant += (run.log,)
+        run.change.unattended[run.log] = True
         for call in run.state.at_stage(RUNNING):
             if call.effect == "write":
                 Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)

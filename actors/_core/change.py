@@ -8,8 +8,8 @@ from typing import Any, Generic, Protocol, TypeVar
 from .errors import NotFound
 from .events import Event, RunStarted
 from .fold import apply
-from .session import NO_SESSION, RESERVED, Session, apply_to_session, session_log
-from .state import State
+from .session import NO_SESSION, Session, apply_to_session, is_session_log, session_log
+from .state import State, existing
 from .values import with_fields
 
 S = TypeVar("S", State, Session)
@@ -39,6 +39,7 @@ class Draft(Generic[S]):
     def emit(self, event: Event, /, **fields: object) -> None:
         """Add a copy of an event, with its place, its time and `fields`."""
         fields["run_id"], fields["seq"], fields["at"] = self.log, self.state.next_seq, self.change.now
+        fields["identity"] = self.state.identity if self.state.next_seq else self.change.id
         placed = with_fields(event, fields)
         self.state = self._apply(self.state, placed)
         self.events.append(placed)
@@ -68,24 +69,25 @@ class Change:
     A decision may be made any number of times, so it must have no effect but on its change.
     """
 
-    __slots__ = ("_read", "drafts", "now", "vacant", "writes")
+    __slots__ = ("_read", "drafts", "id", "now", "unattended", "writes")
 
-    def __init__(self, read: Callable[[str], Any], now: int) -> None:
+    def __init__(self, read: Callable[[str], Any], now: int, id: int) -> None:
         #: Gives a log's fold, or None if it does not exist. May raise `NotAtHand`.
         self._read = read
         self.now = now
+        #: The id of the commit. It becomes the identity of each log that this change begins.
+        self.id = id
         self.drafts: dict[str, Draft[Any]] = {}
         self.writes = False
-        #: Runs that the decision takes to have no live worker.
-        self.vacant: tuple[str, ...] = ()
+        #: Runs that the decision takes to have no live worker, and whether each may have a dead one.
+        self.unattended: dict[str, bool] = {}
 
-    def run(self, run_id: str) -> RunDraft:
-        if run_id in self.drafts:
-            return self.drafts[run_id]
-        state = None if run_id[:1] == RESERVED else self._read(run_id)
-        if state is None:
-            raise NotFound(f"there is no run {run_id!r}")
-        draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
+    def run(self, run_id: str, identity: int | None = None) -> RunDraft:
+        """Raises `NotFound` if there is no such run, or if `identity` is that of another with its id."""
+        draft = self.drafts.get(run_id)
+        if draft is None:
+            state = existing(run_id, None if is_session_log(run_id) else self._read(run_id), identity)
+            draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
         return draft
 
     def find(self, run_id: str) -> RunDraft | None:
@@ -108,7 +110,9 @@ class Change:
 
     def create(self, run_id: str, event: RunStarted) -> RunDraft:
         """Begin a new run's log."""
-        event = with_fields(event, {"run_id": run_id, "seq": 0, "at": event.at or self.now})
+        event = with_fields(
+            event, {"run_id": run_id, "seq": 0, "at": event.at or self.now, "identity": self.id}
+        )
         draft = self.drafts[run_id] = Draft(self, run_id, None, apply(None, event), apply)
         draft.events.append(event)
         self.writes = True

@@ -14,6 +14,7 @@ from .errors import DamagedLog, InvalidArguments
 from .lifecycle import ResumeMode, Status
 from .messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from .state import Wait
+from .stored_wait import StoredWait
 from .values import JsonObject, copied, decode, encode
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def _converter() -> cattrs.Converter:
     # JSON values are plain already, so neither direction needs to walk them.
     converter.register_unstructure_hook_func(lambda hint: hint in _AS_THEY_ARE, identity)
     converter.register_structure_hook_func(lambda hint: hint == JsonObject, _exactly(dict))
-    for cls in (*_PARTS.values(), Message, Usage, ev.Parent):
+    for cls in (*_PARTS.values(), Message, Usage, ev.Allowance, ev.Parent, session.Terms):
         attrs.resolve_types(cls)
     writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
     readers = {tag: converter.get_structure_hook(cls) for tag, cls in _PARTS.items()}
@@ -83,10 +84,9 @@ def _writer(cls: Any) -> Callable[[Any], JsonObject]:
     from cattrs.gen import make_dict_unstructure_fn, override
 
     attrs.resolve_types(cls)
-    # A journal keeps these two beside an event's data.
-    placed: dict[str, Any] = {}
-    if issubclass(cls, ev.Event):
-        placed = {"run_id": override(omit=True), "seq": override(omit=True)}
+    # A journal keeps these beside an event's data.
+    beside = ("run_id", "seq", "identity") if issubclass(cls, ev.Event) else ()
+    placed: dict[str, Any] = {name: override(omit=True) for name in beside}
     return make_dict_unstructure_fn(cls, _converter(), _cattrs_omit_if_default=True, **placed)
 
 
@@ -98,14 +98,19 @@ def _reader(cls: Any) -> Callable[[Any, Any], Any]:
 
 def encode_event(event: ev.Event) -> bytes:
     cls: type = type(event)
-    return encode(_writer(cls)(event))
+    fields = _writer(cls)(event)
+    if event.seq == 0 and event.identity:
+        fields["identity"] = event.identity
+    return encode(fields)
 
 
-def decode_event(log: str, seq: int, kind: str, data: bytes) -> ev.Event:
+def decode_event(log: str, seq: int, kind: str, data: bytes, identity: int = 0) -> ev.Event:
     """A stored event. Raises `DamagedLog`, whatever is wrong with it."""
     try:
         fields = decode(data)
         fields["run_id"], fields["seq"] = log, seq
+        if seq:
+            fields["identity"] = identity
         event: ev.Event = _reader(KINDS[kind])(fields, None)
     except Exception as error:
         raise DamagedLog(f"run {log}: event {seq} ({kind!r:.40}) cannot be read: {error!r:.200}") from None
@@ -113,15 +118,15 @@ def decode_event(log: str, seq: int, kind: str, data: bytes) -> ev.Event:
 
 
 def encode_wait(wait: Wait) -> bytes:
-    return encode(_writer(Wait)(wait))
+    return encode(_writer(StoredWait)(StoredWait.of(wait)))
 
 
-def decode_wait(record_id: str, data: bytes) -> Wait:
+def decode_wait(record_id: str, data: bytes) -> StoredWait:
     try:
-        wait: Wait = _reader(Wait)(decode(data), None)
+        stored: StoredWait = _reader(StoredWait)(decode(data), None)
     except Exception as error:
         raise DamagedLog(f"the index entry of {record_id} cannot be read: {error!r:.200}") from None
-    return wait
+    return stored
 
 
 def dump(event: ev.Event) -> JsonObject:

@@ -11,14 +11,22 @@ from . import wording
 from .change import RunDraft
 from .lifecycle import Status
 from .limits import MAX_NAME, MAX_REMARK
+from .messages import NO_USAGE, Usage
 from .session import RunLeft
 from .state import HELD, READY, RUNNING, WAITING, Call, State, Wait
-from .values import Json, changed
+from .values import Json, JsonObject, changed
 
 
 def error_result(call_id: str, message: str, *, cancelled: bool = False, ms: int = 0) -> ev.ToolCompleted:
     return ev.ToolCompleted(
         call_id=call_id, content={"error": message}, is_error=True, cancelled=cancelled, ms=ms
+    )
+
+
+def denial(call: Call, reason: str, arguments: JsonObject | None = None) -> ev.ToolDenied:
+    """With `arguments`, identical calls are denied too."""
+    return ev.ToolDenied(
+        call_id=call.call_id, reason=reason, arguments=arguments, attempted=call.may_have_acted
     )
 
 
@@ -82,7 +90,19 @@ def end(run: RunDraft, event: ev.RunEnded) -> None:
     if state.parent is not None:
         parent = change.run(state.parent.run_id)
         result = _child_result(state, state.parent.call_id, parent.state)
-        give_result(parent, changed(result, usage=state.usage, cost_usd=state.cost_usd, ms=state.worked_ms))
+        give_result(parent, _with_spending(result, state))
+
+
+def _with_spending(result: ev.ToolCompleted, child: State) -> ev.ToolCompleted:
+    return changed(
+        result,
+        usage=child.usage,
+        cost_usd=child.cost_usd,
+        charged_usd=None if child.charged_usd == child.cost_usd else child.charged_usd,
+        steps=child.tree_steps,
+        tool_calls=child.tree_calls,
+        ms=child.worked_ms,
+    )
 
 
 def _child_result(child: State, call_id: str, parent: State) -> ev.ToolCompleted:
@@ -120,12 +140,15 @@ class Stop:
     """The first step of a cancel or a failure: record it and end every wait, in the whole tree of runs.
 
     The second step is taken too for each run that `unattended` picks, on condition that no live worker
-    holds it. `run_id` aims the stop at an ancestor of the run that decides it.
+    holds it. A worker that died may have left a model call of unknown cost, so a run that may be in one is
+    ended as unspent only if nobody holds it at all, and with `orphaned` as unknown.
+    `run_id` aims the stop at an ancestor of the run that decides it.
     """
 
     request: ev.StopRequested
     unattended: Callable[[State], bool] | None = None
     run_id: str | None = None
+    orphaned: bool = False
 
     def decide(self, run: RunDraft) -> None:
         if self.run_id is not None:
@@ -133,11 +156,14 @@ class Stop:
         if run.state.live:
             _request(run, self.request)
         for child_id in run.state.live_children():
-            below = Stop(ev.CancelRequested(reason="its parent run stopped"), self.unattended)
+            below = Stop(
+                ev.CancelRequested(reason="its parent run stopped"), self.unattended, orphaned=self.orphaned
+            )
             below.decide(run.change.run(child_id))
         if self.unattended is not None and in_flight(run.state) and self.unattended(run.state):
-            run.change.vacant += (run.log,)
-            Finish().decide(run)
+            mid_model = run.state.stopped_mid_model
+            run.change.unattended[run.log] = self.orphaned or not mid_model
+            Finish(cost_usd=None if self.orphaned and mid_model else 0.0).decide(run)
 
 
 def in_flight(state: State) -> bool:
@@ -169,6 +195,8 @@ def stopped_result(state: State, call: Call, waits: list[Wait]) -> ev.ToolComple
         content = {"error": wording.CANCELLED_DURING[waits[0].face]}
         if waits[0].inline and call.effect != "read":
             content["note"] = general
+        elif waits[0].face == "approval" and call.may_have_acted:
+            content["note"] = wording.EARLIER_ATTEMPT
     return ev.ToolCompleted(call_id=call.call_id, content=content, is_error=True, cancelled=True)
 
 
@@ -181,9 +209,14 @@ def _questions_cut(state: State, call: Call) -> list[Wait]:
 
 @attrs.frozen
 class Finish:
-    """The second step of a stop, taken by whoever knows that the run's own effects are over or given up."""
+    """The second step of a stop, taken by whoever knows that the run's own effects are over or given up.
+
+    The fields are what a model call that was cut off had written and spent.
+    """
 
     streamed: str = ""
+    usage: Usage = NO_USAGE
+    cost_usd: float | None = 0.0
 
     def decide(self, run: RunDraft) -> None:
         stop = run.state.stop
@@ -194,4 +227,4 @@ class Finish:
         if not run.state.unanswered:
             if run.state.turn_open:
                 run.emit(ev.TurnClosed(known=False, cost_usd=None))
-            end(run, _end_of(stop, self.streamed))
+            end(run, changed(_end_of(stop, self.streamed), usage=self.usage, cost_usd=self.cost_usd))

@@ -22,28 +22,53 @@ Update: TypeAlias = tuple[Literal["set", "add", "append"], str, Json]
 
 @attrs.frozen(slots=False, kw_only=True)
 class Event:
-    """One entry of a run's history. `seq` counts from 0, `at` is Unix milliseconds, `kind` is the tag."""
+    """One entry of a run's history. `seq` counts from 0, `at` is Unix milliseconds, `kind` is the tag.
+
+    `identity` tells its run from any other that has had the same id. Only a first event has it in its JSON.
+    """
 
     kind: ClassVar[str]
     run_id: str = ""
     seq: int = 0
     at: int = 0
+    identity: int = attrs.field(default=0, eq=False, repr=False)
 
 
 @attrs.frozen(slots=False, kw_only=True)
-class Parent:
-    """The call that a sub-agent's run answers, and what was left of its run's budget."""
+class Spending(Event):
+    """An event that spends tokens, money and working time. A cost of None is unknown."""
+
+    usage: Usage = NO_USAGE
+    cost_usd: float | None = 0.0
+    ms: int = 0
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Allowance:
+    """What a run and its sub-agents may spend between them. None is no limit."""
+
+    steps: int | None = None
+    tokens: int | None = None
+    cost_usd: float | None = None
+    tool_calls: int | None = None
+    seconds: float | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Parent(Allowance):
+    """The call that a sub-agent's run answers, and the share of its run's budget that came with it."""
 
     run_id: str
     call_id: str
     root_agent: str
-    tokens: int | None = None
-    cost_usd: float | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
 class RunStarted(Event):
-    """A run's first event. For `call_tools`, `prompt` is an assistant message that holds the calls."""
+    """A run's first event. For `call_tools`, `prompt` is an assistant message that holds the calls.
+
+    `reuse` counts the deleted runs that had this id, and whose records' ids must not come back.
+    """
 
     kind = "run_started"
     agent: str
@@ -55,6 +80,8 @@ class RunStarted(Event):
     queued: bool = False
     parent: Parent | None = None
     trace: JsonObject | None = None
+    owner: str | None = None
+    reuse: int = 0
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -80,8 +107,8 @@ class RunAdopted(Event):
 
 
 @attrs.frozen(slots=False, kw_only=True)
-class RunRecovered(Event):
-    """A worker took the run over from one that died or went silent."""
+class RunRecovered(Spending):
+    """A worker took the run over from one that died or went silent, perhaps in a model call of unknown cost."""
 
     kind = "run_recovered"
 
@@ -107,15 +134,6 @@ class MessagesDelivered(Event):
     """The held messages joined the history."""
 
     kind = "messages_delivered"
-
-
-@attrs.frozen(slots=False, kw_only=True)
-class Spending(Event):
-    """An event that spends tokens, money and working time. A cost of None is unknown."""
-
-    usage: Usage = NO_USAGE
-    cost_usd: float | None = 0.0
-    ms: int = 0
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -148,7 +166,7 @@ class FinishRejected(Event):
 class ToolStarted(Event):
     """A call's body is about to be entered, or its sub-agent's run `child_id` was made.
 
-    The first start of a call carries its idempotency `key`.
+    The first start of a call carries its idempotency `key`. `share` is the sub-agent's part of the budget.
     """
 
     kind = "tool_started"
@@ -158,6 +176,7 @@ class ToolStarted(Event):
     alone: bool = False
     key: str | None = None
     child_id: str | None = None
+    share: Allowance | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -179,17 +198,24 @@ class ToolInterrupted(Event):
 
 @attrs.frozen(slots=False, kw_only=True)
 class ToolDenied(Event):
-    """A person or the policy refused a call. With `arguments`, identical calls are refused too."""
+    """A person or the policy refused a call. With `arguments`, identical calls are refused too.
+
+    `attempted` means that an earlier attempt at the call may have taken effect.
+    """
 
     kind = "tool_denied"
     call_id: str
     reason: str
     arguments: JsonObject | None = None
+    attempted: bool = False
 
 
 @attrs.frozen(slots=False, kw_only=True)
 class ToolCompleted(Spending):
-    """A call has its result. The usage is a sub-agent's."""
+    """A call has its result. What it spent, in `steps` and `tool_calls` too, is a sub-agent's.
+
+    `charged_usd` is what counts against a cost budget, where that is not `cost_usd`.
+    """
 
     kind = "tool_completed"
     call_id: str
@@ -198,6 +224,9 @@ class ToolCompleted(Spending):
     cancelled: bool = False
     images: tuple[Image, ...] = ()
     updates: tuple[Update, ...] = ()
+    steps: int = 0
+    tool_calls: int = 0
+    charged_usd: float | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -221,10 +250,16 @@ class WaitOpened(Event):
 
 @attrs.frozen(slots=False, kw_only=True)
 class ApprovalRequested(WaitOpened):
-    """A call waits for approval of `arguments`. `request` is the reason."""
+    """A call waits for approval of `arguments`. `request` is the reason.
+
+    `given` is what the model gave, where the tool can tell that from `arguments`. `again` means that the call
+    was approved before, on arguments that the tool no longer makes of it.
+    """
 
     kind = "approval_requested"
     face = "approval"
+    given: JsonObject | None = None
+    again: bool = False
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -390,8 +425,8 @@ class CancelRequested(StopRequested):
 
 
 @attrs.frozen(slots=False, kw_only=True)
-class RunEnded(Event):
-    """A run's last event. `streamed` is text that an interrupted model call had written."""
+class RunEnded(Spending):
+    """A run's last event. `streamed` is what an interrupted model call had written, and the usage is its too."""
 
     status: ClassVar[Status]
     streamed: str = ""

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import events as ev
-from . import fold_calls, fold_turns, wording
+from . import fold_calls, fold_spending, fold_turns, wording
 from .errors import DamagedLog
-from .fold_calls import Changes
+from .fold_spending import Changes
 from .growing import EMPTY_MAP, Growing
 from .lifecycle import RUN_TRANSITIONS
 from .limits import MAX_ORIGINS
@@ -43,6 +43,9 @@ def _started(event: ev.Event) -> State:
         raise DamagedLog(f"run {event.run_id}: its first event is {event.kind}, not run_started")
     state = State(
         run_id=event.run_id,
+        identity=event.identity,
+        reuse=event.reuse,
+        owner=event.owner,
         agent=event.agent,
         root_agent=event.agent if event.parent is None else event.parent.root_agent,
         session_id=event.session_id or event.run_id,
@@ -72,14 +75,14 @@ def _model_called(state: State, event: ev.ModelCalled) -> Changes:
         "messages": state.messages.plus(message) if event.content else state.messages,
         "worked_ms": state.worked_ms + event.ms,
         "takeovers": 0,
-        **fold_calls.spent(state, event),
+        **fold_spending.on_reply(state, event),
         **fold_calls.opened(state, event.content, event.at),
         "turn": state.turn and fold_turns.billed(state.turn, event),
     }
 
 
 def _model_failed(state: State, event: ev.ModelFailed) -> Changes:
-    return {"worked_ms": state.worked_ms + event.ms, **fold_calls.spent(state, event)}
+    return {"worked_ms": state.worked_ms + event.ms, **fold_spending.on_lost_attempt(state, event)}
 
 
 def _finish_rejected(state: State, event: ev.FinishRejected) -> Changes:
@@ -103,7 +106,8 @@ def _adopted(state: State, event: ev.RunAdopted) -> Changes:
 
 
 def _recovered(state: State, event: ev.RunRecovered) -> Changes:
-    return {"recoveries": state.recoveries + 1, "takeovers": state.takeovers + 1}
+    counts = {"recoveries": state.recoveries + 1, "takeovers": state.takeovers + 1}
+    return counts | fold_spending.on_lost_attempt(state, event)
 
 
 def _stop_requested(state: State, event: ev.StopRequested) -> Changes:
@@ -122,7 +126,12 @@ def _ended(state: State, event: ev.RunEnded) -> Changes:
     last = event.output if isinstance(event, ev.RunCompleted) and event.guardrail else event.streamed
     if last:
         state = changed(state, messages=state.messages.plus(Message("assistant", last)))
-    changes = {"live": False, "status": event.status, "end": event}
+    changes = {
+        "live": False,
+        "status": event.status,
+        "end": event,
+        **fold_spending.on_lost_attempt(state, event),
+    }
     return changes | _delivered(state, event) if last or state.inbox else changes
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from . import events as ev
 from . import statemap, wording
 from .errors import DamagedLog
+from .fold_spending import Changes, on_sub_agent
 from .growing import EMPTY_MAP
 from .lifecycle import CallStatus, ResumeMode, Status, put
 from .messages import Message, Part, ToolCall, ToolResult
@@ -14,20 +15,13 @@ from .session import call_key
 from .state import CLOSING, DELEGATED, DONE, HELD, READY, RUNNING, WAITING, Call, Resume, State, Wait
 from .values import Json, changed, same, with_fields
 
-#: The fields of a `State` that one event replaces.
-Changes: TypeAlias = dict[str, Any]
-
 _AWAITING: dict[ev.Face, Status] = {
     "approval": Status.AWAITING_APPROVAL,
     "input": Status.AWAITING_INPUT,
     "deferred": Status.AWAITING_RESULT,
 }
 _GOES_ON = frozenset({"approved", "answered", "completed", "retried"})
-
-
-def spent(state: State, event: ev.Spending) -> Changes:
-    cost = None if state.cost_usd is None or event.cost_usd is None else state.cost_usd + event.cost_usd
-    return {"usage": state.usage + event.usage, "cost_usd": cost}
+_UNAPPROVED: Changes = {"approved": False, "approved_for": (), "approval": None}
 
 
 def opened(state: State, content: tuple[Part, ...], at: int) -> Changes:
@@ -37,7 +31,7 @@ def opened(state: State, content: tuple[Part, ...], at: int) -> Changes:
         if type(part) is ToolCall:
             made += 1
             call_id = f"c{made}"
-            calls[call_id] = Call(call_id, part.name, part.id, part.arguments, at)
+            calls[call_id] = Call(call_id, part.name, part.id, part.arguments, part.arguments, at)
     return {"calls": calls, "calls_made": made, "unanswered": len(calls)}
 
 
@@ -92,6 +86,9 @@ def started(state: State, event: ev.ToolStarted) -> Changes:
         effect=event.effect,
         alone=event.alone,
         child_id=event.child_id,
+        share=event.share,
+        # A call that starts after a sibling has ended does not work side by side with it.
+        ms=max(call.ms, state.step_ms),
         updated_at=event.at,
     )
     changes = _moved(state, call, state.waits)
@@ -111,8 +108,8 @@ def interrupted(state: State, event: ev.ToolInterrupted) -> Changes:
 
 def denied(state: State, event: ev.ToolDenied) -> Changes:
     call = _call(state, event.call_id, event)
-    said = wording.denied(event.reason) if state.turn is None else wording.not_approved("denied")
-    changes = _answered(state, call, event.at, CallStatus.CANCELLED, {"error": said})
+    content = wording.denial(event.reason, remote=state.turn is not None, attempted=event.attempted)
+    changes = _answered(state, call, event.at, CallStatus.CANCELLED, content)
     if event.arguments is not None:
         changes["denials"] = state.denials.plus(call_key("", call.name, event.arguments), event.reason)
     return changes
@@ -126,7 +123,7 @@ def completed(state: State, event: ev.ToolCompleted) -> Changes:
     if event.is_error:
         status = CallStatus.CANCELLED if event.cancelled else CallStatus.FAILED
     changes = _answered(state, call, event.at, status, event.content, event.images)
-    return changes if call.child_id is None else changes | spent(state, event)
+    return changes if call.child_id is None else changes | on_sub_agent(state, event)
 
 
 def _answered(
@@ -135,14 +132,15 @@ def _answered(
     is_error = status is not CallStatus.SUCCEEDED
     if call.edited:
         said = content if is_error and isinstance(content, dict) else {"result": content}
-        content = {**said, "note": wording.edited(call.arguments)}
+        earlier = f"{wording.EARLIER_ATTEMPT} " if said.get("note") == wording.EARLIER_ATTEMPT else ""
+        content = {**said, "note": earlier + wording.edited(call.arguments)}
     result = ToolResult(content, is_error, call.call_id, call.wire_id, call.name, images)
     call = changed(call, status=status, stage=DONE, result=result, updated_at=at)
     changes = _moved(state, call, state.waits)
     if changes["calls"][call.call_id] is not call:
         raise DamagedLog(f"run {state.run_id}: {call.call_id} cannot end as {status} while it is suspended")
     changes["unanswered"] = state.unanswered - 1
-    changes["takeovers"] = 0
+    changes["takeovers"], changes["step_ms"] = 0, max(state.step_ms, call.ms)
     return changes if state.unanswered > 1 else changes | _step_ended(state, changes["calls"])
 
 
@@ -155,7 +153,7 @@ def _step_ended(state: State, calls: dict[str, Call]) -> Changes:
         if call.updates:
             entries = statemap.merged(entries, call.updates)
     messages = state.messages.plus(Message("user", tuple(results)))
-    return {"messages": messages, "map": entries, "worked_ms": state.worked_ms + longest}
+    return {"messages": messages, "map": entries, "worked_ms": state.worked_ms + longest, "step_ms": 0}
 
 
 def _trimmed(text: object) -> str | None:
@@ -168,6 +166,7 @@ def wait_opened(state: State, event: ev.WaitOpened) -> Changes:
         id=event.record_id,
         face=event.face,
         run_id=state.run_id,
+        identity=state.identity,
         session_id=state.session_id,
         agent=state.agent,
         call_id=call.call_id,
@@ -184,7 +183,11 @@ def wait_opened(state: State, event: ev.WaitOpened) -> Changes:
         inline=event.position is not None,
         in_doubt=event.in_doubt,
         trace=state.trace,
+        from_tool=call.stage is RUNNING,
     )
+    if isinstance(event, ev.ApprovalRequested) and (event.given is not None or event.again):
+        repeats_tool = event.again and call.approval is not None and call.approval.from_tool
+        wait = changed(wait, given=event.given, again=event.again, from_tool=wait.from_tool or repeats_tool)
     fields: Changes = (
         _suspended(call, event)
         if event.position is None
@@ -226,6 +229,8 @@ def amended(state: State, event: ev.RecordAmended) -> Changes:
         updated_at=event.at,
         seq=event.seq,
     )
+    if event.arguments is not None:
+        wait = changed(wait, given=None)
     return {"waits": {**state.waits, wait.id: wait}}
 
 
@@ -259,9 +264,19 @@ def _resumed(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
     if event.outcome == "approved":
         arguments = wait.arguments if event.value is None else event.value
         edited = call.edited or (arguments is not call.arguments and not same(arguments, call.arguments))
+        # What was approved on other arguments does not hold for these.
+        earlier = call.approved_for if call.approval and same(call.approval.arguments, arguments) else ()
         fields = {"approved": True, "arguments": arguments, "edited": edited, "sandbox": event.sandbox}
+        fields["approval"] = wait if arguments is wait.arguments else changed(wait, arguments=arguments)
+        fields["approved_for"] = (*earlier, wait.request) if wait.from_tool else earlier
     elif runs and event.outcome != "retried" and wait.mode is ResumeMode.PASS_DECISION_TO_TOOL:
-        fields = {"approved": False, "arguments": event.value, "fixed": False, "edited": False}
+        fields = {
+            "arguments": event.value,
+            "given": event.value,
+            "fixed": False,
+            "edited": False,
+            **_UNAPPROVED,
+        }
     return changed(
         call,
         status=CallStatus.RESUMING if resumes else call.status,
@@ -278,8 +293,8 @@ def forked(state: State, event: ev.RunForked) -> Changes:
     for call in state.calls.values():
         if call.stage is DELEGATED:
             call = changed(call, stage=RUNNING, effect="write", child_id=None)
-        if call.approved and call.stage is not DONE:
-            call = changed(call, approved=False, sandbox=None, resume=None)
+        if call.approval is not None and call.stage is not DONE:
+            call = changed(call, sandbox=None, resume=None, **_UNAPPROVED)
             approvals = approvals.plus(call.call_id, False)
         calls = put(calls, call)
     status = _status(calls, state.waits)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import events as ev
 from .errors import DamagedLog
-from .fold_calls import Changes, spent
+from .fold_spending import Changes, spent
 from .lifecycle import put
 from .state import DONE, State, Turn
 from .values import changed
@@ -51,4 +51,7 @@ def submitted(state: State, event: ev.ResultSubmitted) -> Changes:
 
 def closed(state: State, event: ev.TurnClosed) -> Changes:
     synced = len(state.messages) if event.answered else None
-    return {"turn": changed(_open_turn(state, event), open=False, synced=synced), **spent(state, event)}
+    return {
+        "turn": changed(_open_turn(state, event), open=False, synced=synced),
+        **spent(state, event, event.cost_usd),
+    }

@@ -14,13 +14,19 @@ from .values import Json, JsonObject, as_text, bounded, encode, plain
 _NO_RESULT = {"error": "No result of this call was recorded. It may have taken effect."}
 
 
-def name(value: object, what: str) -> str:
-    """The name of a run, session or agent."""
+def label(value: object, what: str) -> str:
+    """A short text that is stored in an index, such as an owner."""
     if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME or not value.isprintable():
         raise InvalidArguments(f"{what} must be 1 to {MAX_NAME} printable characters, not {value!r:.80}")
-    if RESERVED in value:
-        raise InvalidArguments(f"{what} must not hold {RESERVED!r}, which marks a sub-agent's run")
     return value
+
+
+def name(value: object, what: str) -> str:
+    """The name of a run, session or agent."""
+    text = label(value, what)
+    if RESERVED in text:
+        raise InvalidArguments(f"{what} must not hold {RESERVED!r}, which marks a sub-agent's run")
+    return text
 
 
 def remark(value: object, what: str) -> str | None:

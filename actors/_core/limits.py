@@ -94,19 +94,23 @@ class Limits:
             raise ValueError(f"Limits.json_depth must be 200 at most, not {self.json_depth}")
 
 
+class _Unset(int):
+    """A default that can be told from the same number when a user gives it."""
+
+
 @attrs.frozen(kw_only=True)
 class Budget:
-    """What one run may spend. None is no limit. Waiting and throttled time spend nothing.
+    """What a run and its sub-agents may spend in all. None is no limit. Waiting and throttled time spend nothing.
 
     Attributes:
-        steps: Model replies.
-        tokens: Input and output tokens, a sub-agent's included.
-        cost_usd: US dollars, a sub-agent's included. The model must have a price.
+        steps: Model replies. If it is not given, the run may take 100 of its own, as a guard against loops.
+        tokens: Input and output tokens.
+        cost_usd: US dollars. The model must have a price.
         tool_calls: Calls that the model makes, whether or not they run.
         seconds: Time spent in model calls and tools. Calls that run side by side count once.
     """
 
-    steps: int | None = 100
+    steps: int | None = _Unset(100)
     tokens: int | None = None
     cost_usd: float | None = None
     tool_calls: int | None = None
@@ -116,3 +120,8 @@ class Budget:
         for name, value in attrs.asdict(self).items():
             if value is not None:
                 check_number(f"Budget.{name}", value, whole=name not in ("cost_usd", "seconds"))
+
+    @property
+    def tree_steps(self) -> int | None:
+        """The bound on the replies of the run and its sub-agents together."""
+        return None if isinstance(self.steps, _Unset) else self.steps

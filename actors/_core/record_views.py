@@ -48,6 +48,8 @@ def record_of(wait: Wait) -> Record:
         "trace_context": TraceContext() if wait.trace is None else TraceContext(**copied(wait.trace)),
         "metadata": {"agent": wait.agent},
     }
+    if wait.identity:
+        common["metadata"]["identity"] = wait.identity
     if wait.expires_at is not None:
         common["metadata"]["expires_at"] = rfc3339(moment(wait.expires_at))
     if wait.face == "approval":
@@ -60,6 +62,10 @@ def record_of(wait: Wait) -> Record:
 def _approval(wait: Wait, common: JsonObject) -> ApprovalRecord:
     if wait.schema is not None:
         common["metadata"]["schema"] = copied(wait.schema)
+    if wait.given is not None:
+        common["metadata"]["given_arguments"] = copied(wait.given)
+    if wait.again:
+        common["metadata"]["asked_again"] = True
     if wait.grant_keys:
         common["metadata"]["grant_keys"] = list(wait.grant_keys)
     if (closed := wait.closed) is not None:
@@ -97,7 +103,7 @@ def _closing_notes(wait: Wait) -> JsonObject:
     return {**copied(theirs), **{key: value for key, value in notes.items() if value is not None}}
 
 
-_OURS = frozenset({"agent", "expires_at", "outcome_unknown", "arguments", "decided_by"})
+_OURS = frozenset({"agent", "identity", "expires_at", "outcome_unknown", "arguments", "decided_by"})
 
 
 def _question(wait: Wait, common: JsonObject) -> InputRecord:

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import attrs
 
 from .change import Draft
-from .codec import encode_event, encode_wait
+from .codec import decode_event, encode_event, encode_wait
+from .events import Event
 from .plan import Need, need, next_deadline
+from .session import Session
 from .state import State, Wait
 from .values import JsonObject
 
@@ -24,10 +26,16 @@ class EventRow(NamedTuple):
     data: bytes
     commit_id: int
     position: int
+    #: The identity of its log.
+    identity: int
+
+    def event(self) -> Event:
+        """Raises `JournalError` if it is damaged."""
+        return decode_event(self.log, self.seq, self.kind, self.data, self.identity)
 
 
 class RunRow(NamedTuple):
-    """A run's index entry. Times are Unix milliseconds. Only the last five fields ever change."""
+    """A run's index entry. Times are Unix milliseconds. Only `updated_at` to `origins` ever change."""
 
     run_id: str
     agent: str
@@ -42,6 +50,9 @@ class RunRow(NamedTuple):
     need: Need
     deadline: int | None
     origins: tuple[str, ...]
+    identity: int = 0
+    #: Whose run it is. This has nothing to do with its lease.
+    owner: str | None = None
 
 
 class WaitRow(NamedTuple):
@@ -68,6 +79,8 @@ class Fence(enum.Enum):
     RELEASE = "release"
     #: No live connection may hold the lease.
     VACANT = "vacant"
+    #: No connection may hold the lease, not even a dead one.
+    FREE = "free"
 
 
 TAKE, HOLD, RELEASE, VACANT = Fence.TAKE, Fence.HOLD, Fence.RELEASE, Fence.VACANT
@@ -75,7 +88,7 @@ TAKE, HOLD, RELEASE, VACANT = Fence.TAKE, Fence.HOLD, Fence.RELEASE, Fence.VACAN
 
 @attrs.define
 class Append:
-    """One log's part of a commit. With no events it only checks `expected` and the fence."""
+    """One log's part of a commit. With no events it only checks `expected`, `identity` and the fence."""
 
     log: str
     #: How many events the log must have now.
@@ -92,6 +105,10 @@ class Append:
     token: int = 0
     #: Remove the log, with all that indexes it.
     delete: bool = False
+    #: With `delete`: add one to what `Connection.reuses` gives for this name.
+    retire: bool = False
+    #: The identity that the log must have or, if it is new, gets. A deleted log's name may be taken again.
+    identity: int = 0
 
 
 @attrs.define
@@ -161,6 +178,8 @@ def run_row(state: State) -> RunRow:
         need(state),
         next_deadline(state) if state.waits else None,
         state.origins,
+        state.identity,
+        state.owner,
     )
     return tuple.__new__(RunRow, fields)
 
@@ -171,11 +190,20 @@ def append_of(draft: Draft[Any]) -> Append:
     for event in draft.events:
         events.append((event.kind, encode_event(event)))
     expected = 0 if before is None else before.next_seq
+    if draft.deleted:
+        return deletion(draft.log, state)
     if not events or type(state) is not State:
-        return Append(draft.log, expected, events, delete=draft.deleted)
+        return Append(draft.log, expected, events, identity=state.identity)
     old, new = {} if before is None else before.waits, state.waits
     opened, closed = _wait_changes(old, new) if old is not new and (old or new) else ((), ())
-    return Append(draft.log, expected, events, run_row(state), opened, closed, state.end is not None)
+    ended = state.end is not None
+    return Append(draft.log, expected, events, run_row(state), opened, closed, ended, identity=state.identity)
+
+
+def deletion(log: str, state: State | Session) -> Append:
+    """People keep records' ids, in mails and on screens. So a run that may have had any retires its own id."""
+    retire = isinstance(state, State) and state.parent is None and bool(state.closed_waits or state.children)
+    return Append(log, state.next_seq, delete=state.next_seq > 0, retire=retire, identity=state.identity)
 
 
 def _wait_changes(old: dict[str, Wait], new: dict[str, Wait]) -> tuple[list[WaitRow], list[str]]:

@@ -11,7 +11,7 @@ from .errors import DamagedLog
 from .events import Event
 from .growing import EMPTY, Growing
 from .messages import Message
-from .values import JsonObject, canonical, changed
+from .values import Json, JsonObject, canonical, changed
 
 #: No run id may hold this. It starts the name of a session's log, and joins a child's id to its parent's.
 RESERVED = "~"
@@ -40,12 +40,25 @@ class SessionSeeded(Event):
 class RunJoined(Event):
     kind = "run_joined"
     member: str
+    owner: str | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
 class RunLeft(Event):
     kind = "run_left"
     member: str
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Terms:
+    """The question that a grant answers, and what goes with its answer."""
+
+    reason: str | None = None
+    #: Whether the tool's body asked, and not the gate.
+    from_tool: bool = False
+    sandbox: Json = None
+    #: What the model gave, where the tool can tell that from the arguments that were reviewed.
+    given: JsonObject | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -57,6 +70,7 @@ class Granted(Event):
     approval_id: str
     arguments: JsonObject | None = None
     by: str | None = None
+    terms: Terms | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -67,7 +81,10 @@ class Revoked(Event):
 
 @attrs.frozen(kw_only=True)
 class Grant:
-    """A remembered approval. `arguments` is None for a key wider than one call."""
+    """A remembered approval. `arguments` is None for a key wider than one call.
+
+    It answers only requests that give its `reason`, and the calls that it passes get its `sandbox`.
+    """
 
     key: str
     agent: str
@@ -76,6 +93,8 @@ class Grant:
     arguments: JsonObject | None
     by: str | None
     created_at: datetime.datetime
+    reason: str | None = None
+    sandbox: Json = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -83,13 +102,21 @@ class Session:
     """The fold of a session's log. The first of `active` runs; the rest queue."""
 
     next_seq: int = 0
+    identity: int = 0
+    #: The owner of its first run, and so of every other.
+    owner: str | None = None
     seed: tuple[Message, ...] = ()
     runs: Growing[str] = EMPTY
     active: tuple[str, ...] = ()
-    grants: dict[tuple[str, str, str], Granted] = attrs.field(factory=dict)
+    #: By agent, tool and key. Each of one key's grants is for another question, and the newest is last.
+    grants: dict[tuple[str, str, str], tuple[Granted, ...]] = attrs.field(factory=dict)
 
 
 NO_SESSION = Session()
+
+
+def _question(grant: Granted) -> object:
+    return grant.terms and (grant.terms.reason, grant.terms.from_tool, grant.terms.given)
 
 
 def apply_to_session(session: Session | None, event: Event) -> Session:
@@ -98,15 +125,20 @@ def apply_to_session(session: Session | None, event: Event) -> Session:
     if event.seq != session.next_seq:
         raise DamagedLog(f"{event.run_id}: event {event.seq} came where {session.next_seq} was due")
     session = changed(session, next_seq=event.seq + 1)
+    if event.seq == 0:
+        session = changed(session, identity=event.identity)
     match event:
         case SessionSeeded():
             return changed(session, seed=event.messages)
-        case RunJoined(member=member):
-            return changed(session, runs=session.runs.plus(member), active=(*session.active, member))
+        case RunJoined(member=member, owner=owner):
+            runs, active = session.runs.plus(member), (*session.active, member)
+            return changed(session, runs=runs, active=active, owner=owner)
         case RunLeft(member=member):
             return changed(session, active=tuple(each for each in session.active if each != member))
         case Granted():
-            return changed(session, grants={**session.grants, (event.agent, event.tool, event.key): event})
+            at = event.agent, event.tool, event.key
+            others = [one for one in session.grants.get(at, ()) if _question(one) != _question(event)]
+            return changed(session, grants={**session.grants, at: (*others, event)})
         case Revoked(key=key):
-            return changed(session, grants={at: one for at, one in session.grants.items() if one.key != key})
+            return changed(session, grants={at: some for at, some in session.grants.items() if at[2] != key})
     raise DamagedLog(f"{event.run_id}: {event.kind} does not belong in a session's log")

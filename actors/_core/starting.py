@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
 
@@ -17,20 +17,26 @@ from .fold import apply
 from .lifecycle import Status
 from .limits import Limits
 from .messages import Message
+from .record_ids import next_record_id
 from .session import RunJoined, RunLeft, Session, SessionSeeded
 from .state import CLOSING, RUNNING, State
 from .values import changed, same
-from .waits import record_id
 
 IfBusy: TypeAlias = Literal["reject", "queue", "replace"]
+
+_UNSEEN = "is not among those in seen="
+
+
+class Started(NamedTuple):
+    identity: int
+    is_new: bool
+    #: The runs that it replaces, and whose stop has been recorded.
+    replaced: tuple[str, ...] = ()
 
 
 @attrs.frozen
 class StartRun:
-    """Make a run, or find the one that was made with this id and prompt.
-
-    Gives whether it made one, and the runs that it replaces.
-    """
+    """Make a run, or find the one that was made by the same request with this id."""
 
     run_id: str
     started: ev.RunStarted
@@ -39,29 +45,50 @@ class StartRun:
     history: tuple[Message, ...]
     if_busy: IfBusy
     limits: Limits
+    #: The identity of each run that the caller has checked and may join, or None if it may join any.
+    seen: Mapping[str, int] | None = None
 
-    def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> tuple[bool, tuple[str, ...]]:
+    def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> Started:
         started = changed(self.started, closed=closed) if closed else self.started
         if not self.generated:
             if (existing := change.find(self.run_id)) is not None:
+                self._check_seen(existing.state)
                 self._check_same(existing.state)
-                return False, ()
+                return Started(existing.state.identity, False)
             if started.session_id is None and change.session(self.run_id).before is not None:
                 raise InvalidArguments(f"the run id {self.run_id!r} is the name of a session")
         if started.session_id is None and not self.history:
             settle(change.create(self.run_id, started))
-            return True, ()
+            return Started(change.id, True)
         session_id = started.session_id or self.run_id
         session = open_session(change, session_id)
+        self._check_session(session, session_id)
         self._seed(session, session_id)
         replaced = self._make_way(session)
-        session.emit(RunJoined(member=self.run_id))
+        session.emit(RunJoined(member=self.run_id, owner=started.owner))
         queued = len(session.state.active) > 1
         settle(change.create(self.run_id, changed(started, session_id=session_id, queued=queued)))
-        return True, replaced
+        return Started(change.id, True, replaced)
+
+    def _check_seen(self, state: State) -> None:
+        if self.seen is not None and self.seen.get(state.run_id) != state.identity:
+            raise SessionBusy(state.run_id, _UNSEEN)
+
+    def _check_session(self, session: Draft[Session], session_id: str) -> None:
+        runs = session.state.runs
+        if runs and self.seen is not None:
+            # A session is deleted whole, so its first run shows whether it is the one that was seen.
+            self._check_seen(session.change.run(runs[0]).state)
+            if unseen := [run_id for run_id in runs if run_id not in self.seen]:
+                raise SessionBusy(unseen[0], _UNSEEN)
+        if runs and session.state.owner != self.started.owner:
+            raise InvalidArguments(f"the session {session_id} exists, and has another owner=")
 
     def _check_same(self, state: State) -> None:
         started = self.started
+        # The owner comes first, so that a stranger learns nothing else of the run.
+        if state.owner != started.owner:
+            raise InvalidArguments(f"run {self.run_id} exists, and has another owner=")
         if state.agent != started.agent:
             raise InvalidArguments(f"run {self.run_id} exists, and belongs to the agent {state.agent!r}")
         if not same(dump_message(state.messages[0]), dump_message(started.prompt)):
@@ -70,6 +97,8 @@ class StartRun:
             )
         if started.session_id not in (None, state.session_id):
             raise InvalidArguments(f"run {self.run_id} exists, in another session")
+        if not same(state.metadata, started.metadata or {}):
+            raise InvalidArguments(f"run {self.run_id} exists, with other metadata")
 
     def _seed(self, session: Draft[Session], session_id: str) -> None:
         if session.state.next_seq >= self.limits.events_per_run:
@@ -109,7 +138,7 @@ def open_session(change: Change, session_id: str) -> Draft[Session]:
     session = change.session(session_id)
     own = None if session.state.runs else change.find(session_id)
     if own is not None and own.state.session_id == session_id:
-        session.emit(RunJoined(member=session_id))
+        session.emit(RunJoined(member=session_id, owner=own.state.owner))
         if own.state.end is None:
             own.emit(ev.SessionOpened())
         else:
@@ -148,39 +177,40 @@ class Fork:
     events: Sequence[ev.Event]
     history: tuple[Message, ...]
     origin: str
+    reuse: int
 
-    def decide(self, change: Change) -> None:
+    def decide(self, change: Change) -> State:
         session = change.session(self.run_id)
         if change.find(self.run_id) is not None or session.before is not None:
             raise InvalidArguments(f"the id {self.run_id!r} is taken")
         first, *rest = self.events
         assert isinstance(first, ev.RunStarted)
         own = {"session_id": self.run_id, "origins": (self.origin,), "closed": (), "queued": False}
-        run = change.create(self.run_id, changed(first, parent=None, **own))
+        run = change.create(self.run_id, changed(first, parent=None, reuse=self.reuse, **own))
         names: dict[str, str] = {}
         for event in rest:
             run.copy(self._renamed(event, run.state, names))
         if self.history:
             session.emit(SessionSeeded(messages=self.history))
-        session.emit(RunJoined(member=self.run_id))
+        session.emit(RunJoined(member=self.run_id, owner=first.owner))
         if run.state.end is not None:
             session.emit(RunLeft(member=self.run_id))
-            return
+            return run.state
         run.emit(ev.RunForked(source=first.run_id))
         for call in run.state.at_stage(RUNNING):
             Interrupted(call.call_id, call.attempt, "the run was forked").decide(run)
         if run.state.stop is not None:
             Stop(run.state.stop, lambda state: True).decide(run)
-            change.vacant = ()
+            change.unattended.clear()
         settle(run)
+        return run.state
 
     def _renamed(self, event: ev.Event, state: State, names: dict[str, str]) -> ev.Event:
         if isinstance(event, ev.WaitOpened):
-            number = state.calls[event.call_id].records.get(event.face, 0) + 1
-            names[event.record_id] = record_id(event.face, self.run_id, event.call_id, number)
+            names[event.record_id] = next_record_id(state, event)
         if isinstance(event, ev.WaitOpened | ev.WaitClosed | ev.RecordAmended):
-            return changed(event, run_id=self.run_id, record_id=names[event.record_id])
-        return changed(event, run_id=self.run_id)
+            event = changed(event, record_id=names[event.record_id])
+        return changed(event, run_id=self.run_id, identity=state.identity)
 
 
 @attrs.frozen

@@ -7,7 +7,19 @@ from typing import Any, Literal
 
 import attrs
 
-from .events import Channel, Effect, Face, Parent, RunEnded, StopRequested, TurnRequested, Update, WaitClosed
+from .errors import NotFound
+from .events import (
+    Allowance,
+    Channel,
+    Effect,
+    Face,
+    Parent,
+    RunEnded,
+    StopRequested,
+    TurnRequested,
+    Update,
+    WaitClosed,
+)
 from .growing import EMPTY, EMPTY_MAP, Growing, GrowingMap
 from .lifecycle import CallStatus, ResumeMode, Status
 from .messages import NO_USAGE, Message, ToolResult, Usage
@@ -50,12 +62,18 @@ class Call:
     name: str
     wire_id: str
     arguments: Json
+    #: What the model gave, or an answer that took its place. This is what is parsed, each time.
+    given: Json
     updated_at: int
     status: CallStatus = CallStatus.NEW
     stage: Stage = READY
     #: Whether `arguments` have been parsed, and so must now run exactly as they are.
     fixed: bool = False
     approved: bool = False
+    #: The reasons of those of the tool's own requests that were approved, on these arguments.
+    approved_for: tuple[str | None, ...] = ()
+    #: The approval that it was last given.
+    approval: Wait | None = None
     edited: bool = False
     attempt: int = 0
     #: Whether an attempt was cut off, so that no result may say that the call did not run.
@@ -65,6 +83,7 @@ class Call:
     alone: bool = False
     sandbox: Json = None
     child_id: str | None = None
+    share: Allowance | None = None
     mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
     suspension_id: str | None = None
     suspension_reason: str | None = None
@@ -78,6 +97,11 @@ class Call:
     #: For a remote loop: its request to run a tool of its own, and whether it has the result.
     question: str | None = None
     submitted: bool = False
+
+    @property
+    def may_have_acted(self) -> bool:
+        """Whether an attempt was cut off, or a body that is no mere read was entered and asked to wait."""
+        return self.interrupted or (self.attempt > 0 and self.effect != "read")
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -101,6 +125,7 @@ class Wait:
     id: str
     face: Face
     run_id: str
+    identity: int = 0
     session_id: str
     agent: str
     call_id: str
@@ -112,6 +137,10 @@ class Wait:
     revision: int = 1
     request: Json = None
     arguments: JsonObject | None = None
+    given: JsonObject | None = None
+    again: bool = False
+    #: Whether the tool's body asked for it, and not the gate.
+    from_tool: bool = False
     schema: JsonObject | None = None
     mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
     expires_at: int | None = None
@@ -133,6 +162,11 @@ class State:
     """The fold of one run's events. Its dicts are never changed in place."""
 
     run_id: str
+    #: It tells this run from any other that has had its id. It is 0 for a run of format 1.
+    identity: int
+    #: How many deleted runs had its id, or that of its top run, and may have left records' ids about.
+    reuse: int
+    owner: str | None
     agent: str
     root_agent: str
     session_id: str
@@ -156,7 +190,15 @@ class State:
     steps: int = 0
     usage: Usage = NO_USAGE
     cost_usd: float | None = 0.0
+    #: What counts against a cost budget, and the attempts of unknown cost that the next reply is to answer for.
+    charged_usd: float | None = 0.0
+    unpriced_attempts: int = 0
+    #: The replies and the calls of the sub-agents that have ended.
+    steps_below: int = 0
+    calls_below: int = 0
+    #: The working time of the steps that have ended, and of the calls of this one that have.
     worked_ms: int = 0
+    step_ms: int = 0
     finish_rejections: int = 0
 
     calls: dict[str, Call] = attrs.field(factory=dict)
@@ -186,6 +228,14 @@ class State:
     def turn_open(self) -> bool:
         return self.turn is not None and self.turn.open
 
+    @property
+    def tree_steps(self) -> int:
+        return self.steps + self.steps_below
+
+    @property
+    def tree_calls(self) -> int:
+        return self.calls_made + self.hosted_calls + self.calls_below
+
     def wait(self, record_id: str) -> Wait | None:
         return self.waits.get(record_id) or self.closed_waits.get(record_id)
 
@@ -203,3 +253,10 @@ class State:
     def live_children(self) -> list[str]:
         """The ids of the sub-agents' runs that have yet to answer their calls."""
         return [call.child_id for call in self.at_stage(DELEGATED) if call.child_id is not None]
+
+
+def existing(run_id: str, state: State | None, identity: int | None = None) -> State:
+    """`state`, unless its run is gone. Given an identity, a run that has since taken the id does not count."""
+    if state is None or identity not in (None, state.identity):
+        raise NotFound(f"there is no run {run_id!r}")
+    return state

@@ -8,10 +8,9 @@ from . import events as ev
 from .change import RunDraft
 from .ending import Stop, end, failure
 from .errors import InvalidArguments, LimitExceeded
-from .lifecycle import Status
-from .limits import FATAL_TAKEOVERS, MAX_REJECTIONS, Budget, Limits
+from .limits import FATAL_TAKEOVERS, MAX_REJECTIONS, Limits
 from .messages import Message
-from .state import State
+from .plan import wants_reply
 from .values import Json
 
 
@@ -86,54 +85,15 @@ class Note:
             run.emit(event)
 
 
-def allowance(state: State, budget: Budget) -> tuple[float | None, float | None]:
-    """The tokens and the dollars that a run may spend: for a sub-agent, no more than its parent gave it."""
-    if state.parent is None:
-        return budget.tokens, budget.cost_usd
-    return _least(budget.tokens, state.parent.tokens), _least(budget.cost_usd, state.parent.cost_usd)
-
-
-def overrun(state: State, budget: Budget, *, before_model: bool) -> Stop | None:
-    """The stop that the budget calls for, before a model call or before a batch of tools."""
-    tokens, cost = allowance(state, budget)
-    calls = state.calls_made + state.hosted_calls
-    if before_model and budget.steps is not None and state.steps >= budget.steps:
-        return _spent("steps", f"the budget of {budget.steps} steps is spent")
-    if tokens is not None and state.usage.total_tokens >= tokens:
-        return _spent(
-            "tokens", f"the budget of {tokens} tokens is spent: {state.usage.total_tokens} were used"
-        )
-    if cost is not None:
-        if state.cost_usd is None:
-            return failure(
-                "the run has a cost budget, but the price of a model call is not known", "unknown_price"
-            )
-        if state.cost_usd >= cost:
-            return _spent("cost", f"the budget of ${cost:g} is spent: ${state.cost_usd:g} was used")
-    if budget.tool_calls is not None and calls > budget.tool_calls:
-        return _spent(
-            "tool_calls", f"the budget of {budget.tool_calls} tool calls is spent: {calls} were made"
-        )
-    if budget.seconds is not None and state.worked_ms >= budget.seconds * 1000:
-        return _spent("seconds", f"the budget of {budget.seconds:g} seconds of work is spent")
-    return None
-
-
-def _least(own: float | None, inherited: float | None) -> float | None:
-    return min((limit for limit in (own, inherited) if limit is not None), default=None)
-
-
-def _spent(what: str, reason: str) -> Stop:
-    return Stop(ev.StopRequested(status=Status.BUDGET_EXCEEDED, reason=reason, code=f"budget_{what}"))
-
-
 @attrs.frozen
 class Recover:
     """A worker took the run over. A run that keeps killing its workers fails."""
 
     def decide(self, run: RunDraft) -> None:
         if run.state.end is None:
-            run.emit(ev.RunRecovered())
+            # A provider's turn is billed when it is closed, but a lost call to a model never is.
+            mid_model = wants_reply(run.state) or run.state.stopped_mid_model
+            run.emit(ev.RunRecovered(cost_usd=None if mid_model and not run.state.turn_open else 0.0))
             if run.state.takeovers >= FATAL_TAKEOVERS:
                 error = f"its worker died {FATAL_TAKEOVERS} times while the run made no progress"
                 failure(error, "crash_loop").decide(run)

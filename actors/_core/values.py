@@ -97,7 +97,8 @@ def _simpler(value: Any, depth: int) -> object:
         try:
             return value.model_dump(mode="json", by_alias=True)
         except ValueError as error:
-            raise InvalidArguments(f"a {type(value).__name__} has no JSON form: {error}") from None
+            # pydantic quotes whatever a serializer raised, and that may hold a secret.
+            raise InvalidArguments(f"a {type(value).__name__} has no JSON form") from error
     raise InvalidArguments(f"a value of type {type(value).__name__} has no JSON form")
 
 
@@ -158,7 +159,7 @@ def bounded(value: object, what: str, *, size: int, depth: int) -> Json:
     try:
         form = plain(value, depth)
     except (InvalidArguments, LimitExceeded) as error:
-        raise type(error)(f"{what}: {error}") from None
+        raise type(error)(f"{what}: {error}") from error.__cause__
     if (found := len(encode(form))) > size:
         raise LimitExceeded(f"{what}: {found:,} bytes is over the limit of {size:,}")
     return form

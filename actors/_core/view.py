@@ -22,11 +22,15 @@ Output_co = TypeVar("Output_co", covariant=True)
 class RunState(Generic[Output_co]):
     """A run at one point of its history: the fold of its events so far. It never changes."""
 
-    __slots__ = ("_state", "_typed")
+    __slots__ = ("_offered", "_state", "_typed")
 
-    def __init__(self, state: State, typed: Output_co | None = None) -> None:
+    def __init__(
+        self, state: State, typed: Output_co | None = None, offered: frozenset[str] = frozenset()
+    ) -> None:
         self._state = state
         self._typed = typed
+        #: At the gate, the names of the tools on offer. A `Policy` holds its own names against them.
+        self._offered = offered
 
     @staticmethod
     def from_events(events: Iterable[ev.Event]) -> RunState[Any] | None:
@@ -45,6 +49,16 @@ class RunState(Generic[Output_co]):
     def run_id(self) -> str:
         """The run's id."""
         return self._state.run_id
+
+    @property
+    def identity(self) -> int:
+        """A number that tells the run from any other that has had, or will have, its id."""
+        return self._state.identity
+
+    @property
+    def owner(self) -> str | None:
+        """What was passed as `owner=`. A sub-agent's run has its parent's."""
+        return self._state.owner
 
     @property
     def agent(self) -> str:

@@ -2,35 +2,20 @@
 
 from __future__ import annotations
 
-import re
-
 import attrs
 
 from . import events as ev
-from . import wording
+from . import grants, wording
 from .change import RunDraft
-from .ending import error_result, give_result
+from .ending import denial, error_result, give_result
 from .errors import AlreadyDecided, InvalidArguments, NotFound, StaleRevision
+from .record_ids import next_record_id
 from .record_views import record_of
-from .session import Granted, call_key, is_session_log
 from .state import CLOSING, Call, Wait
 from .validation import misfit
-from .values import Json, JsonObject, changed
+from .values import Json, changed
 
-_RECORD_ID = re.compile(r"(?:approval|input|deferred)_(.+)_c\d+(?:_\d+)?")
 _NAMES: dict[ev.Face, str] = {"approval": "an approval", "input": "a question", "deferred": "a deferred call"}
-
-
-def record_id(face: ev.Face, run_id: str, call_id: str, number: int) -> str:
-    return f"{face}_{run_id}_{call_id}" + (f"_{number}" if number > 1 else "")
-
-
-def run_of(record: str) -> str:
-    """The run that a record's id names."""
-    match = _RECORD_ID.fullmatch(record) if isinstance(record, str) else None
-    if match is None or is_session_log(match[1]):
-        raise NotFound(f"there is no record {record!r}")
-    return match[1]
 
 
 def deadline(now: int, seconds: float | None) -> int | None:
@@ -40,28 +25,14 @@ def deadline(now: int, seconds: float | None) -> int | None:
 
 def open_wait(run: RunDraft, event: ev.WaitOpened, expires_in: float | None = None) -> str:
     """Begin a wait, and end it at once if a grant or a closed channel already decides it."""
-    call = run.state.calls[event.call_id]
-    name = record_id(event.face, run.log, call.call_id, call.records.get(event.face, 0) + 1)
+    name = next_record_id(run.state, event)
     run.emit(event, record_id=name, expires_at=deadline(run.change.now, expires_in))
     wait = run.state.waits[name]
-    if event.face == "approval" and (grant := _grant_for(run, call, wait)) is not None:
-        close_wait(run, wait, ev.ApprovalDecided(outcome="approved", by=grant.by, grant=grant.key))
+    if event.face == "approval" and (approval := grants.approval_by_grant(run, wait)) is not None:
+        close_wait(run, wait, approval)
     elif event.face != "deferred" and event.face in run.state.closed:
         _close_by_channel(run, wait, event.face)
     return name
-
-
-def _grant_for(run: RunDraft, call: Call, wait: Wait) -> Granted | None:
-    state = run.state
-    # A tool that asks again after an approval has something new to ask.
-    if call.approved or not (state.member or state.granted or state.parent):
-        return None
-    grants = run.change.session(state.session_id).state.grants
-    if grants:
-        for key in (call_key(state.agent, wait.tool, wait.arguments or {}), *wait.grant_keys):
-            if (grant := grants.get((state.agent, wait.tool, key))) is not None:
-                return grant
-    return None
 
 
 def _close_by_channel(run: RunDraft, wait: Wait, channel: ev.Channel) -> None:
@@ -91,7 +62,7 @@ def _result(
     match event.outcome:
         case "denied":
             reason = event.reason or wording.NO_REASON
-            return ev.ToolDenied(call_id=call_id, reason=reason, arguments=call.arguments)
+            return denial(call, reason, call.arguments)
         case "approved":
             return ev.ToolCompleted(call_id=call_id, content={"approved": True})
         case "answered" | "completed":
@@ -102,6 +73,11 @@ def _result(
             return ev.ToolCompleted(call_id=call_id, content=content, is_error=True)
         case "expired" if call.interrupted:
             return error_result(call_id, wording.interrupted("expired"), cancelled=True)
+        case "expired" if wait.face == "approval" and call.may_have_acted:
+            return error_result(call_id, wording.interrupted("its approval expired"), cancelled=True)
+        case "cancelled" if wait.face == "approval" and call.may_have_acted:
+            content = {"error": refusal(wait, event), "note": wording.EARLIER_ATTEMPT}
+            return ev.ToolCompleted(call_id=call_id, content=content, is_error=True, cancelled=True)
         case "cancelled" if remote and wait.face == "approval":
             return error_result(call_id, wording.not_approved("no decision"), cancelled=True)
         case _ if remote and wait.face == "deferred" and not wait.in_doubt:
@@ -210,33 +186,9 @@ class Decide:
         ):
             raise InvalidArguments(f"the answer does not fit the question: {problem}")
         if self.remember is not False:
-            decision = changed(decision, remembered=self._grant(run, wait))
+            decision = changed(decision, remembered=grants.remember(run, wait, decision, self.remember))
         close_wait(run, wait, decision)
         return run.state.closed_waits[wait.id]
-
-    def _grant(self, run: RunDraft, wait: Wait) -> str:
-        arguments: JsonObject | None = None
-        if self.remember is True:
-            arguments = wait.arguments if self.decision.value is None else self.decision.value
-            key = call_key(wait.agent, wait.tool, arguments or {})
-        elif isinstance(self.remember, str) and self.remember in wait.grant_keys:
-            key = self.remember
-        else:
-            offered = ", ".join(map(repr, wait.grant_keys)) or "none"
-            raise InvalidArguments(
-                f"remember={self.remember!r} is not a key that {wait.tool} offers: {offered}"
-            )
-        run.change.session(wait.session_id).emit(
-            Granted(
-                key=key,
-                agent=wait.agent,
-                tool=wait.tool,
-                approval_id=wait.id,
-                arguments=arguments,
-                by=self.decision.by,
-            )
-        )
-        return key
 
 
 @attrs.frozen

@@ -25,8 +25,10 @@ IN_DOUBT = (
 )
 
 
-def denied(reason: str) -> str:
-    return f"tool call denied: {reason}"
+def denial(reason: str, *, remote: bool, attempted: bool) -> JsonObject:
+    if attempted:
+        return {"error": f"tool call denied: {reason}", "note": EARLIER_ATTEMPT}
+    return {"error": not_approved("denied") if remote else f"tool call denied: {reason}"}
 
 
 def not_approved(outcome: str) -> str:

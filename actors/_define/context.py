@@ -89,6 +89,7 @@ class ToolContext(Generic[Deps_co]):
         metadata: The run's metadata.
         deps: What was passed to `open_runtime(deps=)`.
         approved: Whether an approval of this call is recorded.
+        approved_for: The reason of each `NeedsApproval` that the tool itself returned and that was approved.
         sandbox: What the approver passed as `sandbox=`, for this attempt alone.
         resume: The decision that ended the call's last wait, with `action`, `result` and `reason`.
         state: The run's state map.
@@ -101,6 +102,7 @@ class ToolContext(Generic[Deps_co]):
     metadata: JsonObject
     deps: Deps_co = attrs.field(repr=False)
     approved: bool
+    approved_for: tuple[str | None, ...]
     sandbox: Json
     resume: Resume | None
     state: ToolState

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import attrs
@@ -13,6 +14,9 @@ import attrs
 from .._core.errors import InvalidArguments
 from .._core.validation import located, shortened
 from .._core.values import Json, JsonObject, canonical, plain
+from .verdicts import ToolError
+
+logger = logging.getLogger("actors")
 
 #: Below Python's recursion limit at the several frames that parsing takes for each level.
 MAX_DEPTH = 128
@@ -57,10 +61,25 @@ def expected(what: str, value: Json) -> Misfit:
 
 
 def refused(error: Exception) -> Misfit:
-    """The misfit of a value for which the user's own validator raised `error`."""
+    """The misfit of a value for which the user's own validator raised `error`.
+
+    Only the kinds of error by which validators refuse a value are meant for the model. The text of any other
+    may hold a secret, so it goes to the log.
+    """
+    if hasattr(error, "errors") and hasattr(error, "error_count"):
+        # The text of pydantic's own error quotes the input, which need not be the model's.
+        return Misfit([(item["loc"], item["msg"]) for item in error.errors()])
+    if not isinstance(error, ValueError | AssertionError | ToolError) and not _is_of_attrs(error):
+        logger.error("a validator raised", exc_info=error)
+        return Misfit(f"its validator raised {type(error).__name__}")
     # attrs' validators pass the field and the value after their message.
     message = error.args[0] if error.args and isinstance(error.args[0], str) else str(error)
     return Misfit(message or f"refused with {type(error).__name__}")
+
+
+def _is_of_attrs(error: Exception) -> bool:
+    """attrs' own validators refuse a value of the wrong type with a `TypeError` that names the field."""
+    return any(isinstance(argument, attrs.Attribute) for argument in error.args)
 
 
 def shown(value: Json) -> str:
@@ -76,8 +95,25 @@ def is_pydantic(cls: type) -> bool:
     return module is not None and issubclass(cls, module.BaseModel)
 
 
+def models_in(value: Any) -> Iterator[Any]:
+    """The pydantic models in a parsed value, at any depth, always in the same order."""
+    cls, members = type(value), list[Any]()
+    if isinstance(value, dict):
+        members = list(value.values())
+    elif isinstance(value, list | tuple):
+        members = list(value)
+    elif attrs.has(cls) or dataclasses.is_dataclass(cls):
+        fields: Any = attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(value)
+        members = [getattr(value, field.name) for field in fields if field.init]
+    elif cls not in _AS_IS and is_pydantic(cls):
+        yield value
+        members = list(vars(value).values())
+    for member in members:
+        yield from models_in(member)
+
+
 def dump(value: Any) -> Json:
-    """The JSON that parses back to `value`. Unlike `plain`, it writes a class as its constructor takes it."""
+    """The JSON that shows a parsed value. Unlike `plain`, it writes a class as its constructor takes it."""
     cls = type(value)
     if cls in _AS_IS:
         return value
@@ -105,7 +141,8 @@ def _dump_model(model: Any) -> Json:
         form = model.model_dump(mode="json", by_alias=True, round_trip=True)
         native = model.model_dump(by_alias=True, round_trip=True)
     except (TypeError, ValueError) as error:
-        raise InvalidArguments(f"a {type(model).__name__} has no JSON form: {error}") from error
+        logger.error("a %s could not be written as JSON", type(model).__name__, exc_info=error)
+        raise InvalidArguments(f"a {type(model).__name__} has no JSON form") from error
     return plain(_sets_in_order(form, native), MAX_DEPTH)
 
 

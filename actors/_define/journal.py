@@ -50,6 +50,10 @@ class Connection(ABC):
         """The last position that was used, or 0."""
 
     @abstractmethod
+    async def reuses(self, run_id: str) -> int:
+        """How many logs of that name were deleted by an append with `retire`."""
+
+    @abstractmethod
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         """Index entries in the order in which the runs were made, each with the number to pass as `after`."""
 

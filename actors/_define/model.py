@@ -12,7 +12,7 @@ from .._core.errors import ActorsError
 from .._core.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
 from .._core.values import JsonObject
 
-Emit: TypeAlias = Callable[[TextDelta | ReasoningDelta], None]
+Emit: TypeAlias = Callable[[TextDelta | ReasoningDelta | Usage], None]
 
 
 @attrs.frozen
@@ -41,10 +41,11 @@ class Reply:
     """A model's whole answer. A call's `arguments` may be left as the raw text that the model wrote.
 
     `finish` is `length` for a reply cut at the token limit, and `refusal` if the model declined.
+    `usage` is None if the provider did not say what it spent, so that the cost is unknown.
     """
 
     content: Sequence[Part]
-    usage: Usage = NO_USAGE
+    usage: Usage | None = NO_USAGE
     finish: Literal["stop", "length", "refusal"] = "stop"
 
 
@@ -52,7 +53,8 @@ class ModelError(ActorsError):
     """A model call failed. The message is stored in the journal, so it must hold no secret.
 
     The runtime tries again if `retryable` is set. `retry_after` marks a rate limit: every run that
-    uses the model's account pauses for that many seconds. `usage` is what the failed call spent.
+    uses the model's account pauses for that many seconds. `usage` is what the failed call spent, or
+    None if the provider may have billed it and did not say how much.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class ModelError(ActorsError):
         *,
         retryable: bool = False,
         retry_after: float | None = None,
-        usage: Usage = NO_USAGE,
+        usage: Usage | None = NO_USAGE,
         code: str = "model_error",
     ) -> None:
         super().__init__(message)
@@ -101,7 +103,9 @@ class Model(Provider, ABC):
     async def respond(self, request: Request, emit: Emit) -> Reply:
         """Make one attempt, passing text to `emit` as it arrives. Raise `ModelError` on failure.
 
-        Cancelling it must close the connection.
+        Pass `emit` a `Usage` too whenever the provider reports what the attempt has spent so far. That is
+        what counts if the attempt is cut off; with none, its cost is unknown. Cancelling it must close the
+        connection.
         """
 
     @property

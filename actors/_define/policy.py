@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import fnmatch
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, Literal, TypeAlias
 
 import attrs
 
 from .._core.messages import ToolCall
 from .._core.view import RunState
+from .near_miss import is_near_miss
 from .verdicts import Allow, Deny, NeedsApproval, Verdict
 
 PolicyFunction: TypeAlias = Callable[[ToolCall, RunState[Any]], Verdict | bool | Awaitable[Verdict | bool]]
@@ -41,6 +42,8 @@ class Policy:
 
     def __call__(self, call: ToolCall, state: RunState[Any] | None = None) -> Verdict:
         """The verdict, so that a policy function can defer to this one."""
+        if state is not None and call.name in state._offered:
+            check_spelling(self, [call.name], state._offered)
         rules = (("deny", self.deny), ("ask", self.ask), ("allow", self.allow))
         matching = (
             rule for rule, patterns in rules if any(fnmatch.fnmatchcase(call.name, one) for one in patterns)
@@ -52,6 +55,25 @@ class Policy:
                 return NeedsApproval()
             case _:
                 return Allow()
+
+
+class Misspelt(ValueError):
+    """A policy's `deny` or `ask` protects nothing, and was likely meant for a tool that is on offer."""
+
+
+def check_spelling(policy: Policy, names: Collection[str], offered: Collection[str]) -> None:
+    """Raise `Misspelt` if a rule matches none of the tools that are `offered`, and nearly one of `names`.
+
+    The tools may differ from run to run, so a rule that merely matches nothing is no mistake.
+    """
+    named = (*policy.allow, *policy.ask, *policy.deny)
+    for pattern in (*policy.deny, *policy.ask):
+        for name in () if pattern in offered else names:
+            if name not in named and is_near_miss(pattern, name) and not fnmatch.filter(offered, pattern):
+                raise Misspelt(
+                    f"the policy names {pattern!r}, which matches no tool, and there is one named {name!r}: "
+                    f"correct the name or, if they are different tools, name {name!r} in the policy too"
+                )
 
 
 def check_names(policy: object, agent: str, names: set[str]) -> None:

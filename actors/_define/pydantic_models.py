@@ -26,9 +26,7 @@ def model_form(model: Any, definitions: JsonObject) -> Form:
         try:
             return model.model_validate_json(json.dumps(value))
         except Exception as error:
-            if not hasattr(error, "errors"):
-                raise refused(error) from error
-            raise Misfit([(item["loc"], item["msg"]) for item in error.errors()]) from error
+            raise refused(error) from error
 
     return Form(schema, parse)
 
@@ -50,7 +48,7 @@ def _objects(schema: JsonObject) -> Iterator[tuple[str, JsonObject]]:
 
 
 def _check_nothing_is_lost(model: Any) -> None:
-    """A call runs on its stored arguments, so whatever the model reads it must also write."""
+    """A reviewer must see all that a call runs on, so whatever the model reads it must also write."""
     written = dict(_objects(_schema(model, "{model}", "serialization")))
     for owner, part in _objects(_schema(model, "{model}")):
         for name, field in part["properties"].items():

@@ -58,7 +58,7 @@ class Shape:
             raise InvalidArguments("the value is nested too deeply") from None
 
     def dump(self, parsed: Any) -> Json:
-        """The JSON of what `parse` returned. Parsing that again changes nothing."""
+        """The JSON of what `parse` returned, as people and the journal see it."""
         return dump(parsed)
 
 

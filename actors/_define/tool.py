@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args, overload
 
 import attrs
@@ -124,7 +124,21 @@ class Tools:
         self.by_name = by_name
         #: The names of those that came from a toolset, and so run under Trio whatever the host's loop.
         self.served = served
+        self.sub_agents = frozenset(name for name, tool in by_name.items() if tool.agent is not None)
         self.specs = tuple(tool.spec for tool in by_name.values())
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        """Their names, and as many of their sub-agents' tools' names as are known before those run."""
+        return frozenset(known_names(self.by_name.values()))
+
+
+def known_names(tools: Iterable[object]) -> Iterator[str]:
+    for one in tools:
+        if isinstance(one, Tool):
+            yield one.name
+            if one.agent is not None and isinstance(one.agent.tools, tuple):
+                yield from known_names(one.agent.tools)
 
 
 @overload

@@ -22,7 +22,9 @@ _PATIENCE = 0.5
 has_ended = operator.attrgetter("end")
 
 
-async def cancel(ledger: Ledger, supervisor: Supervisor, run_id: str, reason: str | None) -> State:
+async def cancel(
+    ledger: Ledger, supervisor: Supervisor, run_id: str, identity: int, reason: str | None
+) -> State:
     """Return once the run has ended. If this is cancelled after the request is stored, a worker ends the run."""
     request = CancelRequested(reason=reason)
 
@@ -30,21 +32,27 @@ async def cancel(ledger: Ledger, supervisor: Supervisor, run_id: str, reason: st
         # A provider's turn is best closed by a worker that has the agent, so one is given the chance.
         return state.run_id not in supervisor.actors and not state.turn_open
 
-    try:
-        await ledger.decide(run_id, Stop(request, unattended))
-    except Fenced:
-        await ledger.decide(run_id, Stop(request))
+    for stop in (Stop(request, unattended), Stop(request, unattended, orphaned=True), Stop(request)):
+        with contextlib.suppress(Fenced):
+            await ledger.decide(run_id, stop, identity)
+            break
     while True:
         # An actor of this runtime needs no watching: it ends the run or exits.
-        state = await ledger.until(run_id, lambda state: has_ended(state) or not _is_here(supervisor, state))
+        state = await ledger.until(
+            run_id, identity, lambda state: has_ended(state) or not _is_here(supervisor, state)
+        )
         if has_ended(state):
             return state
         with trio.move_on_after(_PATIENCE):
-            return await ledger.until(run_id, has_ended)
-        for each in await live_tree(ledger, run_id):
+            return await ledger.until(run_id, identity, has_ended)
+        for each in await live_tree(ledger, run_id, identity):
             if each.run_id not in supervisor.actors:
                 with contextlib.suppress(Fenced):
-                    await ledger.decide(each.run_id, Stop(request, lambda state: state.run_id == each.run_id))  # noqa: B023
+                    await ledger.decide(
+                        each.run_id,
+                        Stop(request, lambda state: state.run_id == each.run_id, orphaned=True),  # noqa: B023
+                        each.identity,
+                    )
 
 
 async def surface_doubts(ledger: Ledger, supervisor: Supervisor, session_id: str) -> None:
@@ -61,7 +69,7 @@ def _is_here(supervisor: Supervisor, state: State) -> bool:
     return state.run_id in supervisor.actors and not state.children
 
 
-async def live_tree(ledger: Ledger, run_id: str) -> list[State]:
+async def live_tree(ledger: Ledger, run_id: str, identity: int | None = None) -> list[State]:
     """A run's descendants that have not ended, children first, and then the run."""
-    state = await ledger.state(run_id)
+    state = await ledger.state(run_id, identity)
     return [*[each for child in state.live_children() for each in await live_tree(ledger, child)], state]

@@ -77,9 +77,9 @@ class Post:
                 self.env.token.run_sync_soon(self.say, 0, progress)
 
     def say(self, offset: int, item: TextDelta | ReasoningDelta | Progress) -> None:
-        if self._live is None:
-            self._live = self.env.live(self.head.log)
         if self.head.state is not None:
+            if self._live is None:
+                self._live = self.env.live(self.head.log, self.head.state.identity)
             self._live.add(Said(self.head.state.next_seq, offset, item))
 
 

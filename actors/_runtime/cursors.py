@@ -10,8 +10,8 @@ from typing import Generic, Self, TypeVar
 
 import trio
 
-from .._core.codec import decode_event, decode_wait
-from .._core.errors import DamagedLog, InvalidArguments
+from .._core.codec import decode_wait
+from .._core.errors import DamagedLog, InvalidArguments, NotFound
 from .._core.events import Event, RunEnded
 from .._core.record_views import record_of
 from .._core.records import Record
@@ -53,8 +53,9 @@ class Cursor(ABC, Generic[T]):
     Cancelling a step loses nothing. Pass `cursor` as `after=` to go on from here, in any process.
     """
 
-    def __init__(self, ledger: Ledger, position: int) -> None:
+    def __init__(self, ledger: Ledger, position: int, suffix: str = "") -> None:
         self._ledger = ledger
+        self._suffix = suffix
         self._position = position
         self._closed = False
         self._fetching: trio.Event | None = None
@@ -62,7 +63,7 @@ class Cursor(ABC, Generic[T]):
     @property
     def cursor(self) -> str:
         """The place after the last item that was yielded."""
-        return str(self._position)
+        return f"{self._position}{self._suffix}"
 
     def __aiter__(self) -> Self:
         return self
@@ -134,7 +135,7 @@ def waiting_record(row: WaitRow, now: int) -> Record | None:
     if row.expires_at is not None and row.expires_at <= now:
         return None
     try:
-        return record_of(decode_wait(row.id, row.data))
+        return record_of(decode_wait(row.id, row.data).wait())
     except DamagedLog as error:
         logger.error("run %s is damaged: %s", row.run_id, error)
         return None
@@ -181,18 +182,23 @@ class FeedCursor(_IndexCursor[Event, EventRow]):
             self._position = row.position
             if not is_session_log(row.log) and (self._kinds is None or row.kind in self._kinds):
                 try:
-                    return decode_event(row.log, row.seq, row.kind, row.data)
+                    return row.event()
                 except DamagedLog as error:
                     logger.error("run %s is damaged: %s", row.log, error)
         return None
 
 
 class RunEvents(Cursor[Event]):
-    """One run's events, through its last. The cursor is an event's `seq`."""
+    """One run's events, through its last. The cursor is an event's `seq`, `@` and the run's identity."""
 
-    def __init__(self, ledger: Ledger, run_id: str, after: str | int | None) -> None:
-        super().__init__(ledger, position_of(after, -1))
+    def __init__(self, ledger: Ledger, run_id: str, identity: int, after: str | int | None) -> None:
+        if isinstance(after, str) and "@" in after:
+            after, _, meant = after.partition("@")
+            if meant != str(identity):
+                raise NotFound(f"the cursor is not one of the run {run_id!r}, but of another that had its id")
+        super().__init__(ledger, position_of(after, -1), f"@{identity}")
         self._run_id = run_id
+        self._identity = identity
         self._rows: deque[EventRow] = deque()
         self.woken = Signal()
 
@@ -200,7 +206,7 @@ class RunEvents(Cursor[Event]):
         if not self._rows:
             return None
         row = self._rows.popleft()
-        event = decode_event(row.log, row.seq, row.kind, row.data)
+        event = row.event()
         self._position, self._closed = row.seq, isinstance(event, RunEnded)
         return event
 
@@ -215,7 +221,8 @@ class RunEvents(Cursor[Event]):
         try:
             await trio.lowlevel.checkpoint()
             state = head.state
-            if head.stale or state is None or state.end is not None or state.next_seq > self._position + 1:
+            is_current = not head.stale and state is not None and state.identity == self._identity
+            if not is_current or state.end is not None or state.next_seq > self._position + 1:
                 await self._read()
             if not self._rows and not self._closed and not ledger.closed:
                 if head.fault is not None:
@@ -229,12 +236,13 @@ class RunEvents(Cursor[Event]):
         # From the last event that was yielded, to learn whether that one ended the run.
         start = max(self._position, 0)
         rows = (await self._ledger.connection.read({self._run_id: start}))[self._run_id]
+        rows = [row for row in rows if row.identity == self._identity]
         self._rows = deque(row for row in rows if row.seq > self._position)
         if not self._rows:
             if rows:
-                self._closed = isinstance(decode_event(*rows[-1][:4]), RunEnded)
+                self._closed = isinstance(rows[-1].event(), RunEnded)
             else:
-                self._closed = (await self._ledger.state(self._run_id)).end is not None
+                self._closed = (await self._ledger.state(self._run_id, self._identity)).end is not None
 
     def _wake(self) -> None:
         self.woken.fire()

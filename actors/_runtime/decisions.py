@@ -11,11 +11,12 @@ from .._core import intake
 from .._core.errors import DamagedLog, InvalidArguments, LimitExceeded, NotFound
 from .._core.lifecycle import RUN_TRANSITIONS
 from .._core.limits import check_number
+from .._core.record_ids import run_of
 from .._core.record_views import record_of
 from .._core.records import ApprovalRecord, DeferredToolRecord, DeferredToolResult, InputRecord, Record
 from .._core.rows import Filter
 from .._core.values import Json, JsonObject
-from .._core.waits import Amend, CloseChannel, Decide, Expire, run_of
+from .._core.waits import Amend, CloseChannel, Decide, Expire
 from .._core.wording import DISMISSED
 from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
 from .desk import Desk
@@ -162,7 +163,7 @@ class Decisions:
         name, seen = _target(approval, revision)
         edit, by = self._json(arguments, "arguments="), intake.remark(by, "by=")
         amend = Amend(name, seen, edit, expires_in, by, intake.remark(decision_id, "decision_id="))
-        return cast(AnyRecord, await self._desks["approval"].submit(amend))
+        return cast(AnyRecord, await self._desks["approval"].submit(amend, _identity(approval)))
 
     async def answer(
         self,
@@ -246,7 +247,7 @@ class Decisions:
         remember: bool | str = False,
     ) -> Record:
         name, seen = _target(target, revision)
-        return await self._desks[face].submit(Decide(name, face, decision, seen, remember))
+        return await self._desks[face].submit(Decide(name, face, decision, seen, remember), _identity(target))
 
     async def close_approvals(self) -> None:
         """End every approval, now and later, of the runs that this runtime starts or resumes by id.
@@ -290,6 +291,11 @@ def _target(target: object, revision: int | None) -> tuple[str, int]:
     if isinstance(target, Record):
         return target.id, target.revision if revision is None else revision
     raise InvalidArguments(f"a decision takes a record or its id, not {target!r:.80}")
+
+
+def _identity(target: Record | str) -> int | None:
+    """The identity of the run that a record was shown of. A bare id tells none."""
+    return None if isinstance(target, str) else target.metadata.get("identity", 0)
 
 
 def _decision(

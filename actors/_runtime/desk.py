@@ -10,10 +10,11 @@ import attrs
 import trio
 
 from .._core.errors import AlreadyDecided, JournalError
+from .._core.record_ids import run_of
 from .._core.record_views import record_of
 from .._core.records import Record
 from .._core.state import Wait
-from .._core.waits import Amend, Decide, run_of
+from .._core.waits import Amend, Decide
 from .ledger import Ledger
 from .slots import Slots
 from .writer import CLOSED
@@ -22,6 +23,7 @@ from .writer import CLOSED
 @attrs.define(eq=False)
 class _Errand:
     run_id: str
+    identity: int | None
     command: Decide | Amend
     done: trio.Event = attrs.field(factory=trio.Event)
     outcome: Wait | Exception | None = None
@@ -33,9 +35,9 @@ class Desk:
         self._send, self._receive = trio.open_memory_channel[_Errand](size)
         self._slots = Slots(size)
 
-    async def submit(self, command: Decide | Amend) -> Record:
+    async def submit(self, command: Decide | Amend, identity: int | None) -> Record:
         """The record once the decision is committed. If cancelled, it is committed whole or not at all."""
-        errand = _Errand(run_of(command.record_id), command)
+        errand = _Errand(run_of(command.record_id), identity, command)
         await trio.lowlevel.checkpoint_if_cancelled()
         try:
             try:
@@ -79,7 +81,9 @@ class Desk:
     @trio.lowlevel.enable_ki_protection
     async def _carry(self, errand: _Errand) -> None:
         try:
-            outcome: Wait | AlreadyDecided = await self._ledger.decide(errand.run_id, errand.command)
+            outcome: Wait | AlreadyDecided = await self._ledger.decide(
+                errand.run_id, errand.command, errand.identity
+            )
             errand.outcome = outcome
         except Exception as error:
             errand.outcome = error

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import secrets
 
+from .._core.budget import overrun, share
 from .._core.calls import Delegation, Hold, Reject, Start
 from .._core.change import RunDraft
 from .._core.ending import Stop, failure
 from .._core.lifecycle import CallStatus
 from .._core.session import RESERVED
 from .._core.state import DELEGATED, DONE, READY, RUNNING, Call, State
-from .._core.steps import overrun
 from .environment import Environment
 from .gate import Cleared, Lineage, Ruling, rule_at_once
 from .host_calls import Misdefined
@@ -108,23 +108,23 @@ class Dispatcher:
                 self.waited.remove(call.call_id)
                 del self.rulings[call.call_id]
                 return
-            self._start_one(run, call, case, cleared)
+            self._start_one(run, call, case)
             started = run.state.calls[call.call_id]
             if started.stage is not DONE:
                 busy.append(started)
 
-    def _start_one(
-        self, run: RunDraft, call: Call, case: Cleared, cleared: list[tuple[Call, Cleared]]
-    ) -> None:
+    def _start_one(self, run: RunDraft, call: Call, case: Cleared) -> None:
         tool, delegation = case.tool, None
         if tool.agent is not None:
             if run.log.count(RESERVED) >= self._env.limits.sub_agent_depth:
                 Reject(call.call_id, "Sub-agents are nested too deeply, so this one did not run.").decide(run)
                 return
-            together = sum(one.tool.agent is not None for _, one in cleared)
-            delegation = Delegation(
-                tool.agent.name, case.arguments["prompt"], self.lineage[0][0].budget, together
+            among = sum(
+                one.name in case.tools.sub_agents and one.stage not in (DELEGATED, DONE)
+                for one in run.state.calls.values()
             )
+            part = share(run.state, self.lineage[0][0].budget, among)
+            delegation = Delegation(tool.agent.name, case.arguments["prompt"], part)
         key = call.key or secrets.token_hex(16)
         Start(call.call_id, case.arguments, tool.effect, tool.alone, key, delegation).decide(run)
         if run.state.calls[call.call_id].stage is RUNNING:

@@ -59,7 +59,7 @@ class Environment:
         self.model_slots = Slots(limits.concurrent_models)
         #: One provider of each account that was used, to close on exit.
         self.providers: dict[object, Provider] = {}
-        self._lives: weakref.WeakValueDictionary[str, Live] = weakref.WeakValueDictionary()
+        self._lives: weakref.WeakValueDictionary[tuple[str, int], Live] = weakref.WeakValueDictionary()
         self.nursery = nursery
         self._context = contextvars.copy_context()
 
@@ -82,11 +82,11 @@ class Environment:
             )
         return known
 
-    def live(self, run_id: str) -> Live:
+    def live(self, run_id: str, identity: int) -> Live:
         """Kept for as long as the run's actor or one of its streams holds it."""
-        live = self._lives.get(run_id)
+        live = self._lives.get((run_id, identity))
         if live is None:
-            live = self._lives[run_id] = Live(self.limits.stream_buffer)
+            live = self._lives[run_id, identity] = Live(self.limits.stream_buffer)
         return live
 
     def used(self, provider: Provider) -> None:

@@ -9,12 +9,11 @@ from typing import Any, Generic, Self, TypeVar
 import trio
 
 from .._core import intake
-from .._core.errors import ActorsError, InvalidArguments, JournalError, NotFound
-from .._core.events import Event
+from .._core.errors import ActorsError, JournalError, NotFound
+from .._core.events import Event, RunCompleted
 from .._core.fold import fold
 from .._core.messages import Prompt
 from .._core.plan import only_waits
-from .._core.rows import Filter
 from .._core.session import session_log
 from .._core.starting import check_seq
 from .._core.state import DELEGATED, State
@@ -24,9 +23,9 @@ from .._core.waits import CloseChannel
 from . import cancelling
 from .cursors import Cursor, RunEvents
 from .environment import Environment
-from .ledger import events_of
+from .replies import typed_answer
 from .stream import Stream, StreamItem
-from .summary import RunSummary, summary_of
+from .summary import RunSummary, find_summary
 from .supervisor import Supervisor
 
 logger = logging.getLogger("actors")
@@ -36,12 +35,14 @@ Output_co = TypeVar("Output_co", covariant=True)
 class Run(Generic[Output_co]):
     """A handle on a run. It holds nothing: the run goes on whether or not the handle is kept.
 
-    As `async with run:`, leaving the block before the run has ended cancels it.
+    As `async with run:`, leaving the block before the run has ended cancels it. Once the run is deleted
+    its methods raise `NotFound`, even if another run has taken its id.
     """
 
-    __slots__ = ("_env", "_supervisor", "id")
+    __slots__ = ("_env", "_identity", "_supervisor", "id")
 
-    def __init__(self, env: Environment, supervisor: Supervisor, run_id: str) -> None:
+    def __init__(self, env: Environment, supervisor: Supervisor, run_id: str, identity: int) -> None:
+        self._identity = identity
         self._env = env
         self._supervisor = supervisor
         #: The run's id.
@@ -51,14 +52,11 @@ class Run(Generic[Output_co]):
         return f"<Run {self.id}>"
 
     def _view(self, state: State) -> RunState[Output_co]:
-        view: RunState[Any] = RunState(state)
-        agent = self._env.agents.get(state.agent)
-        if agent is None or agent.output_shape is None or view.structured_output is None:
-            return view
-        try:
-            return RunState(state, agent.output_shape.parse(view.structured_output))
-        except InvalidArguments:  # the type has changed since the run ended
-            return view
+        agent, end = self._env.agents.get(state.agent), state.end
+        typed: Any = None
+        if agent and agent.output_shape and isinstance(end, RunCompleted) and end.structured is not None:
+            typed = typed_answer(agent.output_shape, end)
+        return RunState(state, typed)
 
     def _check_sound(self) -> None:
         if (damage := self._supervisor.damage_of(self.id)) is not None:
@@ -74,7 +72,7 @@ class Run(Generic[Output_co]):
 
     async def _ended(self) -> RunState[Output_co]:
         self._check_sound()
-        return self._view(await self._env.ledger.until(self.id, cancelling.has_ended))
+        return self._view(await self._env.ledger.until(self.id, self._identity, cancelling.has_ended))
 
     async def settle(self) -> RunState[Output_co]:
         """The state once the run has ended, or it and its sub-agents have nothing left to do but wait.
@@ -85,11 +83,14 @@ class Run(Generic[Output_co]):
         self._check_sound()
         ledger = self._env.ledger
         while True:
-            state = await ledger.until(self.id, only_waits, fresh=True)
+            state = await ledger.until(self.id, self._identity, only_waits, fresh=True)
             if not state.queued and not state.at_stage(DELEGATED):
                 return self._view(state)
             grown = ledger.grown.next()
-            if await self._at_rest(state) and (await ledger.state(self.id)).next_seq == state.next_seq:
+            if (
+                await self._at_rest(state)
+                and (await ledger.state(self.id, self._identity)).next_seq == state.next_seq
+            ):
                 return self._view(state)
             await grown.wait()
 
@@ -110,7 +111,7 @@ class Run(Generic[Output_co]):
         """The state now, or just after the event whose `seq` is `at`."""
         await trio.lowlevel.checkpoint()
         if at is None:
-            return self._view(await self._env.ledger.state(self.id))
+            return self._view(await self._env.ledger.state(self.id, self._identity))
         events = await self.history()
         check_seq(events, at)
         state = fold(events[: at + 1])
@@ -120,34 +121,29 @@ class Run(Generic[Output_co]):
     async def summary(self) -> RunSummary:
         """The run's entry in lists. Unlike `state`, it costs the same however long the run is."""
         await trio.lowlevel.checkpoint()
-        ledger = self._env.ledger
-        ledger.check_open()
-        rows = (
-            await ledger.connection.runs(Filter(run_ids=[self.id]), 0, 1) if isinstance(self.id, str) else ()
-        )
-        if not rows:
-            raise NotFound(f"there is no run {self.id!r}")
-        return summary_of(rows[0][1])
+        return await find_summary(self._env.ledger, self.id, self._identity)
 
     async def history(self) -> list[Event]:
         """Every event so far."""
         await trio.lowlevel.checkpoint()
         self._env.ledger.check_open()
         rows = (await self._env.ledger.connection.read({self.id: 0}))[self.id]
-        if not rows:
+        if not rows or rows[0].identity != self._identity:
             raise NotFound(f"there is no run {self.id!r}")
-        return events_of(rows)
+        return [row.event() for row in rows]
 
     def events(self, after: str | int | None = None) -> Cursor[Event]:
         """The events past the `seq` or cursor `after`, stored and to come. It ends with the run."""
-        return RunEvents(self._env.ledger, self.id, after)
+        return RunEvents(self._env.ledger, self.id, self._identity, after)
 
     def stream(self, after: str | int | None = None) -> Cursor[StreamItem]:
         """`events`, and among them `TextDelta`, `ReasoningDelta`, `TextReset` and `Progress`.
 
         Text comes as it is written if the run works in this runtime, and otherwise a reply at a time.
         """
-        return Stream(self._env.ledger, self.id, self._env.live(self.id), after)
+        return Stream(
+            self._env.ledger, self.id, self._identity, self._env.live(self.id, self._identity), after
+        )
 
     async def cancel(self, reason: str | None = None) -> RunState[Output_co]:
         """Cancel the run and its sub-agents, and give its state once it has ended. An ended run stays as it is.
@@ -156,7 +152,9 @@ class Run(Generic[Output_co]):
         """
         reason = intake.remark(reason, "reason=")
         await trio.lowlevel.checkpoint_if_cancelled()
-        return self._view(await cancelling.cancel(self._env.ledger, self._supervisor, self.id, reason))
+        return self._view(
+            await cancelling.cancel(self._env.ledger, self._supervisor, self.id, self._identity, reason)
+        )
 
     async def send(self, text: Prompt) -> None:
         """Add a message for the model, which sees it at the next step boundary. It takes what a prompt takes.
@@ -165,7 +163,7 @@ class Run(Generic[Output_co]):
         """
         message = intake.prompt(text, self._env.limits)
         await trio.lowlevel.checkpoint()
-        await self._env.ledger.decide(self.id, Send(message, self._env.limits))
+        await self._env.ledger.decide(self.id, Send(message, self._env.limits), self._identity)
 
     async def resume(self) -> None:
         """Make the run this runtime's own, as if it had started it, and continue it if it can go on.
@@ -174,13 +172,13 @@ class Run(Generic[Output_co]):
         """
         await trio.lowlevel.checkpoint()
         env = self._env
-        state = await env.ledger.state(self.id)
+        state = await env.ledger.state(self.id, self._identity)
         if state.end is not None:
             return
         env.register(state.root_agent)
-        await env.ledger.decide(self.id, Adopt(env.origin))
+        await env.ledger.decide(self.id, Adopt(env.origin), self._identity)
         for channel in tuple(env.closed_channels):
-            await env.ledger.decide(self.id, CloseChannel(channel))
+            await env.ledger.decide(self.id, CloseChannel(channel), self._identity)
         for each in await cancelling.live_tree(env.ledger, self.id):
             self._supervisor.consider(each)
 
@@ -199,7 +197,7 @@ class Run(Generic[Output_co]):
             return
         with trio.move_on_after(limits.cancel_grace + limits.journal_timeout, shield=True):
             try:
-                await cancelling.cancel(self._env.ledger, self._supervisor, self.id, None)
+                await cancelling.cancel(self._env.ledger, self._supervisor, self.id, self._identity, None)
             except NotFound:
                 pass  # it has ended, and been deleted
             except ActorsError as failure:

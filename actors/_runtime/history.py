@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._core.errors import DamagedLog, NotFound
 from .._core.messages import Message
 from .._core.session import NO_SESSION, Session, session_log
-from .._core.state import State, Turn
+from .._core.state import State, Turn, existing
 from .ledger import Ledger
 
 
@@ -23,7 +23,7 @@ class History(NamedTuple):
 NO_HISTORY = History()
 
 
-async def history_of(ledger: Ledger, session_id: str, before: str | None = None) -> History:
+async def history_of(ledger: Ledger, session_id: str, before: State | None = None) -> History:
     """The session's messages, up to the run `before`."""
     [found] = await ledger.load([session_log(session_id)])
     session: Session = found or NO_SESSION
@@ -31,12 +31,12 @@ async def history_of(ledger: Ledger, session_id: str, before: str | None = None)
     if before is None:
         states = await ledger.load(list(session.runs) or [session_id])
     else:
-        states = await ledger.load([*itertools.takewhile(lambda one: one != before, session.runs), before])
+        name = before.run_id
+        states = await ledger.load([*itertools.takewhile(lambda one: one != name, session.runs), name])
         # Read with the earlier runs, it shows that they had not been deleted by then.
-        if states.pop() is None:
-            raise NotFound(f"there is no run {before!r}")
-        if before not in session.runs:
-            raise DamagedLog(f"run {before} is missing from the log of its session {session_id}")
+        existing(name, states.pop(), before.identity)
+        if name not in session.runs:
+            raise DamagedLog(f"run {name} is missing from the log of its session {session_id}")
     runs = [state for state in states if state is not None and state.session_id == session_id]
     if found is None and not runs:
         raise NotFound(f"there is no session {session_id!r}")
@@ -52,4 +52,4 @@ async def history_of(ledger: Ledger, session_id: str, before: str | None = None)
 
 
 async def history_before(ledger: Ledger, state: State) -> History:
-    return await history_of(ledger, state.session_id, state.run_id) if state.member else NO_HISTORY
+    return await history_of(ledger, state.session_id, state) if state.member else NO_HISTORY

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import itertools
 import secrets
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import trio
 
 from .._core.change import Change, Command, Draft, NotAtHand
-from .._core.codec import decode_event
 from .._core.errors import ActorsError, DamagedLog, JournalError, NotFound
 from .._core.events import Event
 from .._core.fold import apply
 from .._core.limits import Limits
 from .._core.rows import COMMITTED, FENCED, TAKE, VACANT, Append, Commit, EventRow, Fence, Outcome, append_of
 from .._core.session import apply_to_session, is_session_log
-from .._core.state import State
+from .._core.state import State, existing
 from .._define.journal import Connection
 from .signal import Signal
 from .writer import CLOSED, Ticket, Writer
@@ -61,13 +60,9 @@ class Head:
         done = 0 if state is None else state.next_seq
         for row in rows:
             if row.seq >= done:
-                state = _folded(step, state, decode_event(row.log, row.seq, row.kind, row.data))
+                state = _folded(step, state, row.event())
         if state is not self.state:
             self.state, self.commit_id = state, rows[-1].commit_id
-
-
-def events_of(rows: Iterable[EventRow]) -> list[Event]:
-    return [decode_event(row.log, row.seq, row.kind, row.data) for row in rows]
 
 
 class Ledger:
@@ -148,18 +143,23 @@ class Ledger:
             for head in heads:
                 self.unpin(head)
 
-    async def state(self, run_id: str) -> State:
-        state: State | None = None if is_session_log(run_id) else (await self.load([run_id]))[0]
-        if state is None:
-            raise NotFound(f"there is no run {run_id!r}")
-        return state
+    async def state(self, run_id: str, identity: int | None = None) -> State:
+        return existing(run_id, None if is_session_log(run_id) else (await self.load([run_id]))[0], identity)
 
-    async def until(self, run_id: str, holds: Callable[[State], object], *, fresh: bool = False) -> State:
+    async def until(
+        self, run_id: str, identity: int, holds: Callable[[State], object], *, fresh: bool = False
+    ) -> State:
         """Wait until something holds of a run. Cancelling only stops the wait."""
         head = self.pin(run_id)
 
         def listener() -> None:
-            if head.stale or head.fault or head.state is None or holds(head.state):
+            if (
+                head.stale
+                or head.fault
+                or head.state is None
+                or head.state.identity != identity
+                or holds(head.state)
+            ):
                 woken.set()
 
         woken = trio.Event()
@@ -170,9 +170,7 @@ class Ledger:
                     await self.refresh([head])
                     fresh = False
                     continue
-                state: State | None = head.state
-                if state is None:
-                    raise NotFound(f"there is no run {run_id!r}")
+                state = existing(run_id, head.state, identity)
                 if holds(state):
                     return state
                 if head.fault is not None:
@@ -183,9 +181,9 @@ class Ledger:
             head.listeners.remove(listener)
             self.unpin(head)
 
-    def decide(self, run_id: str, command: Command[T]) -> Awaitable[T]:
+    def decide(self, run_id: str, command: Command[T], identity: int | None = None) -> Awaitable[T]:
         """Decide one command on a run, as anyone may, with no lease."""
-        return self.transact(lambda change: command.decide(change.run(run_id)))
+        return self.transact(lambda change: command.decide(change.run(run_id, identity)))
 
     @trio.lowlevel.enable_ki_protection
     async def transact(
@@ -210,7 +208,7 @@ class Ledger:
         holder, covered = lease is not None and lease[1] is not TAKE, 0
         try:
             while True:
-                change = Change(read, self.now())
+                change = Change(read, self.now(), next(self._ids))
                 # A refusal must rest on a fresh read of every log, unless it comes from the lease's holder.
                 try:
                     result = decide(change)
@@ -255,11 +253,11 @@ class Ledger:
             if lease is not None and log == lease[0]:
                 if lease[1] is not TAKE or (not append.expected and append.run and append.run.need):
                     _, append.fence, append.token = lease
-            elif log in change.vacant:
-                append.fence = VACANT
+            elif log in change.unattended:
+                append.fence = VACANT if change.unattended[log] else Fence.FREE
             if log not in heads:
                 heads[log] = self.pin(log)
-        return Commit(next(self._ids), appends)
+        return Commit(change.id, appends)
 
     def _ticket(self, change: Change, commit: Commit) -> Ticket:
         """Until it is settled, other decisions on these logs wait for it rather than race it."""

@@ -9,7 +9,7 @@ from .._core import intake
 from .._core.change import Command
 from .._core.ending import failure
 from .._core.errors import DamagedLog, InvalidArguments, JournalError, LimitExceeded, NotFound
-from .._core.messages import Reasoning, Text, ToolCall
+from .._core.messages import NO_USAGE, Reasoning, Text, ToolCall
 from .._core.state import State
 from .._core.steps import Note, Replied
 from .._core.view import RunState
@@ -76,17 +76,26 @@ class ModelCall(Child):
             self.fault = error
         except NotFound:
             pass  # the run has ended elsewhere, and been deleted
-        return None
+        usage, cost = self.caller.spent()
+        if not self.post.head.state or not self.post.head.state.live or (usage, cost) == (NO_USAGE, 0.0):
+            return None
+        self.caller.unbilled = None
+        return Note(
+            ev.ModelFailed(error="its worker shut down", usage=usage, cost_usd=cost, ms=self.caller.ms)
+        )
 
     async def _replied(self, model: Model, reply: Reply) -> Replied:
         agent, env, state = self.caller.agent, self.post.env, self.state
+        usage = self.caller.reported = (
+            self.caller.reported if reply.usage is None else intake.usage(reply.usage)
+        )
         content, text, has_calls = intake.reply(reply.content, env.limits), "", False
         for part in content:
             if type(part) is Text:
                 text += part.text
             elif type(part) is ToolCall:
                 has_calls = True
-        usage, withheld = intake.usage(reply.usage), None
+        withheld = None
         if agent.guardrails:
             thought = "".join(part.text for part in content if isinstance(part, Reasoning))
             withheld = await replies.guard(agent, env.host, text, state) or await replies.guard(
@@ -95,17 +104,15 @@ class ModelCall(Child):
         self.caller.streamed = [] if withheld else [text]
         event = ev.ModelCalled(
             content=() if withheld else content,
-            usage=usage,
+            usage=usage or NO_USAGE,
             cost_usd=cost_of(model, usage),
             ms=self.caller.ms,
             model=str(model.name),
         )
         stop = withheld or replies.unfinished(reply.finish, has_calls)
-        return Replied(
-            state.steps,
-            event,
-            stop or (None if has_calls else replies.answer(agent, state, text, env.limits)),
-        )
+        then = stop or (None if has_calls else replies.answer(agent, state, text, env.limits))
+        self.caller.unbilled = None
+        return Replied(state.steps, event, then)
 
 
 class TurnCloser(Child):

@@ -50,5 +50,6 @@ def tell(observer: Observer, state: State, append: Append) -> None:
         # Copies, or an observer that redacts in place would change what runs.
         rows = enumerate(append.events, append.expected)
         observer.committed(
-            RunState(state), [decode_event(append.log, seq, kind, data) for seq, (kind, data) in rows]
+            RunState(state),
+            [decode_event(append.log, seq, kind, data, state.identity) for seq, (kind, data) in rows],
         )

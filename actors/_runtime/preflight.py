@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._core.errors import InvalidArguments
-from .._core.messages import Usage
 from .._define.agent import Agent
 from .._define.model import Model, Provider
 from .._define.tool import Tool
 from .environment import Environment
 from .host_calls import Misdefined
+from .provider_call import SOME_USAGE
 from .toolbox import Unavailable
-
-_SOME_USAGE = Usage(1000, 1000)
 
 
 def _providers(agent: Agent[Any]) -> Iterator[Provider]:
@@ -33,7 +31,7 @@ def check_model(agent: Agent[Any], *, runs_here: bool) -> None:
         agent.model.check()
     if agent.budget.cost_usd is not None:
         for provider in _providers(agent):
-            if provider.price(_SOME_USAGE) is None:
+            if provider.price(SOME_USAGE) is None:
                 raise InvalidArguments(
                     f"{agent.name} has a cost budget, but the price of {provider.name} is not known: give it price="
                 )

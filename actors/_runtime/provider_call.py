@@ -12,15 +12,16 @@ import trio
 
 from .._core import events as ev
 from .._core import intake
+from .._core.budget import overrun
 from .._core.ending import Stop, failure
 from .._core.growing import Joined
 from .._core.limits import MAX_REMARK
 from .._core.messages import NO_USAGE, Message, ReasoningDelta, TextDelta, Usage, detached
 from .._core.state import State
-from .._core.steps import Note, overrun
+from .._core.steps import Note
 from .._core.view import RunState
 from .._define.agent import Agent
-from .._define.model import ModelError, Provider, Request
+from .._define.model import Model, ModelError, Provider, Request
 from .child import Post
 from .history import History, history_before
 from .host_calls import Misdefined, ask, broke, contain
@@ -30,6 +31,7 @@ logger = logging.getLogger("actors")
 T = TypeVar("T")
 P = TypeVar("P", bound=Provider)
 
+SOME_USAGE = Usage(1000, 1000)
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 30.0
 
@@ -41,7 +43,10 @@ class GiveUp(Exception):
         self.stop = stop
 
 
-def cost_of(provider: Provider, usage: Usage) -> float | None:
+def cost_of(provider: Provider, usage: Usage | None) -> float | None:
+    """Where the usage is not known, neither is the cost, unless the provider charges nothing."""
+    if usage is None:
+        return 0.0 if provider.price(SOME_USAGE) == 0 else None
     cost = provider.price(usage)
     return float(cost) if cost is not None and 0 <= cost < math.inf else None
 
@@ -57,10 +62,15 @@ class Caller:
         self.streamed: list[str] = []
         self.ms = 0
         self.cancelled = False
+        #: The model whose attempt has begun and is not yet recorded, and what it has said that it spent.
+        self.unbilled: Model | None = None
+        self.reported: Usage | None = None
         self._offsets = {TextDelta: 0, ReasoningDelta: 0}
 
-    def emit(self, delta: TextDelta | ReasoningDelta) -> None:
-        if (
+    def emit(self, delta: TextDelta | ReasoningDelta | Usage) -> None:
+        if isinstance(delta, Usage):
+            self.reported = intake.usage(delta)
+        elif (
             type(delta) in self._offsets
             and isinstance(delta.text, str)
             and delta.text
@@ -72,6 +82,12 @@ class Caller:
                 self.post.say(offset, delta)
                 if type(delta) is TextDelta:
                     self.streamed.append(delta.text)
+
+    def spent(self) -> tuple[Usage, float | None]:
+        """The usage and the cost of an attempt that was cut off."""
+        if self.unbilled is None:
+            return NO_USAGE, 0.0
+        return self.reported or NO_USAGE, cost_of(self.unbilled, self.reported)
 
     async def history(self) -> History:
         if self.post.history is None:
@@ -147,6 +163,8 @@ class Caller:
                 await trio.lowlevel.checkpoint()
             env.used(provider)
             began = env.clock()
+            # A provider's own loop is billed when its turn is closed.
+            self.unbilled, self.reported = provider if isinstance(provider, Model) else None, None
             try:
                 with env.working(self.state, provider):
                     return await env.host.call(attempt, provider)
@@ -154,7 +172,8 @@ class Caller:
                 raise
             except BaseException as error:
                 contain(error)
-                raise ModelError(str(broke(f"the model {provider.name}", error))) from None
+                said = str(broke(f"the model {provider.name}", error))
+                raise ModelError(said, usage=None if self.unbilled else NO_USAGE) from None
             finally:
                 self.ms = int((env.clock() - began) * 1000)
         finally:
@@ -173,14 +192,18 @@ class Caller:
             slots.give()
 
     async def _record(self, provider: Provider, error: ModelError) -> None:
+        has_written = any(self._offsets.values())
         self.streamed, self._offsets = [], dict.fromkeys(self._offsets, 0)
         if error.retry_after is not None:
             self.post.env.throttle.pause(provider, error.retry_after)
-        usage = intake.usage(error.usage)
+        usage, self.unbilled = error.usage and intake.usage(error.usage), None
+        if usage in (None, NO_USAGE):
+            # A call that has written something was billed, whatever its error says.
+            usage = self.reported or (None if has_written and isinstance(provider, Model) else usage)
         failed = ev.ModelFailed(
             error=str(error)[:MAX_REMARK],
             model=str(provider.name),
-            usage=usage,
+            usage=usage or NO_USAGE,
             cost_usd=0.0 if usage == NO_USAGE else cost_of(provider, usage),
             ms=self.ms if error.retry_after is None else 0,
         )

@@ -15,9 +15,12 @@ from .._core.lifecycle import Status
 from .._core.limits import MAX_REMARK, Limits
 from .._core.state import State
 from .._core.steps import Answer
+from .._core.values import Json, same
 from .._core.view import RunState
+from .._define import reparsing
 from .._define.agent import Agent
 from .._define.host import Host
+from .._define.shape import Shape
 from .._define.verdicts import Halt, Replace
 from .host_calls import ask, contain
 
@@ -54,14 +57,30 @@ def answer(agent: Agent[Any], state: State, text: str, limits: Limits) -> Answer
     if shape is None:
         # A sub-agent's answer is the result of its parent's call.
         return Answer(text if state.parent is None else intake.result(text, limits))
-    fenced = _FENCE.fullmatch(text.strip())
     try:
-        value = intake.argument(json.loads(fenced[1] if fenced else text), "the answer", limits)
-        return Answer(text, shape.dump(shape.parse(value)))
+        return Answer(
+            text, reparsing.parse(shape, intake.argument(_json_in(text), "the answer", limits)).form
+        )
     except (InvalidArguments, LimitExceeded) as error:
         return Answer(text, misfit=str(error))
     except (ValueError, RecursionError) as error:
         return Answer(text, misfit=f"it is not valid JSON ({error})")
+
+
+def _json_in(text: str) -> Json:
+    fenced = _FENCE.fullmatch(text.strip())
+    return json.loads(fenced[1] if fenced else text)
+
+
+def typed_answer(shape: Shape, end: ev.RunCompleted) -> object:
+    """A stored answer as one validation of the model's text gives it. None if the type has changed since."""
+    try:
+        fresh = reparsing.parse(shape, given := _json_in(end.output))
+    except InvalidArguments:
+        return None
+    if same(fresh.form, end.structured):
+        return fresh.value
+    return (reparsing.pinned(shape, given, fresh, end.structured) or fresh).value
 
 
 def unfinished(finish: str, has_calls: bool) -> Stop | None:

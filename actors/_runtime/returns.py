@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 from .._core import events as ev
@@ -18,6 +19,8 @@ from .._define.agent import Agent
 from .._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, Replace
 from .gate import Cleared, approval_request
 
+logger = logging.getLogger("actors")
+
 _WAITS = (NeedsApproval, NeedsInput, NeedsResult)
 _VERDICTS = (Allow, Deny, Halt, Replace)
 
@@ -28,7 +31,7 @@ def returned(
     """`spent` is the attempt's `updates` and `ms`."""
     try:
         if isinstance(value, _WAITS):
-            request, expires_in = _request(value, agent, call.call_id, case, limits)
+            request, expires_in = _request(value, agent, call, case, limits)
             return Suspended(call.attempt, changed(request, **spent), expires_in)
         if isinstance(value, _VERDICTS):
             raise InvalidArguments(f"{type(value).__name__} is a verdict for a policy or a guardrail")
@@ -37,6 +40,7 @@ def returned(
             call_id=call.call_id, content=intake.result(value, limits), images=images, **spent
         )
     except Exception as error:
+        logger.error("what %s returned is unusable", call.name, exc_info=error)
         why = error if isinstance(error, InvalidArguments | LimitExceeded) else type(error).__name__
         problem = error_result(call.call_id, f"The tool did run, but what it returned is unusable: {why}.")
         result = changed(problem, **spent)
@@ -46,16 +50,16 @@ def returned(
 def _request(
     value: NeedsApproval | NeedsInput | NeedsResult,
     agent: Agent[Any],
-    call_id: str,
+    call: Call,
     case: Cleared,
     limits: Limits,
 ) -> tuple[ev.WaitOpened, float | None]:
     if isinstance(value, NeedsApproval):
-        return approval_request(agent, call_id, case, value)
+        return approval_request(agent, call, case, value)
     if isinstance(value, NeedsInput):
-        return input_request(call_id, value, limits), value.expires_in
+        return input_request(call.call_id, value, limits), value.expires_in
     request = intake.argument(value.request, "its request", limits)
-    return ev.ResultRequested(call_id=call_id, request=request, mode=value.resume_mode), value.expires_in
+    return ev.ResultRequested(call_id=call.call_id, request=request, mode=value.resume_mode), value.expires_in
 
 
 def input_request(call_id: str, asked: NeedsInput, limits: Limits) -> ev.InputRequested:

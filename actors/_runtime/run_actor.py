@@ -11,6 +11,7 @@ import trio
 
 from .._core import events as ev
 from .._core import wording
+from .._core.budget import overrun
 from .._core.calls import Interrupted, NeverEntered
 from .._core.change import Change, RunDraft
 from .._core.ending import Finish, failure, in_flight
@@ -19,7 +20,7 @@ from .._core.plan import NOTHING, SOLITUDE, need, only_waits, outbox, wants_repl
 from .._core.rows import HOLD, RELEASE, Fence, Lease
 from .._core.session import session_log
 from .._core.state import DELEGATED, RUNNING, State
-from .._core.steps import Recover, overrun
+from .._core.steps import Recover
 from .child import Post
 from .crew import Crew
 from .dispatch import Dispatcher
@@ -68,6 +69,7 @@ class RunActor:
         self._give_up_at = math.inf
         self._confirmed_at = self._env.clock()
         self._recoveries = 0
+        self._identity: int | None = None
 
     def wake(self) -> None:
         """Have the actor look again. This never blocks, and carries no data."""
@@ -82,7 +84,7 @@ class RunActor:
             await self._begin(claimed)
             await self._live()
         except NotFound as error:
-            if self.head.state is not None:  # or else it has ended elsewhere, and been deleted
+            if self.head.state is not None and self.head.state.identity == self._identity:
                 self._supervisor.failed(self, JournalError(str(error)))
         except Fenced:
             if self._crew.children or self._crew.commands:
@@ -130,7 +132,12 @@ class RunActor:
         while True:
             committed = await self._commit()
             state: State | None = head.state
-            if state is None or state.end is not None or state.recoveries != self._recoveries:
+            if (
+                state is None
+                or state.end is not None
+                or state.recoveries != self._recoveries
+                or state.identity != self._identity
+            ):
                 break
             self._act(committed, state)
             if self._woken or state is not committed or head.stale:
@@ -156,7 +163,7 @@ class RunActor:
         state: State | None = self.head.state
         if state is None:
             raise NotFound(self.run_id)
-        self._recoveries = state.recoveries
+        self._recoveries, self._identity = state.recoveries, state.identity
         if state.member or state.parent is not None:
             self._session = ledger.pin(session_log(state.session_id))
         try:
@@ -212,7 +219,7 @@ class RunActor:
 
     def _decide(self, change: Change) -> RunDraft:
         """This is made again after every lost race, so it must start nothing."""
-        run, crew, dispatcher = change.run(self.run_id), self._crew, self._dispatcher
+        run, crew, dispatcher = change.run(self.run_id, self._identity), self._crew, self._dispatcher
         self._calls_model = self._woken = False
         if dispatcher.starting or dispatcher.unruled:
             dispatcher.starting, dispatcher.unruled = {}, []
@@ -228,7 +235,11 @@ class RunActor:
         if run.state.stop is not None and not crew.children and not self._must_close_turn(run.state):
             last = self._last_model
             unrecorded = last is not None and last.state.steps == run.state.steps
-            Finish("".join(last.caller.streamed) if last and unrecorded else "").decide(run)
+            (
+                Finish("".join(last.caller.streamed), *last.caller.spent())
+                if last and unrecorded
+                else Finish()
+            ).decide(run)
         return run
 
     def _advance(self, run: RunDraft) -> None:

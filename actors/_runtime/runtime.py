@@ -11,17 +11,15 @@ import attrs
 import trio
 
 from .._core import events as ev
-from .._core import intake
-from .._core.change import Change
+from .._core import grants, intake
 from .._core.codec import RUN_KINDS
 from .._core.errors import ActorsError, InvalidArguments, LimitExceeded, NotFound
 from .._core.lifecycle import Status
 from .._core.messages import Message, Prompt, ToolCall, ToolResult
-from .._core.record_views import moment
 from .._core.rows import TAKE, Filter
-from .._core.session import RESERVED, Grant, Revoked, session_log
+from .._core.session import RESERVED, Grant
 from .._core.starting import DeleteSession, Fork, IfBusy, StartRun, fork_point
-from .._core.values import JsonObject, copied
+from .._core.values import JsonObject
 from .._core.view import RunState
 from .._core.waits import CloseChannel
 from .._define.agent import Agent
@@ -33,7 +31,7 @@ from .environment import Environment
 from .handle import Run
 from .history import history_before, history_of
 from .observing import observing
-from .summary import RunSummary, summary_of
+from .summary import RunSummary, find_summary, summary_of
 from .supervisor import Supervisor
 
 logger = logging.getLogger("actors")
@@ -54,22 +52,30 @@ class Runtime(Decisions):
         *,
         run_id: str | None = None,
         session: str | None = None,
+        owner: str | None = None,
         metadata: JsonObject | None = None,
         history: Sequence[Message] | None = None,
         if_busy: IfBusy = "reject",
+        seen: Iterable[RunSummary] | None = None,
     ) -> Run[T]:
         """Start a run that outlives its caller. If cancelled, the run is either made or not.
 
         Args:
-            run_id: With the id and prompt of an earlier run, that run is resumed and returned.
+            run_id: With the id, prompt and metadata of an earlier run, that run is resumed and returned.
             session: Runs of one session share history and grants, and take turns.
+            owner: Whose it is, such as a tenant. A session or a run takes starts only from the owner that
+                it was made with, and raises `InvalidArguments` for any other.
             metadata: JSON that is stored with the run, reaches its tools and filters lists.
             history: Messages that seed an empty session. Nothing in them is run, or counts as an approval.
             if_busy: If the session has a run that has not ended: `reject` raises `SessionBusy`, `queue`
                 starts this one afterwards, and `replace` cancels the other first.
+            seen: For a host that checks access itself: the runs that it found under this id and in this
+                session. If there is any other by the time of the commit, this raises `SessionBusy`.
         """
         await trio.lowlevel.checkpoint()
-        made = await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+        made = await self._start(
+            *self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, seen
+        )
         return await _handed_over(*made)
 
     def _prompted(self, agent: Agent[Any] | str, prompt: Prompt) -> tuple[Agent[Any], Message]:
@@ -84,13 +90,16 @@ class Runtime(Decisions):
         *,
         run_id: str | None = None,
         session: str | None = None,
+        owner: str | None = None,
         metadata: JsonObject | None = None,
         history: Sequence[Message] | None = None,
         if_busy: IfBusy = "reject",
     ) -> RunState[T]:
         """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
         await trio.lowlevel.checkpoint_if_cancelled()
-        made = await self._start(*self._prompted(agent, prompt), run_id, session, metadata, history, if_busy)
+        made = await self._start(
+            *self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy
+        )
         return await _own(*made)
 
     async def start_tools(
@@ -100,12 +109,15 @@ class Runtime(Decisions):
         *,
         run_id: str | None = None,
         session: str | None = None,
+        owner: str | None = None,
         metadata: JsonObject | None = None,
         if_busy: IfBusy = "reject",
     ) -> Run[Any]:
         """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
         await trio.lowlevel.checkpoint()
-        made = await self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
+        made = await self._start(
+            *self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy
+        )
         return await _handed_over(*made)
 
     def _batched(self, agent: Agent[Any] | str, calls: Iterable[ToolCall]) -> tuple[Agent[Any], Message]:
@@ -126,6 +138,7 @@ class Runtime(Decisions):
         *,
         run_id: str | None = None,
         session: str | None = None,
+        owner: str | None = None,
         metadata: JsonObject | None = None,
         if_busy: IfBusy = "reject",
     ) -> list[ToolResult]:
@@ -135,7 +148,9 @@ class Runtime(Decisions):
         cancels the batch.
         """
         await trio.lowlevel.checkpoint()
-        made = await self._start(*self._batched(agent, calls), run_id, session, metadata, None, if_busy)
+        made = await self._start(
+            *self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy
+        )
         return (await _own(*made)).results
 
     def _register(self, agent: Agent[Any] | str) -> Agent[Any]:
@@ -156,9 +171,11 @@ class Runtime(Decisions):
         message: Message,
         run_id: str | None,
         session: str | None,
+        owner: str | None,
         metadata: JsonObject | None,
         history: Sequence[Message] | None,
         if_busy: IfBusy,
+        seen: Iterable[RunSummary] | None = None,
     ) -> tuple[Run[Any], bool]:
         """Also gives whether the run is new. Once it is committed, nothing here can be cancelled."""
         env, supervisor = self._env, self._supervisor
@@ -172,16 +189,19 @@ class Runtime(Decisions):
             metadata=self._metadata(metadata),
             origins=(env.origin,),
             trace=None if env.observer is None else self._trace(name),
+            owner=None if owner is None else intake.label(owner, "owner="),
+            reuse=0 if run_id is None else await self._reuses(name),
         )
         seed = intake.history(history, env.limits) if history else ()
         if agent.fixed_tools is None and supervisor.claims:
             await preflight.check_toolsets(env, agent)
         if if_busy == "replace" and session is not None:
             await cancelling.surface_doubts(env.ledger, supervisor, session)
-        command = StartRun(name, started, run_id is None, seed, if_busy, env.limits)
+        checked = None if seen is None else {run.run_id: run.identity for run in seen}
+        command = StartRun(name, started, run_id is None, seed, if_busy, env.limits, checked)
         lease = (name, TAKE, 1) if supervisor.reserve() else None
         try:
-            made, replaced = await env.ledger.transact(
+            identity, made, replaced = await env.ledger.transact(
                 lambda change: command.decide(change, env.closed_channels), lease
             )
         finally:
@@ -189,7 +209,11 @@ class Runtime(Decisions):
                 supervisor.slots.give()
         for old in replaced:
             env.spawn(self._see_cancelled, old)
-        return Run(env, supervisor, name), made
+        return Run(env, supervisor, name, identity), made
+
+    async def _reuses(self, run_id: str) -> int:
+        self._env.ledger.check_open()
+        return await self._env.ledger.connection.reuses(run_id)
 
     def _trace(self, run_id: str) -> JsonObject | None:
         assert self._env.observer is not None
@@ -200,7 +224,9 @@ class Runtime(Decisions):
 
     async def _see_cancelled(self, run_id: str) -> None:
         try:
-            await cancelling.cancel(self._env.ledger, self._supervisor, run_id, None)
+            state = await self._env.ledger.state(run_id)
+            if not state.live:  # or else it was deleted, and this is another run with its id
+                await cancelling.cancel(self._env.ledger, self._supervisor, run_id, state.identity, None)
         except NotFound:
             pass  # it has ended, and been deleted
         except ActorsError as error:
@@ -208,9 +234,10 @@ class Runtime(Decisions):
 
     async def get(self, run_id: str) -> Run[Any]:
         """The handle of a run, or `NotFound`."""
-        run: Run[Any] = Run(self._env, self._supervisor, run_id)
-        await run.summary()
-        return run
+        await trio.lowlevel.checkpoint()
+        return Run(
+            self._env, self._supervisor, run_id, (await find_summary(self._env.ledger, run_id)).identity
+        )
 
     async def runs(
         self,
@@ -271,11 +298,12 @@ class Runtime(Decisions):
                 f"{run_id} is a sub-agent's run, bound by its parent's policy: fork the top run"
             )
         events = fork_point(await (await self.get(run_id)).history(), at)
-        history = await history_before(env.ledger, await env.ledger.state(run_id))
-        await env.ledger.transact(Fork(name, events, tuple(history.messages), env.origin).decide)
+        history = await history_before(env.ledger, await env.ledger.state(run_id, events[0].identity))
+        fork = Fork(name, events, tuple(history.messages), env.origin, await self._reuses(name))
+        state = await env.ledger.transact(fork.decide)
         for channel in env.closed_channels:
             await env.ledger.decide(name, CloseChannel(channel))
-        return Run(env, self._supervisor, name)
+        return Run(env, self._supervisor, name, state.identity)
 
     async def session_messages(self, session: str) -> list[Message]:
         """A session's whole conversation so far."""
@@ -290,32 +318,13 @@ class Runtime(Decisions):
     async def grants(self, session: str) -> list[Grant]:
         """The approvals that a session remembers."""
         await trio.lowlevel.checkpoint()
-        [found] = await self._env.ledger.load([session_log(session)])
-        return [
-            Grant(
-                key=one.key,
-                agent=one.agent,
-                tool=one.tool,
-                approval_id=one.approval_id,
-                arguments=copied(one.arguments),
-                by=one.by,
-                created_at=moment(one.at),
-            )
-            for one in (found.grants.values() if found else ())
-        ]
+        return await self._env.ledger.transact(lambda change: grants.listed(change, session))
 
     async def revoke(self, session: str, key: Grant | str) -> None:
         """Forget a grant, so that such calls ask again. `NotFound` if the session has none with that key."""
         name = key.key if isinstance(key, Grant) else key
-
-        def revoke(change: Change) -> None:
-            log = change.session(session)
-            if not any(grant.key == name for grant in log.state.grants.values()):
-                raise NotFound(f"the session {session!r} has no grant {name!r}")
-            log.emit(Revoked(key=name))
-
         await trio.lowlevel.checkpoint()
-        await self._env.ledger.transact(revoke)
+        await self._env.ledger.transact(lambda change: grants.revoke(change, session, name))
 
 
 async def _handed_over(run: Run[T], is_new: bool) -> Run[T]:

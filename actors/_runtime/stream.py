@@ -21,9 +21,11 @@ class Stream(Cursor[StreamItem]):
     guardrails held the text back.
     """
 
-    def __init__(self, ledger: Ledger, run_id: str, live: Live, after: str | int | None) -> None:
-        self._events = RunEvents(ledger, run_id, after)
-        super().__init__(ledger, self._events._position)
+    def __init__(
+        self, ledger: Ledger, run_id: str, identity: int, live: Live, after: str | int | None
+    ) -> None:
+        self._events = RunEvents(ledger, run_id, identity, after)
+        super().__init__(ledger, self._events._position, self._events._suffix)
         self._live = live
         self._heard = 0
         self._said: deque[Said] = deque()

@@ -6,10 +6,12 @@ import datetime
 
 import attrs
 
+from .._core.errors import NotFound
 from .._core.lifecycle import Status
 from .._core.record_views import moment
-from .._core.rows import RunRow
+from .._core.rows import Filter, RunRow
 from .._core.values import JsonObject, copied
+from .ledger import Ledger
 
 
 @attrs.frozen(kw_only=True)
@@ -24,6 +26,17 @@ class RunSummary:
     metadata: JsonObject
     created_at: datetime.datetime
     updated_at: datetime.datetime
+    #: It tells the run from any other that has had, or will have, its id.
+    identity: int = 0
+    owner: str | None = None
+
+
+async def find_summary(ledger: Ledger, run_id: str, identity: int | None = None) -> RunSummary:
+    ledger.check_open()
+    rows = await ledger.connection.runs(Filter(run_ids=[run_id]), 0, 1) if isinstance(run_id, str) else ()
+    if not rows or identity not in (None, rows[0][1].identity):
+        raise NotFound(f"there is no run {run_id!r}")
+    return summary_of(rows[0][1])
 
 
 def summary_of(row: RunRow) -> RunSummary:
@@ -36,4 +49,6 @@ def summary_of(row: RunRow) -> RunSummary:
         metadata=copied(row.metadata),
         created_at=moment(row.created_at),
         updated_at=moment(row.updated_at),
+        identity=row.identity,
+        owner=row.owner,
     )

@@ -155,6 +155,7 @@ class ToolActor(Child):
             metadata=copied(state.metadata),
             deps=env.deps,
             approved=call.approved,
+            approved_for=call.approved_for,
             sandbox=copied(call.sandbox),
             resume=None if call.resume is None else changed(call.resume, result=copied(call.resume.result)),
             state=self._map,

@@ -14,7 +14,7 @@ from .._core.limits import Limits
 from .._core.state import State
 from .._core.view import RunState
 from .._define.agent import Agent, by_name, names_below
-from .._define.policy import check_names
+from .._define.policy import Policy, check_names, check_spelling
 from .._define.tool import AnyTool, Tools, Toolset
 from .._define.verdicts import ToolError
 from .host_calls import Misdefined, ask_plain, leaves
@@ -72,12 +72,15 @@ class Toolbox:
             served += link.tools
         try:
             named = by_name(agent.name, own + served)
+            tools = Tools(named, frozenset(tool.name for tool in served))
             # A function may give each tenant a few of the tools that the policy names.
             if isinstance(agent.tools, tuple) and (names := names_below(named.values())) is not None:
                 check_names(agent.policy, agent.name, names)
+            elif isinstance(agent.policy, Policy):
+                check_spelling(agent.policy, tools.names, tools.names)
         except (TypeError, ValueError) as error:
             raise Misdefined(str(error)) from None
-        return Tools(named, frozenset(tool.name for tool in served))
+        return tools
 
     def _link(self, toolset: Toolset) -> _Link:
         if toolset not in self._links:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Set
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal, TypeAlias
 
-import anyio
 from starlette.requests import Request
 
 import actors
+from actors.events import Event
 from actors.records import Record
 
 from ._paging import every
@@ -41,40 +40,16 @@ Authorize: TypeAlias = Callable[
 _REMEMBERED_RUNS = 256
 
 
-class Names:
-    """The run ids and sessions under which a start is in progress.
-
-    A free name is anybody's, so it is held from the check of its owner until the run is stored.
-    """
-
-    def __init__(self) -> None:
-        self._held: dict[str, anyio.Event] = {}
-
-    @contextlib.asynccontextmanager
-    async def holding(self, names: Set[str]) -> AsyncIterator[None]:
-        while taken := names & self._held.keys():
-            await self._held[min(taken)].wait()
-        freed = anyio.Event()
-        self._held |= dict.fromkeys(names, freed)
-        try:
-            yield
-        finally:
-            for name in names:
-                del self._held[name]
-            freed.set()
-
-
 class Caller:
     """One request, and the runtime as that request may use it. A run that it may not read does not exist."""
 
-    def __init__(self, runtime: actors.Runtime, authorize: Authorize, names: Names, request: Request) -> None:
+    def __init__(self, runtime: actors.Runtime, authorize: Authorize, request: Request) -> None:
         self.runtime = runtime
         self.request = request
         #: Who it is. Decisions are recorded under this name.
         self.name: str | None = None
         self._authorize = authorize
-        self._names = names
-        self._readable: dict[str, bool] = {}
+        self._readable: dict[tuple[str, int], bool] = {}
 
     async def _ask(self, action: Action, run: actors.RunSummary | None) -> str | bool | None:
         answer = self._authorize(self.request, action, run)
@@ -97,26 +72,24 @@ class Caller:
     async def reads(self, run: actors.RunSummary) -> bool:
         return bool(await self._ask("read", run))
 
-    async def reads_id(self, run_id: str) -> bool:
+    async def reads_item(self, item: Event | Record) -> bool:
         """`reads`, remembered, for the many events and records of one run."""
-        if run_id not in self._readable:
+        key = item.run_id, _identity(item)
+        if key not in self._readable:
             if len(self._readable) >= _REMEMBERED_RUNS:
                 self._readable.clear()
-            summary = await self.find(run_id)
-            self._readable[run_id] = verdict = summary is not None and await self.reads(summary)
+            summary = await self.find(*key)
+            self._readable[key] = verdict = summary is not None and await self.reads(summary)
             return verdict
-        return self._readable[run_id]
+        return self._readable[key]
 
-    def forget(self, run_id: str) -> None:
-        """Have `reads_id` ask again."""
-        self._readable.pop(run_id, None)
-
-    async def find(self, run_id: str) -> actors.RunSummary | None:
-        """A run's summary, whoever it belongs to."""
+    async def find(self, run_id: str, identity: int | None = None) -> actors.RunSummary | None:
+        """A run's summary, whoever it belongs to. Given an identity, another run with that id does not count."""
         try:
-            return await (await self.runtime.get(run_id)).summary()
+            summary = await (await self.runtime.get(run_id)).summary()
         except actors.NotFound:
             return None
+        return summary if identity in (None, summary.identity) else None
 
     async def require(self, run: actors.RunSummary | None, what: str, *actions: Action) -> None:
         if run is None or not await self.reads(run):
@@ -126,12 +99,15 @@ class Caller:
                 raise _forbidden(action)
 
     async def run(self, run_id: str, *actions: Action) -> actors.Run[Any]:
-        await self.require(await self.find(run_id), f"run {run_id!r}", *actions)
-        return await self.runtime.get(run_id)
+        run = await self.runtime.get(run_id)
+        await self.require(await run.summary(), f"run {run_id!r}", *actions)
+        return run
 
     async def record(self, record_id: str, *actions: Action) -> Record:
         record = await self.runtime.record(record_id)
-        await self.require(await self.find(record.run_id), f"record {record_id!r}", *actions)
+        await self.require(
+            await self.find(record.run_id, _identity(record)), f"record {record_id!r}", *actions
+        )
         return record
 
     async def session(self, session: str, *actions: Action) -> list[actors.RunSummary]:
@@ -155,15 +131,40 @@ class Caller:
         metadata = {**metadata, "started_by": self.name}
         if not await self._ask("start", _proposed(agent, run_id, session, metadata)):
             raise _forbidden("start")
-        async with self._names.holding({name for name in (run_id, session) if name is not None}):
-            if run_id is not None and await self.find(run_id) is not None:
-                await self.run(run_id, "send")
-            if session is not None:
-                actions: list[Action] = ["send", "cancel"] if if_busy == "replace" else ["send"]
-                await self.session(session, *actions)
-            return await self.runtime.start(
-                agent, prompt, run_id=run_id, session=session, metadata=metadata, if_busy=if_busy
-            )
+        seen = await self._joinable(run_id, session, if_busy)
+        while True:
+            owner = self.name if any(run.owner is not None for run in seen) else None
+            options: dict[str, Any] = {"metadata": metadata, "if_busy": if_busy, "owner": owner, "seen": seen}
+            try:
+                return await self.runtime.start(agent, prompt, run_id=run_id, session=session, **options)
+            except actors.SessionBusy as busy:
+                # A free name is anybody's. If another start has taken it since the check, check again.
+                checked, seen = seen, await self._joinable(run_id, session, if_busy)
+                if _identities(seen) == _identities(checked):
+                    if any(run.run_id == busy.run_id for run in seen):
+                        raise
+                    raise actors.NotFound(f"there is no session {session or run_id!r}") from None
+
+    async def _joinable(
+        self, run_id: str | None, session: str | None, if_busy: str
+    ) -> list[actors.RunSummary]:
+        """The runs that a start would join, if the caller may write to them all."""
+        runs = []
+        if run_id is not None and (same := await self.find(run_id)) is not None:
+            await self.require(same, f"run {run_id!r}", "send")
+            runs.append(same)
+        if session is not None:
+            actions: list[Action] = ["send", "cancel"] if if_busy == "replace" else ["send"]
+            runs += await self.session(session, *actions)
+        return runs
+
+
+def _identities(runs: list[actors.RunSummary]) -> set[tuple[str, int]]:
+    return {(run.run_id, run.identity) for run in runs}
+
+
+def _identity(item: Event | Record) -> int:
+    return item.identity if isinstance(item, Event) else int(item.metadata.get("identity", 0))
 
 
 def _proposed(agent: str, run_id: str | None, session: str | None, metadata: JsonObject) -> actors.RunSummary:

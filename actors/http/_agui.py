@@ -60,7 +60,7 @@ class _Exchange:
             if self._ahead:
                 self._ahead[run.run_id] = -1
                 continue
-            history = await (await self._caller.runtime.get(run.run_id)).history()
+            history = await (await self._caller.run(run.run_id)).history()
             self._transcript.recall(history)
             self._last = run.run_id
             if not isinstance(history[-1], actors.events.RunEnded):
@@ -95,7 +95,7 @@ class _Exchange:
 
     async def _waiting(self) -> list[Record]:
         records = await every(self._caller.runtime.pending, self._asked.thread_id)
-        return [record for record in records if await self._caller.reads_id(record.run_id)]
+        return [record for record in records if await self._caller.reads_item(record)]
 
     async def recheck(self) -> None:
         await self._caller.identify("read")

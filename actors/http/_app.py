@@ -19,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 import actors
 
 from . import _agui, _decisions, _inbox, _openapi, _runs, _streams, _views
-from ._access import Authorize, Caller, Names
+from ._access import Authorize, Caller
 from ._draining import Draining
 from ._guard import LOOPBACK, Guard
 from ._operations import Operation, operation
@@ -80,7 +80,6 @@ class _Site:
     authorize: Authorize
     body_bytes: int
     free_streams: int
-    names: Names = attrs.Factory(Names)
 
     @contextlib.contextmanager
     def stream_place(self) -> Iterator[None]:
@@ -110,7 +109,7 @@ class _Endpoint:
         site, operation = self.site, self.operation
         if operation is _page and isinstance(site.authorize, Token) and "token" in request.query_params:
             return sign_in(site.authorize, request)
-        caller = Caller(site.runtime, site.authorize, site.names, request)
+        caller = Caller(site.runtime, site.authorize, request)
         await caller.identify(operation.action)
         if operation.streams:
             held.enter_context(site.stream_place())

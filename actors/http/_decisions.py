@@ -58,7 +58,7 @@ class PendingListing(Listing):
 async def list_pending(caller: Caller, query: PendingListing) -> JsonObject:
     """List waiting records of every kind, oldest change first."""
     fetch = functools.partial(caller.runtime.pending, run_id=query.run_id)
-    return await visible_page(fetch, lambda record: caller.reads_id(record.run_id), _views.record, query)
+    return await visible_page(fetch, caller.reads_item, _views.record, query)
 
 
 @operation("GET /records/{record_id}", "read", "Record")
@@ -73,8 +73,8 @@ async def decide(caller: Caller, record_id: str, action: Action, body: Decision)
     if isinstance(body, Approve):
         needed += ["amend"] if body.arguments is not None or body.sandbox is not None else []
         needed += ["remember"] if body.remember is not False else []
-    await caller.record(record_id, *needed)
-    decided: Record = await getattr(caller.runtime, action)(record_id, by=caller.name, **dict(body))
+    record = await caller.record(record_id, *needed)
+    decided: Record = await getattr(caller.runtime, action)(record, by=caller.name, **dict(body))
     return decided
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import AsyncIterator
 from typing import Any, Literal
 
 import pydantic
@@ -107,27 +109,33 @@ async def _state_of(run: actors.Run[Any], at: int | None = None) -> JsonObject:
 @operation("GET /sessions/{session}/messages", "read", "Conversation")
 async def get_session_messages(caller: Caller, session: str) -> JsonObject:
     """Get a session's whole conversation."""
-    await _check_session(caller, session)
-    return {"items": [actors.messages.dump(one) for one in await caller.runtime.session_messages(session)]}
+    async with _in_session(caller, session):
+        return {
+            "items": [actors.messages.dump(one) for one in await caller.runtime.session_messages(session)]
+        }
 
 
 @operation("GET /sessions/{session}/grants", "read", "Grants")
 async def list_grants(caller: Caller, session: str) -> JsonObject:
     """List the approvals that a session remembers."""
-    await _check_session(caller, session)
-    return await _grants_of(caller, session)
+    async with _in_session(caller, session):
+        return await _grants_of(caller, session)
 
 
 @operation("POST /sessions/{session}/revoke", "revoke", "Grants")
 async def revoke_grant(caller: Caller, session: str, body: Revoke) -> JsonObject:
     """Forget a grant, so that such calls ask again. Gives those that are left."""
-    await _check_session(caller, session, "revoke")
-    await caller.runtime.revoke(session, body.key)
-    return await _grants_of(caller, session)
+    async with _in_session(caller, session, "revoke"):
+        await caller.runtime.revoke(session, body.key)
+        return await _grants_of(caller, session)
 
 
-async def _check_session(caller: Caller, session: str, *actions: Literal["revoke"]) -> None:
-    if not await caller.session(session, *actions):
+@contextlib.asynccontextmanager
+async def _in_session(caller: Caller, session: str, *actions: Literal["revoke"]) -> AsyncIterator[None]:
+    """What the block read goes out only if the session was not deleted meanwhile, and made again by another."""
+    if runs := await caller.session(session, *actions):
+        yield
+    if not runs or await caller.find(runs[0].run_id, runs[0].identity) is None:
         raise actors.NotFound(f"there is no session {session!r}")
 
 

@@ -36,6 +36,8 @@ _TIMES = {"created_at": _TIME, "updated_at": _TIME}
 _SUMMARY = {
     **dict.fromkeys(("run_id", "agent", "session_id"), _TEXT),
     "parent_id": _MAYBE_TEXT,
+    "identity": _INTEGER,
+    "owner": _MAYBE_TEXT,
     "status": {"enum": [str(status) for status in actors.Status]},
     "metadata": _OBJECT,
     **_TIMES,
@@ -69,6 +71,8 @@ _GRANT = {
     **dict.fromkeys(("key", "agent", "tool", "approval_id"), _TEXT),
     "arguments": {"type": ["object", "null"]},
     "by": _MAYBE_TEXT,
+    "reason": _MAYBE_TEXT,
+    "sandbox": _ANY,
     "created_at": _TIME,
 }
 _PART = _object({"type": {"enum": ["text", "image", "reasoning", "tool_call", "tool_result"]}})

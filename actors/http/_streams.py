@@ -6,7 +6,7 @@ import pydantic
 from starlette.responses import Response
 
 import actors
-from actors.events import Event, RunStarted
+from actors.events import Event
 from actors.messages import TextReset
 
 from . import _views
@@ -41,7 +41,7 @@ async def follow_run(caller: Caller, run_id: str, query: Following) -> EventStre
     items = run.stream(after) if query.live else run.events(after)
     if after is not None:
         state = await run.state()
-        if state.status.is_terminal and int(items.cursor) >= state.next_seq - 1:
+        if state.status.is_terminal and int(items.cursor.partition("@")[0]) >= state.next_seq - 1:
             return Response(status_code=204)
 
     async def produce(writer: Writer) -> None:
@@ -53,7 +53,7 @@ async def follow_run(caller: Caller, run_id: str, query: Following) -> EventStre
 
     async def recheck() -> None:
         await caller.identify("read")
-        await caller.run(run_id)
+        await caller.require(await run.summary(), f"run {run_id!r}")
 
     return EventStream(produce, recheck)
 
@@ -62,16 +62,14 @@ async def follow_run(caller: Caller, run_id: str, query: Following) -> EventStre
 async def follow_all(caller: Caller, query: Feed) -> EventStream:
     """Stream the events of every run that the caller may read, without end."""
     after = _after(caller, query.after)
-    # Every start is read, wanted or not: the id of a deleted run may be taken again, by someone else.
-    kinds = [*query.kind, RunStarted.kind] if query.kind else None
-    events = caller.runtime.events(await caller.runtime.latest() if after == "now" else after, kinds)
+    events = caller.runtime.events(
+        await caller.runtime.latest() if after == "now" else after, query.kind or None
+    )
 
     async def produce(writer: Writer) -> None:
         await writer.raw(b"id: %s\n\n" % events.cursor.encode())
         async for event in events:
-            if isinstance(event, RunStarted):
-                caller.forget(event.run_id)
-            if (not query.kind or event.kind in query.kind) and await caller.reads_id(event.run_id):
+            if await caller.reads_item(event):
                 await writer.data(actors.events.dump(event), events.cursor)
 
     return EventStream(produce, lambda: caller.identify("read"))

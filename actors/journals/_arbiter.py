@@ -15,6 +15,7 @@ from .._core.rows import (
     VACANT,
     Append,
     Commit,
+    Fence,
     Outcome,
 )
 
@@ -22,6 +23,7 @@ from .._core.rows import (
 class Head(Protocol):
     """What the rule needs to know of a log."""
 
+    identity: int
     next_seq: int
     owner: str | None
     token: int
@@ -34,11 +36,15 @@ def judge(commit: Commit, heads: Mapping[str, Head], me: str, alive: Callable[[s
         head = heads.get(append.log)
         if append.expected != (0 if head is None else head.next_seq):
             return CONFLICT
+        if head is not None and append.identity != head.identity:
+            return CONFLICT
         fence = append.fence
         if fence is HOLD or fence is RELEASE:
             if head is None or head.owner != me or head.token != append.token:
                 outcome = FENCED
-        elif fence is VACANT and head is not None and head.owner is not None and alive(head.owner):
+        elif head is None or head.owner is None:
+            continue
+        elif fence is Fence.FREE or (fence is VACANT and alive(head.owner)):
             outcome = FENCED
     return outcome
 

@@ -8,15 +8,14 @@ from typing import Any
 import attrs
 
 from .._core import intake
-from .._core.codec import decode_event
 from .._core.errors import ActorsError, DamagedLog
 from .._core.events import Event
 from .._core.fold import apply
+from .._core.record_ids import run_of
 from .._core.record_views import moment, record_of
 from .._core.rows import EventRow
 from .._core.session import NO_SESSION, RESERVED, Session, apply_to_session, is_session_log, session_log
 from .._core.state import DELEGATED, State
-from .._core.waits import run_of
 from ._survey import Problem, Tally
 
 
@@ -35,7 +34,7 @@ class Audit:
         audit = cls(session_id)
         for log, rows in logs.items():
             try:
-                audit.add(log, [decode_event(*row[:4]) for row in rows])
+                audit.add(log, [row.event() for row in rows])
             except DamagedLog as error:
                 audit._blame(log, error)
         audit.cross_check()
@@ -102,6 +101,9 @@ class Audit:
                 yield run_id, "its parent is missing, or did not start it"
             elif state.parent is not None and (run_id in awaited) != (state.end is None):
                 yield run_id, "it and its parent disagree on whether it has ended"
+
+    def fold_of(self, log: str) -> State | Session:
+        return self.states.get(log, self.session)
 
     def count(self, tally: Tally) -> None:
         unfinished = sum(state.end is None for state in self.states.values())

@@ -11,6 +11,7 @@ from .._core.errors import DamagedLog, JournalError
 from .._core.rows import Append, Commit, Filter, Outcome, RunRow, WaitRow, run_row
 from .._core.session import RESERVED, is_session_log, session_log
 from .._core.state import State
+from .._core.stored_wait import StoredWait
 from .._define.journal import Connection
 from ._audit import Audit
 from ._survey import PAGE, JournalName, Problem, Progress, Report, Tally, connect, each_session, read_session
@@ -76,9 +77,10 @@ async def _cut_short(connection: Connection, audit: Audit) -> list[str]:
     ]
     if logs:
         with contextlib.suppress(JournalError):  # as for a file that is read-only
-            outcomes = await connection.append(
-                [Commit(0, [Append(log, len(audit.events[log]))]) for log in logs]
-            )
+            checks = [
+                Append(log, len(audit.events[log]), identity=audit.fold_of(log).identity) for log in logs
+            ]
+            outcomes = await connection.append([Commit(0, [check]) for check in checks])
             return [log for log, outcome in zip(logs, outcomes, strict=True) if outcome is Outcome.CONFLICT]
     return []
 
@@ -95,7 +97,8 @@ def _differences(state: State, entry: RunRow, waits: list[WaitRow]) -> Iterator[
             continue
         with contextlib.suppress(DamagedLog):
             place = (row.kind, row.seq, row.expires_at)
-            if decode_wait(row.id, row.data) == wait and place == (wait.kind, wait.seq, wait.expires_at):
+            is_same = decode_wait(row.id, row.data) == StoredWait.of(wait)
+            if is_same and place == (wait.kind, wait.seq, wait.expires_at):
                 continue
         yield f"the index entry of {row.id} differs from its events"
 

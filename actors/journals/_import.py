@@ -101,7 +101,7 @@ def _audited(session_id: str, logs: dict[str, list[Event]]) -> Audit:
 
 def _append(log: str, audit: Audit) -> Append:
     unused: Any = None  # nothing more is decided on this draft
-    draft: Draft[Any] = Draft(unused, log, None, audit.states.get(log, audit.session), unused)
+    draft: Draft[Any] = Draft(unused, log, None, audit.fold_of(log), unused)
     draft.events += audit.events[log]
     return append_of(draft)
 

@@ -28,9 +28,9 @@ T = TypeVar("T")
 # An array is passed through a subquery, which hides its length: or the server would plan each use anew.
 _HEADS = "SELECT * FROM logs WHERE name = ANY((SELECT ?::text[])::text[]) FOR UPDATE"
 _READ = """
-    SELECT l.name, e.seq, e.kind, e.data, e.commit_id, e.position
+    SELECT l.name, e.seq, e.kind, e.data, e.commit_id, e.position, l.identity
     FROM unnest((SELECT ?::text[]), (SELECT ?::bigint[])) wanted (name, seq),
-    LATERAL (SELECT name, number FROM logs WHERE name = wanted.name OFFSET 0) l,
+    LATERAL (SELECT name, number, identity FROM logs WHERE name = wanted.name OFFSET 0) l,
     LATERAL (SELECT * FROM events WHERE log = l.number AND seq >= wanted.seq ORDER BY seq) e"""
 # `free` has a row as it is once locked, and `l` as it was when the workers were looked at. Their tokens
 # differ if it was claimed in between, by a worker that this statement may wrongly take for dead.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from .._core.lifecycle import RUN_TRANSITIONS
 from .._core.limits import check_number
-from .._core.rows import Append, Commit, Outcome
+from .._core.rows import Commit, Outcome, deletion
 from .._define.journal import Connection
 from ._audit import Audit
 from ._survey import PAGE, JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of
@@ -79,5 +79,4 @@ class _Pruner:
 
 def _deletion(audit: Audit) -> Commit:
     """It names the session's log even where there is none, as a run that joins makes one."""
-    appends = [Append(log, len(events), delete=bool(events)) for log, events in audit.events.items()]
-    return Commit(secrets.randbits(46), appends)
+    return Commit(secrets.randbits(46), [deletion(log, audit.fold_of(log)) for log in audit.events])

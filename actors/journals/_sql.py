@@ -6,6 +6,7 @@ import hashlib
 import json
 import secrets
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -19,7 +20,7 @@ from .._core.values import canonical
 from ._arbiter import advance, judge
 from ._news import MAX_UNREAD
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 #: A log's `number` is the position of its first event. The braces are filled in for each database.
 TABLES = (
@@ -28,12 +29,14 @@ TABLES = (
     """CREATE TABLE logs (
         number {int} PRIMARY KEY, name {text} NOT NULL UNIQUE, next_seq {int} NOT NULL,
         owner {text}, token {int} NOT NULL,
-        updated_at {int}, status {text}, need {int} NOT NULL, deadline {int}, origins {text})""",
+        updated_at {int}, status {text}, need {int} NOT NULL, deadline {int}, origins {text},
+        identity {int} NOT NULL DEFAULT 0)""",
     "CREATE INDEX logs_by_need ON logs (need, number) WHERE need > 0",
     "CREATE INDEX logs_by_deadline ON logs (deadline) WHERE deadline IS NOT NULL",
     """CREATE TABLE runs (
         number {int} PRIMARY KEY, agent {text} NOT NULL, root_agent {text} NOT NULL,
-        session {text} NOT NULL, parent {text}, metadata {text} NOT NULL, created_at {int} NOT NULL)""",
+        session {text} NOT NULL, parent {text}, metadata {text} NOT NULL, created_at {int} NOT NULL,
+        owner {text})""",
     "CREATE INDEX runs_by_session ON runs (session)",
     "CREATE TABLE tags (log {int} NOT NULL, tag {text} NOT NULL, PRIMARY KEY (log, tag))",
     "CREATE INDEX tags_by_tag ON tags (tag, log)",
@@ -46,12 +49,14 @@ TABLES = (
     "CREATE INDEX waiting_by_log ON waiting (log)",
     "CREATE INDEX waiting_by_kind ON waiting (kind, position)",
     "CREATE TABLE workers (id {text} PRIMARY KEY, expires_at {int} NOT NULL)",
+    "CREATE TABLE retired (tag {text} PRIMARY KEY, times {int} NOT NULL)",
 )
 
 _MUTABLE = ("next_seq", "owner", "token", "updated_at", "status", "need", "deadline", "origins")
 _UPSERT_LOGS = "ON CONFLICT (number) DO UPDATE SET " + ", ".join(
     f"{one} = excluded.{one}" for one in _MUTABLE
 )
+_UPSERT_RETIRED = "ON CONFLICT (tag) DO UPDATE SET times = retired.times + excluded.times"
 # Rows in one statement. Few statements matter: each takes a round trip, or Python's lock from the event loop.
 _CHUNK = 500
 
@@ -68,10 +73,11 @@ class _Log:
     need: int = 0
     deadline: int | None = None
     origins: str | None = None
+    identity: int = 0
 
     def row(self) -> tuple[object, ...]:
         head = (self.number, self.name, self.next_seq, self.owner, self.token)
-        return (*head, self.updated_at, self.status, self.need, self.deadline, self.origins)
+        return (*head, self.updated_at, self.status, self.need, self.deadline, self.origins, self.identity)
 
 
 @attrs.define
@@ -86,6 +92,7 @@ class _Writes:
     opened: dict[str, tuple[object, ...]] = attrs.field(factory=dict)
     closed: dict[str, int] = attrs.field(factory=dict)
     deleted: list[int] = attrs.field(factory=list)
+    retired: Counter[str] = attrs.field(factory=Counter)
 
     def add(self, log: _Log, append: Append, commit_id: int) -> None:
         first = self.position + 1 - append.expected
@@ -99,7 +106,7 @@ class _Writes:
             if append.expected == 0:
                 fixed = (run.agent, run.root_agent, run.session_id, run.parent_id)
                 metadata = json.dumps(run.metadata) if run.metadata else "{}"
-                self.runs.append((log.number, *fixed, metadata, run.created_at))
+                self.runs.append((log.number, *fixed, metadata, run.created_at, run.owner))
                 self.tags += [(log.number, _tag(key, value)) for key, value in run.metadata.items()]
         for record_id in append.closed:
             self.closed[record_id] = log.number
@@ -112,6 +119,11 @@ class _Writes:
 
 def _tag(key: str, value: object) -> str:
     return hashlib.sha256(canonical([key, value]).encode()).hexdigest()[:32]
+
+
+def _retired_tag(run_id: str) -> str:
+    """A hash, since the id of a run that was deleted may itself be something to forget."""
+    return _tag("run_id", run_id)
 
 
 def _chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
@@ -243,10 +255,12 @@ class SqlStore(ABC):
         if append.delete:
             if (gone := heads.pop(append.log, None)) is not None:
                 writes.deleted.append(gone.number)
+                if append.retire:
+                    writes.retired[_retired_tag(append.log)] += 1
         elif append.events or append.fence is Fence.RELEASE:
             log = heads.get(append.log)
             if log is None:
-                log = heads[append.log] = _Log(writes.position + 1, append.log)
+                log = heads[append.log] = _Log(writes.position + 1, append.log, identity=append.identity)
             advance(log, append, self.id)
             writes.add(log, append, commit_id)
 
@@ -262,6 +276,7 @@ class SqlStore(ABC):
             for table, column in (("events", "log"), ("waiting", "log"), ("tags", "log"), ("runs", "number")):
                 self.execute(f"DELETE FROM {table} WHERE {column} IN {_marks(len(chunk))}", chunk)
             self.execute(f"DELETE FROM logs WHERE number IN {_marks(len(chunk))}", chunk)
+        self._insert("retired", writes.retired.items(), _UPSERT_RETIRED)
         deleted = set(writes.deleted)
         self._insert(
             "logs", (log.row() for log in writes.logs.values() if log.number not in deleted), _UPSERT_LOGS
@@ -297,7 +312,7 @@ class SqlStore(ABC):
         return {name: sorted(rows, key=lambda row: row.seq) for name, rows in found.items()}
 
     def _events(self, where: str, values: Sequence[object]) -> list[EventRow]:
-        columns = "l.name, e.seq, e.kind, e.data, e.commit_id, e.position"
+        columns = "l.name, e.seq, e.kind, e.data, e.commit_id, e.position, l.identity"
         rows = self.execute(
             f"SELECT {columns} FROM events e JOIN logs l ON l.number = e.log WHERE {where}", values
         )
@@ -306,12 +321,17 @@ class SqlStore(ABC):
     def feed(self, after: int, limit: int) -> Sequence[EventRow]:
         return self._events("e.position > ? ORDER BY e.position LIMIT ?", [after, limit])
 
+    def reuses(self, run_id: str) -> int:
+        rows = self.execute("SELECT times FROM retired WHERE tag = ?", [_retired_tag(run_id)])
+        return int(rows[0][0]) if rows else 0
+
     def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         conditions, values = _conditions(where)
         past, order, start = ("<", "DESC", after or 2**62) if where.newest_first else (">", "ASC", after)
         rows = self.execute(
             "SELECT r.number, l.name, r.agent, r.root_agent, r.session, r.parent, r.metadata, r.created_at,"
-            " l.updated_at, l.status, l.need, l.deadline, l.origins FROM runs r JOIN logs l ON l.number = r.number"
+            " l.updated_at, l.status, l.need, l.deadline, l.origins, l.identity, r.owner"
+            " FROM runs r JOIN logs l ON l.number = r.number"
             f" WHERE r.number {past} ?{conditions} ORDER BY r.number {order} LIMIT ?",
             [start, *values, limit],
         )

@@ -148,6 +148,9 @@ class ThreadedConnection(Connection):
     async def position(self) -> int:
         return await self._call(self._store.position)
 
+    async def reuses(self, run_id: str) -> int:
+        return await self._call(lambda: self._store.reuses(run_id))
+
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         return await self._call(lambda: self._store.runs(where, after, limit))
 

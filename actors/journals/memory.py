@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import AsyncIterator, Collection, Mapping, Reversible, Sequence
 from typing import TypeAlias
 
@@ -34,12 +35,13 @@ from ._clock import wall_clock
 from ._news import News
 
 # An `EventRow` as a plain tuple, which the cycle collector need not keep visiting.
-_Stored: TypeAlias = tuple[str, int, str, bytes, int, int]
+_Stored: TypeAlias = tuple[str, int, str, bytes, int, int, int]
 
 
 @attrs.define(eq=False)
 class _Log:
     number: int
+    identity: int
     events: list[_Stored]
     run: RunRow | None = None
     deadline: int | None = None
@@ -62,6 +64,7 @@ class MemoryJournal(Journal):
         self._waiting: SortedDict[int, WaitRow] = SortedDict()
         self._wait_positions: dict[str, int] = {}
         self._deadlines: SortedList[tuple[int, str]] = SortedList()
+        self._retired = Counter[str]()
         self._connections: dict[str, _MemoryConnection] = {}
         self._numbers = itertools.count(1)
 
@@ -81,12 +84,14 @@ class MemoryJournal(Journal):
         if log is None:
             if not append.events:
                 return
-            log = self._logs[name] = _Log(len(feed) + 1, [])
+            log = self._logs[name] = _Log(len(feed) + 1, append.identity, [])
         if append.delete:
             self._delete(name, log)
+            if append.retire:
+                self._retired[name] += 1
             return
         for kind, data in append.events:
-            row = (name, len(log.events), kind, data, commit_id, len(feed) + 1)
+            row = (name, len(log.events), kind, data, commit_id, len(feed) + 1, log.identity)
             feed.append(row)
             log.events.append(row)
         advance(log, append, me)
@@ -107,7 +112,7 @@ class MemoryJournal(Journal):
         for wait in append.opened:
             if wait.id in self._wait_positions:
                 del self._waiting[self._wait_positions[wait.id]]
-            position = self._wait_positions[wait.id] = log.events[wait.seq][-1]
+            position = self._wait_positions[wait.id] = EventRow._make(log.events[wait.seq]).position
             self._waiting[position] = wait
 
     def _move_deadline(self, name: str, log: _Log, deadline: int | None) -> None:
@@ -121,7 +126,7 @@ class MemoryJournal(Journal):
         self._move_deadline(name, log, None)
         self._needy.pop(name, None)
         del self._logs[name]
-        for *_, position in log.events:
+        for *_, position, _ in log.events:
             self._feed[position - 1] = None
             if (wait := self._waiting.pop(position, None)) is not None:
                 del self._wait_positions[wait.id]
@@ -197,6 +202,9 @@ class _MemoryConnection(ImmediateConnection):
 
     async def position(self) -> int:
         return len(self._journal._feed)
+
+    async def reuses(self, run_id: str) -> int:
+        return self._journal._retired[run_id]
 
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         stored = self._journal._logs

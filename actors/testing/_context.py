@@ -38,6 +38,7 @@ def tool_context(
     deps: object = None,
     metadata: JsonObject | None = None,
     approved: bool = False,
+    approved_for: Iterable[str | None] = (),
     sandbox: Json = None,
     resume: Json = _NOT_RESUMED,
     attempt: int = 1,
@@ -49,9 +50,11 @@ def tool_context(
         answers: What `ask` and `confirm` give, in order. An exception is raised instead: a `ToolError`
             stands for a dismissed question. A missing answer, or one that does not fit, is an `AssertionError`.
         state: The state map before the call.
+        approved_for: The reasons of the tool's own requests that count as approved.
         resume: Becomes `ctx.resume.result`, as if the call had waited and been given this.
     """
     left, questions, reports = deque(answers), list[str](), list[Progress]()
+    reasons = tuple(approved_for)
 
     async def ask(asked: NeedsInput) -> Json:
         if trio.lowlevel.in_trio_task():
@@ -68,7 +71,8 @@ def tool_context(
         idempotency_key=idempotency_key or secrets.token_hex(16),
         metadata=intake.argument(metadata or {}, "metadata=", _LIMITS),
         deps=deps,
-        approved=approved,
+        approved=approved or bool(reasons),
+        approved_for=reasons,
         sandbox=sandbox,
         resume=None if resume is _NOT_RESUMED else Resume("test", "resume", resume, None, 0),
         state=ToolState(intake.argument(state or {}, "state=", _LIMITS), (), _LIMITS),

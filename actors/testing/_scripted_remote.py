@@ -57,7 +57,7 @@ class RemoteTurn:
         calls = [ToolCall(call.name, copied(call.arguments), f"call_{number}") for number, call in numbered]
         self.request = request
         self.calls += calls
-        self.usage += reply.usage
+        self.usage += reply.usage or NO_USAGE
         self.status = "open" if calls else "completed"
         step = RemoteStep(
             status="waiting" if calls else "completed",

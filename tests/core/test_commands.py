@@ -35,7 +35,7 @@ class Logs:
         self.states, self.events, self.now = {}, {}, 0
 
     def commit(self, decide):
-        change = Change(self.states.get, self.now)
+        change = Change(self.states.get, self.now, 1)
         try:
             decide(change)
         except ActorsError as refusal:

@@ -3,8 +3,7 @@
 import anyio
 import pytest
 
-from actors._core.codec import decode_event
-from actors._runtime import ledger
+from actors.abc import EventRow
 from actors.testing import call
 from tests.runtime.faults import Faulty
 from tests.runtime.kit import Slow, scripted
@@ -72,11 +71,11 @@ async def test_a_decision_that_wakes_a_run_reads_its_log_once(world, bank, monke
     async with world.open(agent) as runtime:
         [approval] = await world.waiting(await runtime.start(agent, "Pay"))
 
-    def decode(log, seq, kind, data):
-        decoded.append(seq)
-        return decode_event(log, seq, kind, data)
+    def decode(row, original=EventRow.event):
+        decoded.append(row.seq)
+        return original(row)
 
-    monkeypatch.setattr(ledger, "decode_event", decode)
+    monkeypatch.setattr(EventRow, "event", decode)
     async with world.open(agent) as runtime:
         await runtime.approve(approval)
         assert list((await statuses(world, runtime)).values()) == ["completed"]

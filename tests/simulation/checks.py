@@ -5,10 +5,11 @@ import itertools
 
 from actors import RunState
 from actors import events as ev
-from actors._core.codec import decode_event, decode_wait
+from actors._core.codec import decode_wait
 from actors._core.fold import apply
 from actors._core.promises import broken_promises
 from actors._core.rows import run_row
+from actors._core.stored_wait import StoredWait
 from actors.abc import Filter
 
 from .agents import effect_of, grant_key, is_forbidden, is_gated
@@ -23,7 +24,7 @@ class Log:
     def __init__(self, run_id, rows):
         self.id = run_id
         self.rows = rows
-        self.events = [decode_event(row.log, row.seq, row.kind, row.data) for row in rows]
+        self.events = [row.event() for row in rows]
         self.states = []
         for event in self.events:
             self.states.append(apply(self.states[-1] if self.states else None, event))
@@ -107,7 +108,7 @@ def _check_indexes(world, index, logs, waits):
     for log in logs.values():
         if index[log.id] != run_row(log.state):
             world.fail("indexes", f"{index[log.id]} is not {run_row(log.state)}")
-    folded = {wait.id: wait for log in logs.values() for wait in log.state.waits.values()}
+    folded = {wait.id: StoredWait.of(wait) for log in logs.values() for wait in log.state.waits.values()}
     if folded != {wait.id: decode_wait(wait.id, wait.data) for wait in waits}:
         world.fail("indexes", f"the waiting records are {list(folded)}, and the index differs")
 

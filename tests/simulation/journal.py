@@ -118,6 +118,9 @@ class FaultyJournal(Journal, Connection):
     async def position(self):
         return await self._call(self._inner.position)
 
+    async def reuses(self, run_id):
+        return await self._call(self._inner.reuses, run_id)
+
     async def runs(self, where, after, limit):
         return await self._call(self._inner.runs, where, after, limit)
 

@@ -3,7 +3,7 @@
 import math
 import secrets
 
-from actors._core import calls, ending, fold, fold_calls, steps, waits
+from actors._core import calls, ending, fold, fold_calls, grants, steps, waits
 from actors._core import events as ev
 from actors._core.rows import Outcome
 from actors._core.state import Stage
@@ -116,10 +116,12 @@ def an_approval_predicate_is_not_asked(patch):
 
 @caught_by("approval")
 def a_grant_covers_every_call(patch):
-    def grant_for(run, call, wait):
-        return next(iter(run.change.session(run.state.session_id).state.grants.values()), None)
+    def approval_by_grant(run, wait):
+        for grant, *_ in run.change.session(run.state.session_id).state.grants.values():
+            return ev.ApprovalDecided(outcome="approved", by=grant.by, grant=grant.key)
+        return None
 
-    patch.setattr(waits, "_grant_for", grant_for)
+    patch.setattr(grants, "approval_by_grant", approval_by_grant)
 
 
 @caught_by("approval")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import trio
 
 from ..._core.rows import Append, Commit, Fence, Outcome
-from .bench import Bench, Client, add, expect, wait_row
+from .bench import ALL, Bench, Client, add, expect, run_row, wait_row
 
 COMMITTED, CONFLICT = Outcome.COMMITTED, Outcome.CONFLICT
 
@@ -185,6 +185,27 @@ async def the_feed_never_skips_a_commit(bench: Bench) -> None:
                 followed.append((row.log, row.seq))
                 after = row.position
     expect(followed, await reader.feed(), "what a reader saw while others wrote")
+
+
+async def a_log_that_takes_a_deleted_ones_name_has_an_identity_of_its_own(bench: Bench) -> None:
+    one, old, new = bench.one, 2**46 + 1, 2**46 + 2
+    await one.store(add("r", identity=old))
+    await one.store(Append("r", 1, delete=True, identity=old))
+    await one.store(add("r", identity=new, run=run_row("r", identity=new, owner="north")))
+    for stale in (add("r", 1, identity=old), Append("r", 1, delete=True, identity=old)):
+        await one.refused(CONFLICT, "an append that is meant for the deleted log", stale)
+    await one.store(Append("r", 1, [("kind", b"")], identity=new))
+    rows = [*(await one.connection.read({"r": 0}))["r"], *await one.connection.feed(0, 10)]
+    expect({row.identity for row in rows}, {new}, "the identity of its events")
+    [(_, entry)] = await one.connection.runs(ALL, 0, 10)
+    expect((entry.identity, entry.owner), (new, "north"), "its index entry")
+
+
+async def retired_names_are_counted(bench: Bench) -> None:
+    for retire in (True, False, True):
+        await bench.one.store(add("r"))
+        await bench.one.store(Append("r", 1, delete=True, retire=retire))
+    expect([await bench.other.connection.reuses(name) for name in ("r", "other")], [2, 0], "their reuses")
 
 
 async def a_deleted_log_leaves_nothing(bench: Bench) -> None:

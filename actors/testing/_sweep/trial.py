@@ -24,7 +24,6 @@ from ..._define.host import Host
 from ..._define.journal import Journal
 from ..._runtime.handle import Run
 from ..._runtime.host_calls import ask
-from ..._runtime.ledger import events_of
 from ..._runtime.opening import open_runtime
 from ..._runtime.run_actor import RunActor
 from ..._runtime.runtime import Runtime
@@ -167,7 +166,7 @@ class Proceedings:
         async with self.journal.connect(lease=limits.lease) as connection:
             runs = await connection.runs(Filter(tree=RUN_ID), 0, limits.page)
             found = await connection.read({row.run_id: 0 for _, row in runs})
-        self.histories = {row.run_id: events_of(found[row.run_id]) for _, row in runs}
+        self.histories = {row.run_id: [one.event() for one in found[row.run_id]] for _, row in runs}
 
 
 async def _cancel(run: Run[Any], stored: trio.Event) -> None:
