@@ -12,11 +12,11 @@ from actors import events
 from actors.records import ApprovalRecord, Record
 
 from . import _replies
+from ._display import record_lines
 from ._exits import UsageError
 from ._keyboard import Keyboard
 from ._narrator import Narrator
 from ._terminal import note, note_lines
-from ._views import record_lines
 
 # After a prompt is withdrawn, a reply that was already on its way must not land on the next one.
 _REACTION_TIME = 1.0

@@ -10,8 +10,9 @@ from typing import Any
 import actors
 from actors.records import ApprovalRecord, InputRecord, Record
 
+from .. import _views
+from . import _display as display
 from . import _exits as exits
-from . import _views as views
 from ._exits import UsageError
 from ._journal import recording
 from ._terminal import out, out_json, out_lines
@@ -63,13 +64,13 @@ async def _decide(
         by = user_name() if args.by is None else args.by
         decided = await decide(runtime, record, by=by, revision=args.revision, decision_id=args.decision_id)
     if args.json:
-        out_json(views.record_json(decided))
+        out_json(_views.record(decided))
         return exits.COMPLETED
     is_approval = isinstance(decided, ApprovalRecord)
     out(f"{decided.status if is_approval else verb} {decided.id}: {decided.tool_name}")
     if isinstance(decided, ApprovalRecord) and decided.decision is not None:
         edit = decided.decision.metadata.get("override_arguments", decided.reviewed_arguments)
-        out_lines(views.argument_lines(edit))
+        out_lines(display.argument_lines(edit))
     return exits.COMPLETED
 
 
@@ -160,10 +161,11 @@ def cancel_options(parser: ArgumentParser) -> None:
 
 async def cancel_command(args: Namespace) -> int:
     async with recording(args) as runtime:
-        state = await (await runtime.get(args.run)).cancel(args.reason)
-    if args.json:
-        out_json(views.state_json(state, []))
-    else:
-        late = "" if state.status is actors.Status.CANCELLED else " (it had ended, so nothing changed)"
-        out(views.status_line(state) + late)
+        run = await runtime.get(args.run)
+        state = await run.cancel(args.reason)
+        if args.json:
+            out_json(await _views.run_state(run, state))
+        else:
+            late = "" if state.status is actors.Status.CANCELLED else " (it had ended, so nothing changed)"
+            out(display.status_line(state) + late)
     return exits.COMPLETED

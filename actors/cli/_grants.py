@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-import attrs
-
 import actors
 
+from .. import _views
 from . import _exits as exits
+from ._display import exact
 from ._exits import UsageError
 from ._journal import command_line, recording
 from ._terminal import note, out, out_json, out_lines
-from ._views import exact
 
 
 def grants_options(parser: ArgumentParser) -> None:
@@ -26,7 +25,7 @@ async def grants_command(args: Namespace) -> int:
             raise actors.NotFound(f"there is no session {args.session!r}")
         grants = await runtime.grants(args.session)
     if args.json:
-        out_json([attrs.asdict(grant) | {"created_at": grant.created_at.isoformat()} for grant in grants])
+        out_json([_views.fields(grant) for grant in grants])
     elif grants:
         out_lines(map(_line, grants))
     else:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from actors import events
 from actors.messages import Progress, TextDelta, TextReset
 
+from ._display import brief
 from ._terminal import note, note_lines, out_prose
-from ._views import brief
 
 _MAX_HELD = 1000
 

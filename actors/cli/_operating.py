@@ -16,8 +16,9 @@ import attrs
 import actors
 from actors import journals
 
+from .. import _views
+from . import _display as display
 from . import _exits as exits
-from . import _views as views
 from ._exits import UsageError
 from ._journal import command_line, journal_name, recording
 from ._terminal import note, note_lines, out, out_json, out_lines, progress_bar
@@ -69,12 +70,13 @@ def fork_options(parser: ArgumentParser) -> None:
 
 async def fork_command(args: Namespace) -> int:
     async with recording(args) as runtime:
-        state = await (await runtime.fork(args.run, at=args.at, new_id=args.new_id)).state()
-    if args.json:
-        out_json(views.state_json(state, state.pending))
-        return exits.COMPLETED
+        run = await runtime.fork(args.run, at=args.at, new_id=args.new_id)
+        state = await run.state()
+        if args.json:
+            out_json(await _views.run_state(run, state))
+            return exits.COMPLETED
     out(state.run_id)
-    note(views.status_line(state))
+    note(display.status_line(state))
     if not state.status.is_terminal:
         note_lines(
             [

@@ -16,8 +16,10 @@ import attrs
 import actors
 from actors.abc import Toolset
 
+from .. import _views
+from .._pages import every
+from . import _display as display
 from . import _exits as exits
-from . import _views as views
 from ._agents import SOURCE_HELP, agent_options, agent_words, agents_of, check_models
 from ._attending import Attendant
 from ._exits import UsageError
@@ -26,7 +28,7 @@ from ._journal import command_line, journal_of
 from ._keyboard import Keyboard
 from ._narrator import Narrator
 from ._terminal import note, note_lines, out_json, out_prose
-from ._values import pair
+from ._values import metadata_option
 
 
 @attrs.frozen(kw_only=True)
@@ -70,14 +72,7 @@ def run_options(parser: ArgumentParser) -> None:
         default="reject",
         help="if the session has a run that has not ended (default: %(default)s)",
     )
-    parser.add_argument(
-        "--metadata",
-        metavar="KEY=VALUE",
-        type=pair,
-        action="append",
-        default=[],
-        help="text to store with the run",
-    )
+    metadata_option(parser, help="text to store with the run")
 
 
 def run_command(args: Namespace) -> int:
@@ -207,14 +202,14 @@ def _check_reviewed_tools(agent: actors.Agent[Any], state: actors.RunState[Any])
 
 async def _conclude(args: Namespace, job: Job, runtime: actors.Runtime, run: actors.Run[Any]) -> int:
     state = await run.state()
-    pending = await views.pending_under(runtime, run.id)
+    pending = await every(runtime.pending, run_id=run.id)
     if args.json:
-        out_json(views.state_json(state, pending))
-    note(views.status_line(state))
+        out_json(await _views.run_state(run, state, pending))
+    note(display.status_line(state))
     if state.status.is_terminal:
         return exits.COMPLETED if state.status is actors.Status.COMPLETED else exits.FAILED
-    note_lines(line for one in pending if one.kind == "in_doubt" for line in views.record_lines(one))
+    note_lines(line for one in pending if one.kind == "in_doubt" for line in display.record_lines(one))
     if pending:
-        note_lines(["To decide:", *(line for one in pending for line in views.deciding_lines(args, one))])
+        note_lines(["To decide:", *(line for one in pending for line in display.deciding_lines(args, one))])
     note_lines(["To go on:", f"  {command_line(args, *job.words, '--resume', run.id)}"])
     return exits.WAITING

@@ -7,7 +7,7 @@ import getpass
 import json
 import math
 import re
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from actors.records import InputRecord
@@ -99,7 +99,12 @@ def count(text: str) -> int:
     return int(text)
 
 
-def pair(text: str) -> tuple[str, str]:
+def metadata_option(parser: ArgumentParser, *, help: str) -> None:
+    """Add `--metadata KEY=VALUE`, which may be repeated and gives a list of pairs."""
+    parser.add_argument("--metadata", metavar="KEY=VALUE", type=_pair, action="append", default=[], help=help)
+
+
+def _pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not key or not equals:
         raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")

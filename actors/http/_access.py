@@ -13,9 +13,9 @@ import actors
 from actors.events import Event
 from actors.records import Record
 
-from ._paging import every
+from .._pages import every
+from .._views import JsonObject
 from ._problems import Problem
-from ._views import JsonObject
 
 Action: TypeAlias = Literal[
     "read",
@@ -112,7 +112,7 @@ class Caller:
 
     async def session(self, session: str, *actions: Action) -> list[actors.RunSummary]:
         """A session's runs. They share history and grants, so the caller must be allowed on every one."""
-        runs = await every(self.runtime.runs, session)
+        runs = await every(self.runtime.runs, session=session)
         for run in runs:
             await self.require(run, f"session {session!r}", *actions)
         return runs

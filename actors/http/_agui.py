@@ -17,12 +17,12 @@ from actors.events import Event
 from actors.messages import Image, Text
 from actors.records import Record
 
-from . import _views
+from .. import _views
+from .._pages import every
 from ._access import Caller
 from ._agui_interrupts import interrupt_of, resume
 from ._agui_transcript import PROMPT_ID, Transcript
 from ._operations import operation
-from ._paging import every
 from ._problems import Problem, problem_of
 from ._sse import EventStream, Writer
 
@@ -94,7 +94,7 @@ class _Exchange:
         return None if any(known.id == last.id for known in self._transcript.messages) else last
 
     async def _waiting(self) -> list[Record]:
-        records = await every(self._caller.runtime.pending, self._asked.thread_id)
+        records = await every(self._caller.runtime.pending, session=self._asked.thread_id)
         return [record for record in records if await self._caller.reads_item(record)]
 
     async def recheck(self) -> None:

@@ -11,12 +11,12 @@ from ag_ui import core as ui
 import actors
 from actors.records import ApprovalRecord, InputRecord, Record
 
-from . import _views
+from .. import _views
+from .._views import JsonObject
 from ._access import Action, Caller
 from ._agui_transcript import call_id
 from ._decisions import Answer, Approve, Decision, Deny, Resolve, decide
 from ._reading import Body, checked
-from ._views import JsonObject
 
 _ABANDONED = "The user cancelled the request."
 

@@ -18,7 +18,8 @@ from starlette.types import Receive, Scope, Send
 
 import actors
 
-from . import _agui, _decisions, _inbox, _openapi, _runs, _streams, _views
+from .. import _views
+from . import _agui, _decisions, _inbox, _openapi, _runs, _streams
 from ._access import Authorize, Caller
 from ._draining import Draining
 from ._guard import LOOPBACK, Guard

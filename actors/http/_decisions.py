@@ -7,12 +7,12 @@ from typing import Any
 
 from actors.records import Record
 
-from . import _views
+from .. import _views
+from .._views import JsonObject
 from ._access import Action, Caller
 from ._operations import Operation, operation
 from ._paging import Listing, visible_page
 from ._reading import Body
-from ._views import JsonObject
 
 
 class Decision(Body):

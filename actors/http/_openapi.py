@@ -7,10 +7,10 @@ import re
 
 from pydantic.json_schema import models_json_schema
 
+from .._views import JsonObject
 from ._operations import Operation
 from ._problems import MEDIA_TYPE
 from ._schemas import SCHEMAS, ref
-from ._views import JsonObject
 
 _TEMPLATE = "#/components/schemas/{model}"
 _REFUSALS = {

@@ -9,8 +9,8 @@ import pydantic
 
 import actors
 
+from .._views import JsonObject
 from ._reading import Query
-from ._views import JsonObject
 
 T = TypeVar("T")
 
@@ -25,16 +25,6 @@ class Listing(Query):
     limit: int = pydantic.Field(100, ge=1, le=1000)
     after: str | None = None
     """The `cursor` of the previous page."""
-
-
-async def every(fetch: Callable[..., Awaitable[actors.Page[T]]], session: str) -> list[T]:
-    """All of a session's runs or records."""
-    page = await fetch(session=session)
-    found = list(page)
-    while page.cursor is not None:
-        page = await fetch(session=session, after=page.cursor)
-        found += page
-    return found
 
 
 async def visible_page(

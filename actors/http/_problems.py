@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 import actors
 
-from . import _views
+from .. import _views
 
 logger = logging.getLogger("actors")
 

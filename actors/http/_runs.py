@@ -11,12 +11,12 @@ import pydantic
 
 import actors
 
-from . import _views
+from .. import _views
+from .._views import JsonObject
 from ._access import Caller
 from ._operations import operation
 from ._paging import Listing, visible_page
 from ._reading import Body, Query
-from ._views import JsonObject
 
 
 class Start(Body):
@@ -57,7 +57,7 @@ class At(Query):
 @operation("POST /runs", "start", "Run", status=201)
 async def start_run(caller: Caller, body: Start) -> JsonObject:
     """Start a run. It goes on whatever becomes of the request."""
-    return await _state_of(await caller.start(**dict(body)))
+    return await _views.run_state(await caller.start(**dict(body)))
 
 
 @operation("GET /runs", "read", "RunPage")
@@ -72,7 +72,8 @@ async def list_runs(caller: Caller, query: RunListing) -> JsonObject:
 @operation("GET /runs/{run_id}", "read", "Run")
 async def get_run(caller: Caller, run_id: str, query: At) -> JsonObject:
     """Get a run's state, now or at any of its events."""
-    return await _state_of(await caller.run(run_id), query.at)
+    run = await caller.run(run_id)
+    return await _views.run_state(run, await run.state(query.at))
 
 
 @operation("GET /runs/{run_id}/history", "read", "History")
@@ -86,7 +87,7 @@ async def cancel_run(caller: Caller, run_id: str, body: Cancel) -> JsonObject:
     """Cancel a run and its sub-agents. The reply comes once it has ended."""
     run = await caller.run(run_id, "cancel")
     await run.cancel(body.reason)
-    return await _state_of(run)
+    return await _views.run_state(run)
 
 
 @operation("POST /runs/{run_id}/send", "send", "Run", status=202)
@@ -94,16 +95,7 @@ async def send_to_run(caller: Caller, run_id: str, body: Send) -> JsonObject:
     """Add a message, which the model sees at the next step."""
     run = await caller.run(run_id, "send")
     await run.send(body.text)
-    return await _state_of(run)
-
-
-async def _state_of(run: actors.Run[Any], at: int | None = None) -> JsonObject:
-    state = await run.state(at)
-    structured = None
-    if state.structured_output is not None:  # the state has it as the agent's type, and the event as JSON
-        [end] = [event async for event in run.events(state.next_seq - 2)]
-        structured = actors.events.dump(end).get("structured")
-    return {**_views.state(state), "structured_output": structured}
+    return await _views.run_state(run)
 
 
 @operation("GET /sessions/{session}/messages", "read", "Conversation")

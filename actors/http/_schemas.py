@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import actors
 
-from ._views import JsonObject
+from .._views import JsonObject
 
 
 def ref(name: str) -> JsonObject:

@@ -9,7 +9,7 @@ import anyio
 import attrs
 from starlette.types import Message, Receive, Scope, Send
 
-from . import _views
+from .. import _views
 from ._problems import Problem, problem_of
 
 #: How often an idle stream shows that it is alive, and any stream asks `authorize` again.

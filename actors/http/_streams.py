@@ -9,7 +9,7 @@ import actors
 from actors.events import Event
 from actors.messages import TextReset
 
-from . import _views
+from .. import _views
 from ._access import Caller
 from ._operations import operation
 from ._reading import Query

@@ -20,6 +20,7 @@ async def runtime() -> AsyncIterator[Runtime]:
     import trio
 
     import actors
+    from actors._pages import every
     from actors.testing import assert_promises
 
     # A run that a test leaves unfinished is not waited for.
@@ -32,10 +33,5 @@ async def runtime() -> AsyncIterator[Runtime]:
         opening = aio.open_runtime(limits=limits)
     async with opening as opened:
         yield opened
-        after = None
-        while True:
-            page = await opened.runs(after=after)
-            for summary in page:
-                assert_promises(await (await opened.get(summary.run_id)).history())
-            if (after := page.cursor) is None:
-                break
+        for summary in await every(opened.runs):
+            assert_promises(await (await opened.get(summary.run_id)).history())

@@ -1,5 +1,6 @@
 import json
 
+import httpx
 import trio
 
 import actors
@@ -48,6 +49,25 @@ def test_show_travels_in_time(cli):
         "events"
     ]
     cli("show", "r", "--at", 99).refused("has the events 0 to")
+
+
+def test_json_is_what_the_http_routes_give(cli):
+    cli("run", CLERK, PAY, "--run-id", "paid", "--session", "s", stdin="a\n")
+    cli("run", CLERK, PAY, "--run-id", "waits")
+
+    async def get(*paths):
+        async with actors.open_runtime("actors.db", claim="none") as runtime:
+            transport = httpx.ASGITransport(actors.http.app(runtime, authorize=lambda *_: "ann"))
+            async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+                return [(await client.get(path)).raise_for_status().json() for path in paths]
+
+    runs, records, grants, state, history = trio.run(
+        get, "/runs", "/pending", "/sessions/s/grants", "/runs/waits", "/runs/waits/history"
+    )
+    assert cli("runs", "--json").json == runs["items"] != []
+    assert cli("pending", "--json").json == records["items"] != []
+    assert cli("grants", "s", "--json").json == grants["items"] != []
+    assert cli("show", "waits", "--json").json == state | {"events": history["items"]}
 
 
 def test_the_option_beats_the_environment_on_either_side_of_the_command(cli, monkeypatch):

@@ -1,14 +1,12 @@
-"""Records, events and runs as lines of text, and as the JSON of `--json`."""
+"""Records, events and runs as lines of text for a person."""
 
 from __future__ import annotations
 
 import datetime
 import json
 from argparse import Namespace
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any, TypeVar
-
-import attrs
+from collections.abc import Iterator
+from typing import Any
 
 import actors
 from actors import events
@@ -18,8 +16,6 @@ from actors.records import ApprovalRecord, InputRecord, Record
 from ._journal import command_line
 from ._values import choices_of, is_numbered
 
-T = TypeVar("T")
-
 _BRIEF = 160
 _COMMANDS = {
     "approval": (["approve"], ["deny"]),
@@ -27,15 +23,6 @@ _COMMANDS = {
     "deferred": (["resolve", "RESULT"],),
     "in_doubt": (["resolve", "RESULT"], ["retry"]),
 }
-
-
-async def pages(fetch: Callable[..., Awaitable[actors.Page[T]]], **filters: Any) -> AsyncIterator[list[T]]:
-    after = None
-    while True:
-        page = await fetch(**filters, limit=1000, after=after)
-        yield page
-        if (after := page.cursor) is None:
-            return
 
 
 def exact(value: object) -> str:
@@ -100,11 +87,6 @@ def deciding_lines(args: Namespace, record: Record) -> Iterator[str]:
         yield f"  {command_line(args, name, record.id, *rest, *revision)}"
 
 
-def record_json(record: Record) -> dict[str, Any]:
-    payload = actors.records.dump(record)["payload"]
-    return {"id": record.id, "kind": record.kind, "tool_name": record.tool_name, **payload}
-
-
 def event_line(event: events.Event) -> str:
     moment = datetime.datetime.fromtimestamp(event.at / 1000, datetime.UTC)
     return f"{event.seq:4}  {when(moment)}  {event.kind:19} {_detail(event)}".rstrip()
@@ -146,23 +128,3 @@ def _parts(parts: tuple[object, ...]) -> str:
 
 def status_line(state: actors.RunState[Any]) -> str:
     return f"run {state.run_id}: {state.status}" + (f": {state.error}" if state.error else "")
-
-
-def summary_json(run: actors.RunSummary | actors.RunState[Any]) -> dict[str, Any]:
-    fields = {field.name: getattr(run, field.name) for field in attrs.fields(actors.RunSummary)}
-    return fields | {name: fields[name].isoformat() for name in ("created_at", "updated_at")}
-
-
-def state_json(state: actors.RunState[Any], pending: list[Record]) -> dict[str, Any]:
-    """`state` must be untyped, as a runtime without the agent gives it."""
-    plain = ("output", "structured_output", "error", "error_code", "steps", "cost_usd", "map", "next_seq")
-    return {
-        **summary_json(state),
-        **{name: getattr(state, name) for name in plain},
-        "usage": attrs.asdict(state.usage),
-        "pending": [record_json(record) for record in pending],
-    }
-
-
-async def pending_under(runtime: actors.Runtime, run_id: str) -> list[Record]:
-    return [record async for page in pages(runtime.pending, run_id=run_id) for record in page]

@@ -1,0 +1,89 @@
+"""Runs, records and grants as JSON, for the command line's `--json` and for the HTTP routes.
+
+Both front ends give the same object for the same thing, so a program written against one can read the
+other. `actors.http._schemas` describes these objects: a field that is added here must be added there.
+"""
+
+from __future__ import annotations
+
+import datetime
+import json
+from typing import Any, TypeAlias
+
+import attrs
+
+import actors
+from actors.messages import Progress, ReasoningDelta, TextDelta, TextReset
+from actors.records import Record
+
+JsonObject: TypeAlias = dict[str, Any]
+
+_LIVE_KINDS: dict[type, str] = {
+    TextDelta: "text_delta",
+    ReasoningDelta: "reasoning_delta",
+    TextReset: "text_reset",
+    Progress: "progress",
+}
+
+
+def encode(value: object) -> bytes:
+    """One line of ASCII, which carries integers of any size and lone surrogates."""
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def fields(value: Any, of: type[Any] | None = None) -> JsonObject:
+    """The fields of an attrs object. With `of`, the attributes that are named by the fields of that class."""
+    return {field.name: _plain(getattr(value, field.name)) for field in attrs.fields(of or type(value))}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return value
+
+
+def record(one: Record) -> JsonObject:
+    """A record's payload, which `records.load` reads, and the names that all kinds of record share."""
+    shared = {"id": one.id, "kind": one.kind, "call_id": one.call_id, "tool_name": one.tool_name}
+    return {**shared, **actors.records.dump(one)["payload"]}
+
+
+async def run_state(
+    run: actors.Run[Any], state: actors.RunState[Any] | None = None, pending: list[Record] | None = None
+) -> JsonObject:
+    """A run in the given `state`, or as it is now.
+
+    The records under "pending" are the run's own, unless the caller passes others, such as a list that takes
+    in those of its sub-agents.
+    """
+    state = await run.state() if state is None else state
+    return {
+        **fields(state, of=actors.RunSummary),
+        "output": state.output,
+        "structured_output": await _structured_output(run, state),
+        "error": state.error,
+        "error_code": state.error_code,
+        "steps": state.steps,
+        "usage": fields(state.usage),
+        "cost_usd": state.cost_usd,
+        "next_seq": state.next_seq,
+        "messages": [actors.messages.dump(message) for message in state.messages],
+        "pending": [record(one) for one in (state.pending if pending is None else pending)],
+        "open_calls": [fields(call) for call in state.open_calls],
+        "map": state.map,
+    }
+
+
+async def _structured_output(run: actors.Run[Any], state: actors.RunState[Any]) -> object:
+    # The state may hold the answer as an object of the agent's own type. The last event holds it as JSON.
+    if state.structured_output is None:
+        return None
+    [end] = [event async for event in run.events(state.next_seq - 2)]
+    return actors.events.dump(end).get("structured")
+
+
+def stream_item(item: object) -> JsonObject:
+    """An event, or a piece of live text or progress, which is not stored."""
+    if isinstance(item, actors.events.Event):
+        return actors.events.dump(item)
+    return {"kind": _LIVE_KINDS[type(item)], **fields(item)}
