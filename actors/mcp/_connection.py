@@ -26,7 +26,7 @@ from ._address import Program, Secrets
 from ._calls import CURRENT, Answer, Call, Calls
 from ._process import open_program
 from ._results import value_of
-from ._server import Offer, Server
+from ._settings import Offer, Settings
 from ._web import open_site
 
 logger = logging.getLogger("actors.mcp")
@@ -43,7 +43,7 @@ class _DiedAtOnce(ToolError):
     """The connection was lost before a protocol version was agreed."""
 
 
-async def serve(server: Server, offer: Offer) -> None:
+async def serve(server: Settings, offer: Offer) -> None:
     """Offer the tools until cancelled. Raises `ToolError` if the server fails."""
     if isinstance(server.address, Program):
         # Some older servers exit when they are asked for the new protocol.
@@ -57,7 +57,7 @@ async def serve(server: Server, offer: Offer) -> None:
 class _Connection:
     _client: Client
 
-    def __init__(self, server: Server, offer: Offer) -> None:
+    def __init__(self, server: Settings, offer: Offer) -> None:
         self._server = server
         self._offer = offer
         self._secrets = Secrets(server.address)

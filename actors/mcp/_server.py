@@ -1,42 +1,29 @@
-"""A server as a value: where it is, and how its tools pass the gate. Nothing here imports the SDK."""
+"""A server as a toolset, and the functions that define one. The SDK is not imported until it is served."""
 
 from __future__ import annotations
 
 import importlib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-import attrs
 import trio
 
 from .._core.limits import check_number
 from .._define.signatures import check_signature
-from .._define.tool import AnyTool, Predicate, Toolset
+from .._define.tool import Toolset
 from .._define.verdicts import ToolError
 from ._address import Program, Site
+from ._settings import Offer, Rule, Settings
 
-Rule: TypeAlias = bool | Predicate
 Approval: TypeAlias = Rule | Mapping[str, Rule] | None
-Offer: TypeAlias = Callable[[Sequence[AnyTool] | None], None]
 Path: TypeAlias = str | os.PathLike[str]
 
 TIMEOUT = 300.0
 
 
-@attrs.frozen(kw_only=True, repr=False, slots=False)
-class Server(Toolset):
-    address: Program | Site
-    name: str
-    include: frozenset[str] | None
-    exclude: frozenset[str] | None
-    approval: Rule | None
-    approval_by_tool: frozenset[tuple[str, Rule]]
-    prefix: str
-    trust_hints: bool
-    timeout: float | None
-
+class Server(Settings, Toolset):
     def __repr__(self) -> str:
         return f"<MCP server {self.name}>"
 

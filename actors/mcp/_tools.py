@@ -19,7 +19,7 @@ from .._core.events import Effect
 from .._define.tool import AnyTool, Tool
 from .._define.verdicts import ToolError
 from ._address import Secrets
-from ._server import Server
+from ._settings import Settings
 
 logger = logging.getLogger("actors.mcp")
 
@@ -39,7 +39,7 @@ async def listing(client: Client) -> dict[str, types.Tool]:
     raise ToolError(f"its list of tools has over {_MOST_PAGES} pages")
 
 
-def well_formed(page: dict[str, Any], version: str, server: Server) -> dict[str, Any]:
+def well_formed(page: dict[str, Any], version: str, server: Settings) -> dict[str, Any]:
     """A page of the list without its malformed tools, for any one of which the SDK would refuse it whole."""
     if not isinstance(page.get("tools"), list):
         return page
@@ -58,14 +58,14 @@ def well_formed(page: dict[str, Any], version: str, server: Server) -> dict[str,
     return page | {"tools": kept}
 
 
-def check_included(server: Server, listed: dict[str, types.Tool]) -> None:
+def check_included(server: Settings, listed: dict[str, types.Tool]) -> None:
     """Raise `ToolError` if `include=` names a tool that is not there."""
     if missing := sorted((server.include or set()) - listed.keys()):
         raise ToolError(f"include names {', '.join(missing)}, but its tools are: {', '.join(listed)[:1000]}")
 
 
 def tools_of(
-    server: Server, listed: dict[str, types.Tool], call: Callable[..., Awaitable[object]]
+    server: Settings, listed: dict[str, types.Tool], call: Callable[..., Awaitable[object]]
 ) -> list[AnyTool]:
     """The chosen tools. Each runs `call(the server's name for it, context, arguments)`."""
     tools = []
@@ -78,11 +78,11 @@ def tools_of(
     return tools
 
 
-def _leave_out(server: Server, name: object, why: str) -> None:
+def _leave_out(server: Settings, name: object, why: str) -> None:
     logger.warning("the tool %.80r of the server %s is left out: %s", name, server.name, why)
 
 
-def _tool(server: Server, given: types.Tool, name: str, call: Callable[..., Awaitable[object]]) -> AnyTool:
+def _tool(server: Settings, given: types.Tool, name: str, call: Callable[..., Awaitable[object]]) -> AnyTool:
     effect: Effect = "write"
     if server.trust_hints and (hints := given.annotations) is not None:
         effect = "read" if hints.read_only_hint else "idempotent" if hints.idempotent_hint else "write"
