@@ -60,7 +60,8 @@ HOMES = {"actors.journals.memory", "actors.journals.postgres", "actors.journals.
 # Type aliases and constants, which cannot hold a docstring.
 VALUES = {"Action", "Authorize", "JOURNAL_CHECKS", "Record"}
 EXTRAS = (
-    "ag_ui anthropic genai_prices httpx2 hypercorn mcp openai opentelemetry psycopg pydantic pytest starlette"
+    "ag_ui anthropic genai_prices httpx2 hypercorn jsonyx mcp openai opentelemetry psycopg pydantic pytest "
+    "starlette"
 )
 
 
@@ -99,6 +100,10 @@ def test_importing_actors_loads_neither_trio_nor_an_extra():
     loaded = loaded_by("import actors")
     assert "actors" in loaded
     assert not loaded & {"trio", "anyio", "asyncio", *EXTRAS.split()}
+
+
+def test_a_star_import_loads_no_extra():
+    assert not loaded_by("from actors import *; Agent, open_runtime") & set(EXTRAS.split())
 
 
 def test_an_extra_is_not_loaded_until_it_is_used():

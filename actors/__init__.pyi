@@ -1,0 +1,57 @@
+# This is the one list of what `actors` exports. Type checkers read it, and so does `__init__.py` when it is
+# imported. Each import must be relative and of the form `name as name`, which marks the name as public.
+
+import typing
+
+from ._core.errors import (
+    ActorsError as ActorsError,
+    AlreadyDecided as AlreadyDecided,
+    InvalidArguments as InvalidArguments,
+    JournalError as JournalError,
+    LimitExceeded as LimitExceeded,
+    NotFound as NotFound,
+    SessionBusy as SessionBusy,
+    StaleRevision as StaleRevision,
+)
+from ._core.lifecycle import CallStatus as CallStatus, ResumeMode as ResumeMode, Status as Status
+from ._core.limits import Budget as Budget, Limits as Limits
+from ._core.session import Grant as Grant
+from ._core.view import RunState as RunState
+from ._define.agent import Agent as Agent
+from ._define.ask_user import ask_user as ask_user
+from ._define.context import ToolContext as ToolContext
+from ._define.policy import Policy as Policy
+from ._define.tool import Tool as Tool, tool as tool
+from ._define.verdicts import (
+    Allow as Allow,
+    Deny as Deny,
+    Halt as Halt,
+    NeedsApproval as NeedsApproval,
+    NeedsInput as NeedsInput,
+    NeedsResult as NeedsResult,
+    OutcomeUnknown as OutcomeUnknown,
+    Replace as Replace,
+    ToolError as ToolError,
+)
+from ._runtime.cursors import Cursor as Cursor, Page as Page
+from ._runtime.handle import Run as Run
+from ._runtime.opening import open_runtime as open_runtime
+from ._runtime.runtime import Runtime as Runtime
+from ._runtime.summary import RunSummary as RunSummary
+
+# Some submodules import `actors` in turn. The condition tells mypy to check them after the names above.
+if typing.TYPE_CHECKING:
+    from . import (
+        abc as abc,
+        aio as aio,
+        events as events,
+        http as http,
+        journals as journals,
+        mcp as mcp,
+        messages as messages,
+        models as models,
+        otel as otel,
+        records as records,
+        remote as remote,
+        testing as testing,
+    )
