@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import logging
 import os
@@ -18,9 +19,6 @@ from ._server import TIMEOUT, Server, define
 logger = logging.getLogger("actors")
 
 _MOST_BYTES = 16 * 1024 * 1024
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*[\s\S]*?\*/")
-_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[]}}])")
 _VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 _TRANSPORTS = {"stdio": "stdio", "local": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
 #: Other clients' names for a key, folded by `_folded`.
@@ -57,22 +55,28 @@ def from_file(path: str | os.PathLike[str]) -> list[Toolset]:
 def _parse(data: bytes) -> object:
     if len(data) > _MOST_BYTES:
         raise ValueError(f"it is over the limit of {_MOST_BYTES:,} bytes")
-    try:
-        text = data.decode(json.detect_encoding(data)).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8: save the file as UTF-8") from None
-    text = re.sub(r"\r\n?", "\n", text)
-    for extra in (_COMMENT, _LAST_COMMA):  # blanked, so that an error's line and column hold
-        text = extra.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
-    if not text.strip():
+    if not data.strip():
         raise ValueError("it is empty")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        cure = " (write each \\ of a path as \\\\)" if "escape" in error.msg else ""
-        where = f"line {error.lineno}, column {error.colno}"
-        raise ValueError(f"{where} is not JSON: {error.msg.removesuffix(' at')}{cure}") from None
+        import jsonyx
+        from jsonyx import allow
+    except ImportError:
+        raise ImportError(
+            "reading a file of MCP servers needs its extra: pip install 'trio-actors[mcp]'"
+        ) from None
+    # A JSON5 parser would not do: it reads the path "C:\Users" as "C:Users", and says nothing.
+    allowed = allow.COMMENTS | allow.TRAILING_COMMA | allow.NAN_AND_INFINITY | allow.SURROGATES
+    try:
+        # The parser skips one byte order mark, and a file that was converted twice has two.
+        data = data.removeprefix(codecs.BOM_UTF8)
+        return jsonyx.loads(data, allow=allowed, hooks={"object": _without_repeats})
+    except jsonyx.JSONSyntaxError as error:
+        cure = " (write each \\ of a path as \\\\)" if re.search(r"escape\b|hex digits", error.msg) else ""
+        raise ValueError(
+            f"line {error.lineno}, column {error.colno} is not JSON: {error.msg}{cure}"
+        ) from None
+    except jsonyx.TruncatedSyntaxError as error:  # This base class is raised for bytes that are not text.
+        raise ValueError(f"line {error.lineno} is not UTF-8: save the file as UTF-8") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

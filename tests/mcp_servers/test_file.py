@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -18,9 +19,26 @@ def one(**entry):
     return json.dumps({"mcpServers": {"a": entry}}, ensure_ascii=False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_any_unicode_encoding_is_read(read, encoding):
     assert read(one(command="x", args=["café"]), encoding) == [stdio("x", "café", name="a")]
+
+
+def test_a_second_byte_order_mark_is_skipped(read):
+    assert read("\ufeff" + one(command="x"), "utf-8-sig") == [stdio("x", name="a")]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_any_line_ending_ends_a_comment_and_counts_as_one_line(read, newline):
+    assert read(f"// mine{newline}{one(command='x')} // the end") == [stdio("x", name="a")]
+    with pytest.raises(ValueError, match="line 3, column 6 is not JSON"):
+        read(newline.join(["{ /* é", "*/", '"é": oops}']))
+
+
+def test_a_missing_extra_is_named(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jsonyx", None)
+    with pytest.raises(ImportError, match=r"trio-actors\[mcp\]"):
+        read(one(command="x"))
 
 
 def test_vs_codes_form_is_read_with_its_comments_and_variables(read, tmp_path, monkeypatch):
@@ -75,6 +93,8 @@ def test_another_clients_approval_key_opens_nothing_and_says_so(read, key, caplo
         ("[]", "mcpServers"),
         ('{"mcpServers": []}', "mcpServers"),
         ('{\n"a": "C:\\Users"}', r"line 2, column 9 is not JSON.*path"),
+        ('{"a": "C:\\users"}', r"line 1, column \d+ is not JSON.*path"),
+        ('{"servers": {} /* hidden', "line 1, column 16 is not JSON: Unterminated comment"),
         ('{"servers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' is given twice"),
         ('{"servers": {"a": 1}}', "server 'a': it must be an object"),
         ("[" * 100_000, "nested too deeply"),
