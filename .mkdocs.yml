@@ -46,7 +46,7 @@ nav:
   - Define an agent: [tools.md, models.md, mcp.md, sub-agents.md, guardrails.md, policy-and-budgets.md, remote-loops.md]
   - Wait and decide: [approvals.md, questions.md, outside-results.md, cancellation.md]
   - Embed it: [own-loop.md, runs-and-sessions.md, asyncio.md, http.md, inbox.md, temporal.md, tracing.md]
-  - Operate it: [command-line.md, postgresql.md, operations.md, limits.md, performance.md]
+  - Operate it: [changelog.md, command-line.md, postgresql.md, operations.md, limits.md, performance.md]
   - Trust it: [promises.md, testing.md, design.md, statuses.md, format.md]
   - reference.md
   - contributing.md

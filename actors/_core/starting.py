@@ -97,7 +97,7 @@ class StartRun:
             )
         if started.session_id not in (None, state.session_id):
             raise InvalidArguments(f"run {self.run_id} exists, in another session")
-        if not same(state.metadata, started.metadata or {}):
+        if started.metadata is not None and not same(state.metadata, started.metadata):
             raise InvalidArguments(f"run {self.run_id} exists, with other metadata")
 
     def _seed(self, session: Draft[Session], session_id: str) -> None:

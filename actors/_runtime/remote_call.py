@@ -122,8 +122,8 @@ def _unbilled(loop: RemoteLoop, state: State, total: Usage) -> tuple[Usage, floa
     assert state.turn is not None
     billed, before = attrs.astuple(state.turn.billed), attrs.astuple(intake.usage(total))
     rest = Usage(*(max(0, spent - done) for spent, done in zip(before, billed, strict=True)))
-    whole, part = cost_of(loop, total), cost_of(loop, state.turn.billed) if any(billed) else 0.0
-    return rest, None if whole is None or part is None else max(0.0, whole - part)
+    # A turn is many requests, and a price may depend on a request's size, so the total is never priced as one.
+    return rest, 0.0 if rest == NO_USAGE and any(billed) else cost_of(loop, rest)
 
 
 async def close_turn(env: Environment, loop: RemoteLoop, state: State) -> ev.TurnClosed:

@@ -61,7 +61,8 @@ class Runtime(Decisions):
         """Start a run that outlives its caller. If cancelled, the run is either made or not.
 
         Args:
-            run_id: With the id, prompt and metadata of an earlier run, that run is resumed and returned.
+            run_id: With the id of an earlier run, that run is resumed and returned. Another prompt, session
+                or metadata than it has raises `InvalidArguments`.
             session: Runs of one session share history and grants, and take turns.
             owner: Whose it is, such as a tenant. A session or a run takes starts only from the owner that
                 it was made with, and raises `InvalidArguments` for any other.

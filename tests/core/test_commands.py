@@ -5,7 +5,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors import ActorsError, Budget, JournalError, Limits, ResumeMode
+from actors import ActorsError, JournalError, Limits, ResumeMode
 from actors._core import calls, ending, steps, waits
 from actors._core import events as ev
 from actors._core.change import Change
@@ -67,7 +67,9 @@ def of_a_call(pick, state):
     call = pick(*state.calls.values())
     name, attempt, lifetime = call.call_id, call.attempt - pick(0, 0, 0, 1), pick(None, 1)
     effect = call.effect if call.attempt else pick("write", "read")
-    delegation = calls.Delegation("b", "go", Budget()) if not call.attempt and pick(0, 0, 0, 1) else None
+    delegation = (
+        calls.Delegation("b", "go", ev.Allowance()) if not call.attempt and pick(0, 0, 0, 1) else None
+    )
     request = pick(ev.ApprovalRequested, ev.InputRequested, ev.ResultRequested)
     asking = {"call_id": name, "arguments": call.arguments, "schema": SCHEMA}
     of_the_gate = (

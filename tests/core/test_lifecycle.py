@@ -23,7 +23,7 @@ ALLOWED = {
 
 
 def entry(status, at, call_id="c1"):
-    return Call(call_id, "echo", "", {}, at, CallStatus(status))
+    return Call(call_id, "echo", "", {}, {}, at, CallStatus(status))
 
 
 def after(*statuses, calls=None, call_id="c1"):

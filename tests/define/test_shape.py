@@ -44,7 +44,7 @@ class Order:
 
     def __post_init__(self):
         if len(self.items) > 3:
-            raise RuntimeError("at most three items")
+            raise ValueError("at most three items")
 
 
 class Filter(TypedDict, total=False):

@@ -56,7 +56,7 @@ def test_a_recursive_model_has_an_object_at_the_root_of_its_schema():
         ({"fullName": "a", "age": True}, r"guests\[0\].age"),
         ({"fullName": "a", "age": -1}, r"guests\[0\].age"),
         ({"fullName": "nobody"}, r"guests\[0\].fullName.*no such guest"),
-        ({"fullName": "crash"}, "no such guest"),
+        ({"fullName": "crash"}, "its validator raised RuntimeError$"),
     ],
 )
 def test_a_model_is_as_strict_as_any_other_class(guest, message):

@@ -132,5 +132,5 @@ def documented(name):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_manual_names_every_field_of_an_event(kind):
-    fields = {field.name for field in attrs.fields(KINDS[kind])} - {"run_id", "seq", "at"}
+    fields = {field.name for field in attrs.fields(KINDS[kind])} - {"run_id", "seq", "at", "identity"}
     assert {kind, *fields} - documented(kind) == set()

@@ -138,7 +138,7 @@ async def test_the_record_shows_the_arguments_as_parsed_and_the_tool_gets_just_t
     assert got == [(5, Payee("Bo"), Speed.SLOW)]
 
 
-async def test_a_default_that_changes_after_the_review_does_not_change_the_call(world):
+async def test_a_default_that_changes_after_the_review_is_reviewed_again(world):
     def agent_paying_in(default):
         @actors.tool(approval=True)
         async def pay(cents: int, currency: str = default) -> str:
@@ -150,7 +150,10 @@ async def test_a_default_that_changes_after_the_review_does_not_change_the_call(
         [approval] = await world.waiting(await runtime.start(agent_paying_in("EUR"), "Pay", run_id="r"))
     async with world.open(agent_paying_in("USD")) as runtime:
         await runtime.approve(approval)
-        assert contents(await (await runtime.get("r")).wait()) == ["EUR"]
+        [again] = await world.waiting(run := await runtime.get("r"))
+        assert (again.reviewed_arguments["currency"], again.metadata["asked_again"]) == ("USD", True)
+        await runtime.approve(again)
+        assert contents(await run.wait()) == ["USD"]
 
 
 async def test_an_edit_is_what_runs_and_the_model_is_told_of_it(world, bank):
@@ -404,10 +407,17 @@ async def test_a_tool_may_ask_for_approval_itself_and_gets_the_sandbox_for_one_a
     assert seen == [(1, False, None, None), (2, True, {"network": True}, "resume"), (3, True, None, "resume")]
 
 
-async def test_a_call_that_keeps_asking_has_five_attempts(world):
+@pytest.mark.parametrize(
+    ("effect", "said"),
+    [
+        ("read", "The tool call still needs a user action, so it did not run."),
+        ("write", "The tool call was interrupted (5 attempts were used up) and may have taken effect."),
+    ],
+)
+async def test_a_call_that_keeps_asking_has_five_attempts(world, effect, said):
     attempts = []
 
-    @actors.tool
+    @actors.tool(effect=effect)
     async def nag(ctx: actors.ToolContext) -> object:
         attempts.append((ctx.attempt, ctx.idempotency_key))
         return actors.NeedsApproval()
@@ -419,7 +429,7 @@ async def test_a_call_that_keeps_asking_has_five_attempts(world):
             await runtime.approve(*pending)
         [error] = errors(await run.wait())
     assert attempts == [(n, attempts[0][1]) for n in range(1, 6)]
-    assert error == "The tool call still needs a user action, so it did not run."
+    assert error == said
 
 
 async def test_a_result_cannot_pose_as_a_request_for_approval(world):
@@ -439,16 +449,13 @@ def _redeployed(change, ran):
     async def renamed(amount: int, currency: str = "EUR") -> None:
         ran.append(amount)
 
-    async def widened(cents: int, currency: str = "EUR", times: int = 10) -> None:
-        ran.append(cents)
-
     async def retyped(cents: str, currency: str = "EUR") -> None:
         ran.append(cents)
 
     async def same(cents: int, currency: str = "EUR") -> None:
         ran.append(cents)
 
-    function = {"renamed": renamed, "widened": widened, "retyped": retyped}.get(change, same)
+    function = {"renamed": renamed, "retyped": retyped}.get(change, same)
     return scripted(
         call("pay", cents=5),
         tools=[] if change == "removed" else [actors.tool(function, name="pay", approval=True)],
@@ -456,7 +463,7 @@ def _redeployed(change, ran):
     )
 
 
-@pytest.mark.parametrize("change", ["removed", "renamed", "widened", "retyped", "denied"])
+@pytest.mark.parametrize("change", ["removed", "renamed", "retyped", "denied"])
 async def test_a_deploy_that_changes_a_waiting_call_gives_an_error_result_and_no_effect(world, change):
     ran = []
     async with world.open() as runtime:

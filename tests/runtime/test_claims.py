@@ -121,7 +121,7 @@ async def test_a_run_that_took_a_deleted_ones_id_is_not_mistaken_for_it(world, b
         if approved:  # as long a log as the first, where otherwise it is shorter
             async with world.open(agent, sleep_after=0):
                 await again.settle()
-            await other.approve("approval_r_c1")
+            await other.approve(*await other.pending())
         journal.claims.set()
         assert (await again.settle()).status == ("completed" if approved else "awaiting_approval")
     assert bank.paid == [7] * approved

@@ -157,7 +157,7 @@ async def test_a_grant_never_beats_a_deny(world, shell):
     assert shell.ran == ["ls"]
 
 
-async def test_a_grant_does_not_carry_the_sandbox_of_its_approval(world):
+async def test_a_grant_carries_the_sandbox_of_its_approval(world):
     sandboxes = []
 
     @actors.tool(approval=True)
@@ -167,7 +167,7 @@ async def test_a_grant_does_not_carry_the_sandbox_of_its_approval(world):
     agent = scripted(call("build"), call("build"), tools=[build])
     async with world.open() as runtime:
         await remember(world, runtime, agent, "Build", sandbox="root")
-    assert sandboxes == ["root", None]
+    assert sandboxes == ["root", "root"]
 
 
 async def test_a_grant_answers_a_tool_that_asks_for_approval_itself(world):

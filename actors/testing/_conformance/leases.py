@@ -74,6 +74,15 @@ async def a_vacant_append_needs_no_live_holder(bench: Bench) -> None:
     await other.store(add("held", 1, fence=Fence.VACANT))
 
 
+async def a_free_append_needs_no_holder_at_all(bench: Bench) -> None:
+    await bench.one.store(_take("held"), add("free"))
+    await bench.one.close()
+    await bench.other.store(add("free", 1, fence=Fence.FREE))
+    await bench.other.refused(
+        FENCED, "a free append to a dead worker's run", add("held", 1, fence=Fence.FREE)
+    )
+
+
 async def claims_take_the_oldest_runs_with_that_need(bench: Bench) -> None:
     needs = {"z": Need.WORK, "idle": Need.NOTHING, "y": Need.WORK, "a": Need.WORK, "end": Need.FINISH}
     for name, need in needs.items():

@@ -1,0 +1,121 @@
+"""A name leads only to the run or session that it was meant for: not to another owner's, nor to a successor."""
+
+import pytest
+
+import actors
+from actors.testing import call
+from tests.runtime.kit import scripted
+
+
+@pytest.mark.parametrize(
+    "target", [{"run_id": "r"}, {"session": "r"}, {"session": "r", "if_busy": "replace"}]
+)
+@pytest.mark.parametrize(("first", "second"), [("north", "south"), ("north", None), (None, "south")])
+@pytest.mark.parametrize("session", [None, "r"])
+async def test_a_run_and_its_session_take_starts_only_from_their_owner(
+    world, bank, target, first, second, session
+):
+    agent = bank.agent(call("pay", cents=1))
+    async with world.open() as runtime:
+        run = await runtime.start(agent, "Pay", run_id="r", session=session, owner=first)
+        await run.settle()
+        with pytest.raises(actors.InvalidArguments, match="another owner"):
+            await runtime.run(agent, "Pay", owner=second, **target)
+        assert [(one.owner, one.status) for one in await runtime.runs()] == [(first, "awaiting_approval")]
+        await runtime.start(agent, "Pay", owner=first, **{"if_busy": "queue", **target})
+
+
+async def test_sub_agents_forks_and_batches_have_an_owner_too(world, bank):
+    lead = scripted(call("child", prompt="Go"), tools=[scripted(name="child").as_tool()])
+    async with world.open() as runtime:
+        await runtime.run(lead, "Go", run_id="r", owner="north")
+        await runtime.fork("r", new_id="fork")
+        await runtime.call_tools(bank.agent(name="desk"), [call("look")], session="fork", owner="north")
+        with pytest.raises(actors.InvalidArguments, match="another owner"):
+            await runtime.start_tools("desk", [call("look")], session="fork", owner="south")
+        with pytest.raises(actors.InvalidArguments, match="owner= must be"):
+            await runtime.start(lead, "Go", owner=7)
+        assert [one.owner for one in await runtime.runs()] == ["north"] * 4
+
+
+async def test_a_start_with_other_metadata_does_not_join_a_run(world, bank):
+    agent = bank.agent(call("pay", cents=1))
+    async with world.open() as runtime:
+        run = await runtime.start(agent, "Pay", run_id="r", metadata={"tenant": "north"})
+        with pytest.raises(actors.InvalidArguments, match="other metadata"):
+            await runtime.run(agent, "Pay", run_id="r", metadata={"tenant": "south"})
+        assert (await run.settle()).status == "awaiting_approval"
+
+
+@pytest.mark.parametrize("target", [{"run_id": "r"}, {"session": "r"}])
+async def test_a_start_fails_unless_its_names_stand_as_they_were_seen(world, target):
+    agent = scripted()
+    async with world.open() as runtime:
+        await runtime.run(agent, "Go", run_id="r")
+        old = await runtime.runs()
+        await runtime.delete_session("r")
+        await runtime.run(agent, "Go", run_id="r")
+        for seen in ([], old):
+            with pytest.raises(actors.SessionBusy, match="seen="):
+                await runtime.start(agent, "Go", seen=seen, **target)
+        await (await runtime.start(agent, "Go", seen=await runtime.runs(), **target)).wait()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("by", ["delete_session", "prune"])
+async def test_no_record_of_a_deleted_run_decides_for_one_that_takes_its_id(world, bank, nested, by):
+    agent = bank.agent(call("pay", cents=1), name="payer")
+    if nested:
+        agent = scripted(call("payer", prompt="Pay"), tools=[agent.as_tool()])
+    old = []
+    async with world.open() as runtime:
+        for _ in range(3):
+            run = await runtime.start(agent, "Pay", run_id="r")
+            [approval] = await world.waiting(run)
+            for stale in [*old, *(record.id for record in old)]:
+                with pytest.raises(actors.NotFound):
+                    await runtime.approve(stale)
+            await runtime.approve(approval.id)
+            await run.wait()
+            old.append(approval)
+            if by == "prune":
+                await world.jump(2)
+                await _under_trio(world, lambda: actors.journals.prune(world.journal, older_than=0))
+            else:
+                await runtime.delete_session("r")
+    assert bank.paid == [1, 1, 1]
+
+
+async def _under_trio(world, function):
+    if world.loop == "trio":
+        return await function()
+    return await actors.aio.run_trio(lambda host: function(), _clock=world.clock)
+
+
+async def test_a_record_of_another_journal_decides_nothing(bank):
+    agent, records = bank.agent(call("pay", cents=1)), []
+    for _ in range(2):
+        async with actors.open_runtime() as runtime:
+            records += (await (await runtime.start(agent, "Pay", run_id="r")).settle()).pending
+            if len(records) == 2:
+                with pytest.raises(actors.NotFound):
+                    await runtime.approve(actors.records.load(actors.records.dump(records[0])))
+    assert records[0].id == records[1].id
+
+
+async def test_a_handle_and_its_cursors_do_not_reach_the_run_that_takes_its_id(world, bank):
+    agent = bank.agent(call("pay", cents=1))
+    async with world.open() as runtime:
+        old = await runtime.start(scripted(name="short"), "Go", run_id="r")
+        await old.wait()
+        cursors = [old.events(), old.stream(after=1)]
+        await runtime.delete_session("r")
+        new = await runtime.start(agent, "Pay", run_id="r")
+        await new.settle()
+        methods = [old.state, old.summary, old.history, old.wait, old.settle, old.cancel, old.resume]
+        for use in [*methods, lambda: old.send("Hi"), *(cursor.__anext__ for cursor in cursors)]:
+            with pytest.raises(actors.NotFound):
+                await use()
+        with pytest.raises(actors.NotFound, match="another that had its id"):
+            new.events(after=cursors[0].cursor)
+        assert (await new.state()).status == "awaiting_approval"
