@@ -12,9 +12,9 @@ from tests.http.site import TOKEN, Site, by_owner, items, problem, until
 
 
 def requests_for(record):
-    """Every route of the app, aimed at a record, its run and its session."""
+    """Every route of the app but the inbox's files, aimed at a record, its run and its session."""
     names = {"run_id": record.run_id, "record_id": record.id, "session": record.session_id}
-    names |= {"agent": "clerk", "name": "main.js"}
+    names |= {"agent": "clerk"}
     bodies = {
         "runs": {"agent": "clerk", "prompt": "Hi", "session": record.session_id, "if_busy": "replace"},
         "send": {"text": "Hi"},
@@ -23,6 +23,8 @@ def requests_for(record):
         "clerk": {"threadId": record.session_id, "runId": "1", "messages": []},
     }
     for route in actors.http.app(None, authorize=by_owner).routes:
+        if route.path in ("/", "/inbox/{inbox_file:path}"):
+            continue
         path = re.sub(r"{(\w+):path}", lambda found: names[found[1]], route.path)[1:]
         method = min(route.methods)
         yield method, path, bodies.get(path.rpartition("/")[2], {}) if method == "POST" else None
@@ -49,15 +51,16 @@ def test_every_route_refuses_a_request_without_the_token(site, token):
     assert site.settle(record.run_id) == before
 
 
-def test_the_link_trades_its_token_for_a_cookie(site):
+def test_the_link_gives_only_the_page_and_a_token_counts_only_in_a_header(site):
+    site.park()
     browser = site.client(None)
-    assert problem(browser.get("?token=wrong")) == (401, "unauthorized")
-    assert problem(browser.get(f"pending?token={TOKEN}")) == (401, "unauthorized")
     reply = browser.get(site.link)
-    assert (reply.status_code, reply.headers["location"]) == (303, "./")
-    assert "HttpOnly" in reply.headers["set-cookie"]
-    assert TOKEN not in reply.headers["set-cookie"]
-    assert browser.get("pending").is_success
+    assert "<title>Inbox" in reply.text
+    assert reply.text == browser.get("").text
+    assert "set-cookie" not in reply.headers
+    assert problem(browser.get(f"pending?token={TOKEN}")) == (401, "unauthorized")
+    assert problem(browser.get("pending", headers={"actors-token": "wrong"})) == (401, "unauthorized")
+    assert browser.get("pending", headers={"actors-token": TOKEN}, auth=("for", "a proxy")).json()["items"]
 
 
 def test_another_users_run_is_on_no_route(shared):
@@ -66,7 +69,7 @@ def test_another_users_run_is_on_no_route(shared):
     for method, path, body in requests_for(record):
         if (method, path) in [("GET", "runs"), ("GET", "pending")]:
             assert bob.get(path).json() == {"items": [], "cursor": None}
-        elif path not in ("", "inbox/main.js", "openapi.json", "events"):
+        elif path not in ("openapi.json", "events"):
             assert problem(bob.request(method, path, json=body)) == (404, "not_found"), path
     assert shared.settle(record.run_id) == before
     assert len(shared.do(shared.runtime.runs)) == 1

@@ -23,8 +23,10 @@ def test_by_default_it_listens_on_loopback_behind_a_fresh_token(loop):
         link = urlsplit(site.link)
         tokens += parse_qs(link.query)["token"]
         with site.client(None) as browser:
-            assert problem(browser.get("")) == (401, "unauthorized")
-            assert "<title>Inbox" in browser.get(site.link, follow_redirects=True).text
+            assert problem(browser.get("runs")) == (401, "unauthorized")
+            assert "<title>Inbox" in browser.get(site.link).text
+        with site.client(tokens[-1]) as program:
+            assert program.get("runs").is_success
         site.stop()
     assert link.hostname == "127.0.0.1"
     assert tokens[0] != tokens[1]
@@ -84,10 +86,12 @@ def test_the_fastapi_example_serves_its_own_route_and_the_mounted_app(tmp_path):
         try:
             link = urlsplit(process.stdout.readline().split()[-1])
             with httpx.Client(base_url=f"http://{link.netloc}", timeout=PATIENCE, trust_env=False) as browser:
-                assert browser.post("/refunds/7").status_code == browser.get("/agents/").status_code == 401
-                assert "<title>Inbox" in browser.get(link.geturl(), follow_redirects=True).text
+                assert browser.post("/refunds/7").status_code == 401
+                assert browser.get("/agents/runs").status_code == 401
+                assert "<title>Inbox" in browser.get(link.geturl()).text
                 bearer = {"authorization": f"Bearer {parse_qs(link.query)['token'][0]}"}
-                run_id = browser.post("/refunds/7", headers=bearer).json()["run_id"]
+                browser.headers.update(bearer)
+                run_id = browser.post("/refunds/7").json()["run_id"]
                 with browser.stream("GET", f"/agents/runs/{run_id}/events") as stream:
                     events = items(stream)
                     record_id = until(events, "approval_requested")[-1]["record_id"]

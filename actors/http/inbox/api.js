@@ -1,6 +1,7 @@
 // Calling the routes. Paths are relative, so the page works under any prefix.
 
 import { parse } from "./json.js";
+import { signedFetch } from "./token.js";
 
 /** A tag for templates, which escapes each value: path`runs/${id}`. */
 export const path = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
@@ -14,7 +15,7 @@ export const post = (url, body) =>
 async function call(url, options) {
   let response, text;
   try {
-    response = await fetch(url, { ...options, signal: AbortSignal.timeout(60_000) });
+    response = await signedFetch(url, { ...options, signal: AbortSignal.timeout(60_000) });
     text = await response.text();
   } catch {
     throw new Error("The server did not answer. Try again once the page is connected.");

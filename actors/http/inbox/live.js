@@ -4,6 +4,7 @@
 import { sleep } from "./api.js";
 import { fill } from "./dom.js";
 import { parse } from "./json.js";
+import { signedFetch } from "./token.js";
 
 const SILENCE_MS = 40_000;
 const HIDDEN_MS = 20_000;
@@ -14,7 +15,8 @@ const STATES = {
   offline: ["Disconnected", "Disconnected. What you see may be out of date. Reconnecting…"],
   refused: [
     "Signed out",
-    "The server does not accept this sign-in. Open the link that it printed, or sign in again.",
+    "To sign in, open the link with ?token= that the server printed when it last started. " +
+      "If this inbox is part of another site, sign in to that site.",
   ],
 };
 
@@ -64,7 +66,7 @@ async function connect(url, place, opened, changed, signal) {
   signal.addEventListener("abort", abort, { signal: own.signal });
   let watchdog = setTimeout(abort, SILENCE_MS);
   try {
-    const response = await fetch(url, {
+    const response = await signedFetch(url, {
       signal: own.signal,
       headers: place.id ? { "last-event-id": place.id } : {},
     });

@@ -1,67 +1,11 @@
 import json
-import shutil
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from actors.testing import call
 from tests.http.agents import prompt
-from tests.http.site import PATIENCE, Site, by_owner
-from tests.outside import require
-
-expect.set_options(timeout=PATIENCE * 500)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = require(shutil.which("chromium"), "needs Chromium: run .ci/install-browser")
-    with sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"]).new_context()
-        yield context
-
-
-@pytest.fixture
-def site(tmp_path):
-    with Site(journal=tmp_path / "runs.db") as site:
-        yield site
-
-
-@pytest.fixture
-def open_tab(browser):
-    """No tab may raise an error, break the CSP, open a dialog or ask anything of another server."""
-    faults = []
-
-    def open_tab(link, *, live=True):
-        tab = browser.new_page()
-        tab.on("pageerror", faults.append)
-        tab.on("dialog", faults.append)
-        tab.on("console", lambda said: "Failed to load resource" in said.text or faults.append(said.text))
-        tab.on(
-            "request", lambda asked: asked.url.startswith(link.partition("?")[0]) or faults.append(asked.url)
-        )
-        if not live:  # it hears that the stream is open and then nothing, like a tab whose news is late
-            tab.add_init_script("""{
-                const real = fetch;
-                const silence = async () => new Response(new ReadableStream());
-                fetch = (url, options) => url.startsWith("events") ? silence() : real(url, options);
-            }""")
-        tab.goto(link)
-        expect(tab.locator("#link")).to_have_text("Live")
-        return tab
-
-    yield open_tab
-    for tab in browser.pages:
-        tab.close()
-    browser.clear_cookies()
-    assert faults == []
-
-
-def press(where, name):
-    where.get_by_role("button", name=name, exact=True).click()
-
-
-def emptied(tab):
-    expect(tab.get_by_text("Nothing is waiting")).to_be_visible()
+from tests.http.browser.tabs import emptied, press
+from tests.http.site import Site, by_owner
 
 
 def test_requests_appear_live_oldest_first_and_are_approved_denied_and_cancelled(site, open_tab):

@@ -1,0 +1,57 @@
+"""Real Chromium, pointed at a real server. Each test has a browser profile of its own."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.http.site import PATIENCE, Site
+from tests.outside import require
+
+expect.set_options(timeout=PATIENCE * 500)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = require(shutil.which("chromium"), "needs Chromium: run .ci/install-browser")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def browser(chromium):
+    with chromium.new_context(has_touch=True, viewport={"width": 1280, "height": 1100}) as profile:
+        yield profile
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Site(journal=tmp_path / "runs.db") as site:
+        yield site
+
+
+@pytest.fixture
+def open_tab(browser):
+    """No tab may raise an error, break the CSP, open a dialog or ask anything of another server."""
+    faults = []
+
+    def open_tab(link, *, live=True, says="Live"):
+        tab = browser.new_page()
+        tab.on("pageerror", faults.append)
+        tab.on("dialog", faults.append)
+        tab.on("console", lambda said: "Failed to load resource" in said.text or faults.append(said.text))
+        tab.on(
+            "request", lambda asked: asked.url.startswith(link.partition("?")[0]) or faults.append(asked.url)
+        )
+        if not live:  # it hears that the stream is open and then nothing, like a tab whose news is late
+            tab.add_init_script("""{
+                const real = fetch;
+                const silence = async () => new Response(new ReadableStream());
+                fetch = (url, options) => url.startsWith("events") ? silence() : real(url, options);
+            }""")
+        tab.goto(link)
+        expect(tab.locator("#link")).to_have_text(says)
+        return tab
+
+    yield open_tab
+    assert faults == []
