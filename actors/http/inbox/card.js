@@ -4,7 +4,7 @@ import { get, path, post } from "./api.js";
 import { choicesFor } from "./choices.js";
 import { contextOf } from "./conversation.js";
 import { badge, button, el, fill, notice, runLink, toast, when } from "./dom.js";
-import { same } from "./json.js";
+import { isObject, same } from "./json.js";
 import { difference, table } from "./values.js";
 
 const KINDS = { approval: "Approval", input: "Question", deferred: "Awaits a result", in_doubt: "In doubt" };
@@ -17,14 +17,19 @@ const DONE = {
   resolve: "Settled",
   retry: "Retrying",
 };
-// How long a card that was decided elsewhere stays, unless it has been touched. Then it stays until closed.
+// A decided card stays at least this long, so that its outcome can be read.
 const LINGER_MS = 15_000;
+// A notice shows this many characters of each argument.
+const BRIEF = 60;
 
 const isWaiting = (record) => ["pending", "waiting"].includes(record.status);
 
 export class Card {
   /** False once its record is known to be decided. */
   waiting = true;
+  /** True once the person has decided it on this page. */
+  decidedHere = false;
+  #decidedAt = Infinity;
   #busy = false;
   #touched = false;
   // The latest revision heard of. `record` is the one on show.
@@ -34,9 +39,10 @@ export class Card {
   #controls = el("fieldset.controls");
   #context = el("div", el("p.quiet", "Loading…"));
 
-  /** `gone(card)` is called when the card is to leave the page. */
-  constructor(record, gone) {
+  /** `done(card)` is called when the person has decided it, and `gone(card)` when it is to leave at once. */
+  constructor(record, { done, gone }) {
     this.record = record;
+    this.done = () => done(this);
     this.gone = () => gone(this);
     const options = {
       tabindex: -1,
@@ -55,6 +61,11 @@ export class Card {
     this.#show(record);
   }
 
+  /** Whether it has been decided for long enough. One that was decided under the person's hands waits for Close. */
+  get mayLeave() {
+    return performance.now() - this.#decidedAt >= LINGER_MS && (this.decidedHere || !this.#touched);
+  }
+
   async loadContext() {
     const retry = () => button("Try again", () => this.loadContext(), "text");
     fill(
@@ -71,7 +82,7 @@ export class Card {
   }
 
   get #inStep() {
-    return this.#controls.childElementCount > 1;
+    return this.waiting && this.#controls.childElementCount > 1;
   }
 
   open = (step) => {
@@ -92,19 +103,28 @@ export class Card {
   /** `read()` gives the body, or throws what is wrong with the fields. The revision is the one on show. */
   decide = (action, read) =>
     this.#attempt(async () => {
-      const { id, revision, tool_name } = this.record;
-      const record = await post(path`records/${id}/${action}`, { ...read(), revision });
-      toast(`${DONE[action]} ${tool_name}`);
+      const body = { ...read(), revision: this.record.revision };
+      const said = `${DONE[action]} ${nameOf(this.record, body.arguments)}`;
+      const record = await post(path`records/${this.record.id}/${action}`, body);
+      toast(said);
       if (isWaiting(record)) this.#show(record);
-      else this.gone();
+      else this.#succeeded(said);
     });
 
   cancelRun = (reason) =>
     this.#attempt(async () => {
       const run = await post(path`runs/${this.record.run_id}/cancel`, { reason });
-      toast(run.status === "cancelled" ? "Cancelled the run" : "The run had ended already");
-      this.gone();
+      const name = nameOf(this.record);
+      const said = run.status === "cancelled" ? `Cancelled the run of ${name}` : `The run of ${name} had ended`;
+      toast(said);
+      this.#succeeded(said);
     });
+
+  #succeeded(said) {
+    this.decidedHere = true;
+    this.#finish(el("div.notice.good", said));
+    this.done();
+  }
 
   async #attempt(work) {
     const focused = document.activeElement;
@@ -136,7 +156,7 @@ export class Card {
     if (this.#busy || !this.waiting || record.revision <= Math.max(this.record.revision, this.#heard)) return;
     this.#heard = record.revision;
     if (isWaiting(record)) this.#amended(record, preface);
-    else this.#decided(record, preface);
+    else this.#finish(notice("warn", preface, outcomeOf(record)));
   }
 
   /** Nothing can be decided until the change has been seen. */
@@ -149,23 +169,35 @@ export class Card {
     }
     fill(this.#message, notice("warn", `${preface}Someone changed this request while it was open.`));
     const review = button("Review the new version", () => (this.#show(record), this.node.focus()), "primary");
-    this.#replaceControls(
+    this.#takeFocusFromControls();
+    fill(
+      this.#controls,
       el("div.fields", !same(before, after) && difference(before, after), el("div.buttons", review)),
     );
   }
 
-  #decided(record, preface) {
+  /** The outcome is laid over the controls, which keep their room, so the cards below stay where they are. */
+  #finish(outcome) {
     this.waiting = false;
+    this.#decidedAt = performance.now();
+    this.#takeFocusFromControls();
     this.node.classList.add("decided");
-    fill(this.#message, notice("warn", preface, outcomeOf(record)));
-    this.#replaceControls(el("div.buttons", button("Close", this.gone)));
-    setTimeout(() => this.#touched || this.gone(), LINGER_MS);
+    fill(this.#message);
+    this.#controls.append(el("div.outcome", outcome, button("Close", this.gone)));
   }
 
-  #replaceControls(controls) {
+  #takeFocusFromControls() {
     if (this.#controls.contains(document.activeElement)) this.node.focus({ preventScroll: true });
-    fill(this.#controls, controls);
   }
+}
+
+/** What tells a request from its neighbours: the question, or the call with its arguments. */
+function nameOf(record, edited) {
+  const brief = (shown) => JSON.stringify(shown).replace(new RegExp(`^(.{${BRIEF}}).+`, "su"), "$1…");
+  if (record.kind === "input") return brief(record.question);
+  const given = edited ?? record.reviewed_arguments ?? record.metadata.arguments ?? record.request;
+  const pairs = Object.entries(isObject(given) ? given : {}).map(([name, each]) => `${name}=${brief(each)}`);
+  return `${record.tool_name}(${pairs.join(", ")})`;
 }
 
 function outcomeOf({ status, decision, metadata }) {

@@ -62,7 +62,7 @@ function formOf(action, ...children) {
 
 /** A second step: some fields, a button that decides, and a way back. */
 function step(card, fields, decider, action, ...others) {
-  return formOf(action, fields, el("div.buttons", decider, others, button("Back", card.back, "text")));
+  return formOf(action, fields, el("div.buttons", decider, others, button("Back", card.back, "text.back")));
 }
 
 function rememberControl(record) {

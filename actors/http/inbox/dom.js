@@ -40,14 +40,7 @@ function appendText(node, text) {
   node.append(text.slice(from).replace(UNSEEN, (character) => `⟦${codeOf(character)}⟧`));
 }
 
-/** A double click counts once: its second half could land on a button that has just moved there. */
-export function button(label, action, kind = "plain") {
-  return el(
-    `button.${kind}`,
-    { type: "button", onclick: (event) => event.detail > 1 || action(event) },
-    label,
-  );
-}
+export const button = (label, onclick, kind = "plain") => el(`button.${kind}`, { type: "button", onclick }, label);
 
 export const field = (label, control) => el("label.field", el("span.label", label), control);
 
@@ -64,7 +57,7 @@ let toastTimer;
 export function toast(text) {
   const node = fill(document.getElementById("toast"), text);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(node), 5000);
+  toastTimer = setTimeout(() => fill(node), 8000);
 }
 
 export function when(moment) {

@@ -1,5 +1,6 @@
 // Which page the address names.
 
+import { guardPresses } from "./aim.js";
 import { fill, notice, updateTimes } from "./dom.js";
 import { supported } from "./json.js";
 import { runsPage } from "./runs.js";
@@ -30,6 +31,7 @@ if (supported) {
     view.focus({ preventScroll: true });
     scrollTo(0, 0);
   });
+  guardPresses();
   setInterval(updateTimes, 10_000);
   show();
 } else {

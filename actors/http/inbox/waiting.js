@@ -1,18 +1,22 @@
 // The page of what waits, oldest first. A card is made once and then updated, so a draft in it is never lost.
+//
+// A press that misses because the page moved is dropped (see aim.js), and to keep that rare the page moves as
+// little as it can: a decided card keeps its place for as long as its leaving would shift a waiting card on screen.
 
+import { isScrollingByHand } from "./aim.js";
 import { coalesced, list } from "./api.js";
 import { Card } from "./card.js";
 import { button, el, fill } from "./dom.js";
 import { onChange } from "./live.js";
 
 const PAGE = 50;
-const SHIFT_MS = 400;
+const TIDY_EVERY_MS = 1000;
 
 export function waitingPage(signal) {
   const cards = new Map();
   // A list that was fetched before a decision may arrive after it.
   let closed = new Set();
-  let [wanted, more, shiftTimer] = [PAGE, false, null];
+  let [wanted, more] = [PAGE, false];
 
   const shown = el("div.cards");
   const empty = el(
@@ -25,6 +29,9 @@ export function waitingPage(signal) {
   const onScreen = new IntersectionObserver(loadContexts, { rootMargin: "800px" });
   showMore.hidden = true;
 
+  const cardAt = (node) => cards.get(node.dataset.id);
+  const inOrder = () => [...shown.children].map(cardAt);
+
   function loadContexts(entries) {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       onScreen.unobserve(target);
@@ -33,27 +40,38 @@ export function waitingPage(signal) {
   }
 
   function add(record) {
-    const card = new Card(record, remove);
+    const card = new Card(record, { done, gone: remove });
     card.node.dataset.id = record.id;
-    const later = [...shown.children].find((node) => made(cards.get(node.dataset.id).record) > made(record));
+    const later = [...shown.children].find((node) => made(cardAt(node).record) > made(record));
     cards.set(record.id, card);
     shown.insertBefore(card.node, later ?? null);
     onScreen.observe(card.node);
-    if (later) shift();
   }
 
-  /** Cards have just moved, so a click now was aimed at something else. */
-  function shift() {
-    shown.classList.add("shifting");
-    clearTimeout(shiftTimer);
-    shiftTimer = setTimeout(() => shown.classList.remove("shifting"), SHIFT_MS);
+  /** The person has decided a card: go on to the next, or clear away their finished work if there is none. */
+  function done(card) {
+    const all = inOrder();
+    const next = all.slice(all.indexOf(card)).find((one) => one.waiting) ?? all.findLast((one) => one.waiting);
+    if (next) passFocus(card.node, next.node);
+    else all.filter((one) => one.decidedHere).forEach(remove);
+    count();
+  }
+
+  /** Take away the decided cards that can go without shifting a waiting card on screen. */
+  function tidy() {
+    const all = inOrder();
+    if (!all.some((card) => card.mayLeave) || isScrollingByHand()) return;
+    const anchor = all.findLast((card) => card.waiting && isInView(card));
+    const holdsItsPlace = (card, index) => index < all.indexOf(anchor) && isInView(card);
+    const top = anchor?.node.getBoundingClientRect().top;
+    all.filter((card, index) => card.mayLeave && !holdsItsPlace(card, index)).forEach(remove);
+    // Not every browser makes up by itself for what has gone from above the screen.
+    if (anchor) scrollBy(0, anchor.node.getBoundingClientRect().top - top);
   }
 
   function remove({ node, record }) {
-    if (node.contains(document.activeElement))
-      (node.nextSibling ?? node.previousSibling ?? node.closest("main")).focus();
+    passFocus(node, node.nextSibling ?? node.previousSibling ?? node.closest("main"));
     onScreen.unobserve(node);
-    if (node.nextSibling) shift();
     node.remove();
     cards.delete(record.id);
     closed.add(record.id);
@@ -75,7 +93,11 @@ export function waitingPage(signal) {
     const listed = new Map(page.items.map((record) => [record.id, record]));
     more = page.more;
     for (const [id, record] of listed) {
-      if (cards.has(id)) cards.get(id).update(record);
+      // A deleted run's id can be used again, and its records' ids with it.
+      if (cards.has(id) && made(cards.get(id).record) !== made(record)) {
+        remove(cards.get(id));
+        add(record);
+      } else if (cards.has(id)) cards.get(id).update(record);
       else if (!closed.has(id)) add(record);
     }
     await Promise.all([...cards].filter(([id]) => !listed.has(id)).map(([, card]) => card.check()));
@@ -84,11 +106,24 @@ export function waitingPage(signal) {
 
   onChange(refresh, signal);
   document.addEventListener("keydown", (event) => step(event, shown), { signal });
-  signal.addEventListener("abort", () => onScreen.disconnect());
+  const tidying = setInterval(tidy, TIDY_EVERY_MS);
+  signal.addEventListener("abort", () => (onScreen.disconnect(), clearInterval(tidying)));
   return [el("h1.unshown", "Waiting"), shown, empty, el("div.buttons.centred", showMore)];
 }
 
 const made = (record) => Date.parse(record.created_at);
+
+function isInView({ node }) {
+  const { top, bottom } = node.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+/** The page scrolls to the focus only for someone who is using the keyboard. */
+function passFocus(from, to) {
+  if (!from.contains(document.activeElement)) return;
+  to.focus({ preventScroll: true });
+  if (to.matches(".card:focus-visible")) to.scrollIntoView({ block: "nearest" });
+}
 
 /** j and k go to the next and the previous card. No single key decides anything. */
 function step(event, shown) {

@@ -11,5 +11,9 @@ def press(where, name):
     button(where, name).click()
 
 
+def waiting(tab):
+    return tab.locator(".card:not(.decided)")
+
+
 def emptied(tab):
     expect(tab.get_by_text("Nothing is waiting")).to_be_visible()

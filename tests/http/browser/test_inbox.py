@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from actors.testing import call
 from tests.http.agents import prompt
-from tests.http.browser.tabs import emptied, press
+from tests.http.browser.tabs import emptied, press, waiting
 from tests.http.site import Site, by_owner
 
 
@@ -13,7 +13,7 @@ def test_requests_appear_live_oldest_first_and_are_approved_denied_and_cancelled
     assert "token" not in tab.url
     emptied(tab)
     records = [site.park(prompt(call("refund", order=order))) for order in (1, 2, 3)]
-    cards = tab.get_by_role("article")
+    cards = waiting(tab)
     expect(cards.locator(".value.number")).to_have_text(["1", "2", "3"])
     expect(tab).to_have_title("(3) Inbox")
     expect(cards.first.locator(".context")).to_contain_text("On it.")
@@ -54,6 +54,7 @@ def test_an_edit_shows_its_difference_and_keeps_large_integers_exact(site, open_
     expect(tab.locator(".difference ins")).to_have_text(f"+{large + 1}")
     tab.get_by_role("combobox", name="Remember").select_option(index=1)
     press(tab, "Approve with changes")
+    expect(tab.locator("#toast")).to_contain_text(f"Approved refund(order={large + 1}, note=")
     emptied(tab)
     site.settle(record.run_id)
     assert site.effects == [{"order": large + 1, "note": "a\u202eb\r\n"}]
@@ -75,10 +76,10 @@ def test_a_question_is_answered_through_a_form_made_from_its_schema(site, open_t
     card.get_by_label("parcels").fill(str(2**53 + 1))
     site.do(site.runtime.deny, site.park())  # other news does not disturb a draft
     press(card, "Send answer")
-    expect(card).to_have_count(0)
+    expect(card).to_contain_text('Answered "How should it ship?"')
     tab.get_by_label("Answer").fill("42")
     press(tab, "Send answer")
-    expect(tab.get_by_role("article", name="ask_user")).to_have_count(0)
+    expect(waiting(tab)).to_have_count(0)
     answer = {
         "speed": "express",
         "parcels": 2**53 + 1,
@@ -130,7 +131,7 @@ def test_the_prompt_is_there_after_a_reload_and_after_a_restart(site, open_tab):
     expect(tab.locator("#link")).to_have_text("Signed out")
     tab.goto(site.link)
     press(tab, "Approve")
-    expect(tab.get_by_role("article")).to_have_count(1)
+    expect(waiting(tab)).to_have_count(1)
     assert site.settle(record.run_id).output == "refunded 7"
 
 
@@ -168,6 +169,18 @@ def test_arguments_that_changed_must_be_reviewed_before_they_can_be_approved(sit
     press(late, "Approve")
     emptied(late)
     assert "refunded 8" in site.settle(record.run_id).output
+
+
+def test_a_decided_card_does_not_hide_a_new_request_with_the_same_id(site, open_tab):
+    site.park(run_id="reused")
+    site.park(prompt(call("refund", order=8)))
+    tab = open_tab(site.link)
+    press(waiting(tab).first, "Approve")
+    expect(waiting(tab)).to_have_count(1)
+    site.settle("reused")
+    site.do(site.runtime.delete_session, "reused")
+    site.park(prompt(call("refund", order=9)), run_id="reused")
+    expect(waiting(tab).locator(".what .value.number")).to_have_text(["8", "9"])
 
 
 def test_markup_stays_text_and_unseen_characters_are_shown(site, open_tab):
@@ -218,7 +231,7 @@ def test_it_works_by_keyboard_alone(site, open_tab):
     to_approve = ["Tab"] * 3
     for key in ["j", "j", *to_approve, "Tab", "Enter", "Escape", "Enter", *"jk", "Enter"]:
         tab.keyboard.press(key)
-    expect(tab.get_by_role("article")).to_have_count(1)
+    expect(waiting(tab)).to_have_count(1)
     for key in [*to_approve, "Enter"]:
         tab.keyboard.press(key)
     emptied(tab)
