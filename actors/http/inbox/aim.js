@@ -93,7 +93,8 @@ function look() {
     standing.delete(button);
     keep(past, { ...stay, until: now, pointedAt: covers(stay.box, spot(...pointer)) });
   }
-  for (const [button, box] of boxes) if (!standing.has(button)) standing.set(button, { button, box, from: now, until: Infinity });
+  for (const [button, box] of boxes)
+    if (!standing.has(button)) standing.set(button, { button, box, from: now, until: Infinity });
   return now;
 }
 
@@ -118,7 +119,8 @@ function boxOnScreen(button) {
 
 const sameBox = (one, other) => Object.keys(one).every((key) => Math.abs(one[key] - other[key]) < 1);
 
-const covers = (box, { x, y }) => x >= box.x && x <= box.x + box.width && y >= box.y && y <= box.y + box.height;
+const covers = (box, { x, y }) =>
+  x >= box.x && x <= box.x + box.width && y >= box.y && y <= box.y + box.height;
 
 function keep(list, item) {
   if (list.push(item) > MOST_KEPT) list.shift();

@@ -115,7 +115,8 @@ export class Card {
     this.#attempt(async () => {
       const run = await post(path`runs/${this.record.run_id}/cancel`, { reason });
       const name = nameOf(this.record);
-      const said = run.status === "cancelled" ? `Cancelled the run of ${name}` : `The run of ${name} had ended`;
+      const said =
+        run.status === "cancelled" ? `Cancelled the run of ${name}` : `The run of ${name} had ended`;
       toast(said);
       this.#succeeded(said);
     });

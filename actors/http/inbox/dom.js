@@ -40,7 +40,8 @@ function appendText(node, text) {
   node.append(text.slice(from).replace(UNSEEN, (character) => `⟦${codeOf(character)}⟧`));
 }
 
-export const button = (label, onclick, kind = "plain") => el(`button.${kind}`, { type: "button", onclick }, label);
+export const button = (label, onclick, kind = "plain") =>
+  el(`button.${kind}`, { type: "button", onclick }, label);
 
 export const field = (label, control) => el("label.field", el("span.label", label), control);
 

@@ -51,7 +51,8 @@ export function waitingPage(signal) {
   /** The person has decided a card: go on to the next, or clear away their finished work if there is none. */
   function done(card) {
     const all = inOrder();
-    const next = all.slice(all.indexOf(card)).find((one) => one.waiting) ?? all.findLast((one) => one.waiting);
+    const next =
+      all.slice(all.indexOf(card)).find((one) => one.waiting) ?? all.findLast((one) => one.waiting);
     if (next) passFocus(card.node, next.node);
     else all.filter((one) => one.decidedHere).forEach(remove);
     count();
