@@ -6,22 +6,17 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
-from typing import Any, TypeAlias
-from urllib.parse import parse_qsl, unquote, urlsplit
+from typing import TypeAlias
+from urllib.parse import urlsplit
 
 import attrs
+
+from ..models._secrets import SECRET_NAME, URL_PASSWORD, Setting, url_settings
 
 Pairs: TypeAlias = tuple[tuple[str, str], ...]
 
 _LAUNCHER = re.compile(r"npx|bunx|uvx|uv|pipx|node|bun|deno|python[\d.]*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_SECRET_NAME = re.compile(
-    r"(key|token|secret|passw(or)?d|cookie|credential|authorization|(^|[_-])(auth|pat|pass|header))s?$", re.I
-)
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/\s]+)@")
-#: Shorter values are ordinary words and numbers too often to be taken out of a text.
-_SHORTEST_SECRET = 6
-_SHORTEST_KEY_IN_PATH = 16
 
 
 @attrs.frozen(repr=False)
@@ -52,16 +47,16 @@ class Program:
         first = next((arg for arg in self.args if arg not in ("-y", "--yes", "-m", "-u", "run")), "-")
         return PurePath(first).name if _LAUNCHER.fullmatch(program) and first[:1] not in "-" else program
 
-    def settings(self) -> Iterator[tuple[str, str]]:
+    def settings(self) -> Iterator[Setting]:
         """Each value that might be a secret, with its name."""
         yield from self.env
         for before, arg in zip(("", *self.args), self.args, strict=False):
             name, _, value = arg.partition("=")
-            if value and _SECRET_NAME.search(name):
+            if value and SECRET_NAME.search(name):
                 yield name, value
-            elif before.startswith("-") and _SECRET_NAME.search(before):
+            elif before.startswith("-") and SECRET_NAME.search(before):
                 yield before, arg
-            elif _URL_PASSWORD.search(arg):
+            elif URL_PASSWORD.search(arg):
                 yield "", arg
 
 
@@ -96,44 +91,9 @@ class Site:
         """The host and port. A path or a query may hold a key."""
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
-    def settings(self) -> Iterator[tuple[str, str]]:
+    def settings(self) -> Iterator[Setting]:
         """Each value that might be a secret, with its name."""
-        parts = urlsplit(self.url)
-        yield from (*self.headers, *parse_qsl(parts.query), ("", self.url))
-        yield from (("", step) for step in parts.path.split("/") if len(step) >= _SHORTEST_KEY_IN_PATH)
-
-
-class Secrets:
-    """Takes a server's settings out of what it says."""
-
-    def __init__(self, address: Program | Site) -> None:
-        settings = list(address.settings())
-        named = [value for name, value in settings if _SECRET_NAME.search(name)]
-        named += [value.split()[-1] for value in named if value.strip()]  # what follows "Bearer"
-        passwords = [found for _, value in settings for found in _URL_PASSWORD.findall(value)]
-        named += [*passwords, *map(unquote, passwords)]
-        # A password such as "postgres" cannot be taken out of results without spoiling them.
-        self._named = _any_of([value for value in named if not re.fullmatch(r"[a-z]{,10}", value)])
-        self._all = _any_of(named + [value for _, value in settings])
-
-    def out_of_error(self, text: str) -> str:
-        """`text` with no setting in it at all."""
-        return self._all.sub("[redacted]", text)
-
-    def out_of(self, value: Any) -> Any:
-        """JSON with no setting in it whose name says that it is a secret. A result may well need the others."""
-        if isinstance(value, str):
-            return self._named.sub("[redacted]", value)
-        if isinstance(value, dict):
-            return {self.out_of(key): self.out_of(item) for key, item in value.items()}
-        return [self.out_of(item) for item in value] if isinstance(value, list) else value
-
-
-def _any_of(values: list[str]) -> re.Pattern[str]:
-    # A value that is itself JSON or has quotes in it comes back escaped as often as not.
-    forms = {form for value in values for form in (value, value.replace("\\", "\\\\").replace('"', '\\"'))}
-    long = sorted((form for form in forms if len(form) >= _SHORTEST_SECRET), key=len, reverse=True)
-    return re.compile("|".join(map(re.escape, long)) or "(?!)")
+        yield from (*self.headers, ("", self.url), *url_settings(self.url))
 
 
 def _word(value: object, what: str) -> str:

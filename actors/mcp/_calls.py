@@ -19,7 +19,7 @@ import trio
 from .._core.errors import LimitExceeded
 from .._define.context import ToolContext
 from .._define.verdicts import ToolError
-from ._address import Secrets
+from ..models._secrets import Secrets
 
 #: Seconds for which a tool's first call may keep its others back, to show whether the tool asks questions.
 _HEAD_START = 2.0

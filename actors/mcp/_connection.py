@@ -21,8 +21,9 @@ from .._core.validation import shortened
 from .._core.values import JsonObject
 from .._define.context import ToolContext
 from .._define.verdicts import OutcomeUnknown, ToolError
+from ..models._secrets import Secrets
 from . import _tools
-from ._address import Program, Secrets
+from ._address import Program
 from ._calls import CURRENT, Answer, Call, Calls
 from ._process import open_program
 from ._results import value_of
@@ -60,7 +61,7 @@ class _Connection:
     def __init__(self, server: Settings, offer: Offer) -> None:
         self._server = server
         self._offer = offer
-        self._secrets = Secrets(server.address)
+        self._secrets = Secrets(server.address.settings())
         self._calls = Calls(self._retire)
         self._legacy = True
         self._offered = False

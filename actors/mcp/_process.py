@@ -23,7 +23,8 @@ from mcp.client.stdio import StdioServerParameters, get_default_environment, std
 from mcp.shared.message import SessionMessage
 
 from .._define.verdicts import ToolError
-from ._address import Program, Secrets
+from ..models._secrets import Secrets
+from ._address import Program
 
 logger = logging.getLogger("actors.mcp")
 

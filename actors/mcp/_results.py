@@ -9,7 +9,7 @@ import mcp_types as types
 from .._core.messages import Image
 from .._core.values import as_text
 from .._define.verdicts import ToolError
-from ._address import Secrets
+from ..models._secrets import Secrets
 
 #: Providers refuse a whole request for an image of another type.
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})

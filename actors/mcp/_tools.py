@@ -18,7 +18,7 @@ from .._core.errors import InvalidArguments, LimitExceeded
 from .._core.events import Effect
 from .._define.tool import AnyTool, Tool
 from .._define.verdicts import ToolError
-from ._address import Secrets
+from ..models._secrets import Secrets
 from ._settings import Settings
 
 logger = logging.getLogger("actors.mcp")
@@ -91,7 +91,7 @@ def _tool(server: Settings, given: types.Tool, name: str, call: Callable[..., Aw
         call,
         name=name,
         schema=given.input_schema,
-        description=Secrets(server.address).out_of(given.description or ""),
+        description=Secrets(server.address.settings()).out_of(given.description or ""),
         approval=effect != "read" if approval is None else approval,
         effect=effect,
         timeout=server.timeout,

@@ -12,18 +12,17 @@ import hashlib
 import importlib
 import inspect
 import os
-from collections.abc import AsyncIterator, Hashable, Iterable
+from collections.abc import AsyncIterator, Hashable, Iterator
 from types import ModuleType
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 import attrs
 
 from .._core.errors import InvalidArguments
-from .._core.messages import Usage
 from .._define.model import ModelError
-from ._failures import model_error, secrets_in
 from ._request_log import logging_bare_urls
+from ._secrets import Setting, suspect_settings, url_settings
 
 CACHED_CLIENTS = 256
 _CLOSE_SECONDS = 5.0
@@ -156,16 +155,15 @@ class Endpoint:
             pool.retired = True
             await pool.close_if_done()
 
-    def failure(self, error: Exception, name: str, usage: Usage, secrets: Iterable[str]) -> ModelError:
-        """`error`, raised by a call to the model `name`, without its keys or the further `secrets`."""
-        url = urlsplit(self.url)
-        known = [key for _, key in self._credentials()] + [unquote(url.password or ""), *secrets]
-        known += [value for _, value in parse_qsl(url.query)]
-        known.append(vars(error).pop(_SENT_KEY, None) or "")
-        known += secrets_in(getattr(self.client, "default_headers", {}))
-        with contextlib.suppress(AttributeError, RuntimeError):
-            known += secrets_in(error.request.headers)  # type: ignore[attr-defined]
-        return model_error(error, f"{name} at {self.host}", known, usage)
+    def settings(self, error: Exception | None = None) -> Iterator[Setting]:
+        """Whatever was sent that may be a secret, including what only the request behind `error` knows."""
+        keys = [key for _, key in (*self._credentials(), *url_settings(self.url))]
+        yield from (("key", key) for key in keys)
+        yield from suspect_settings(getattr(self.client, "default_headers", {}))
+        if error is not None:
+            yield "key", vars(error).pop(_SENT_KEY, None) or ""
+            with contextlib.suppress(AttributeError, RuntimeError):
+                yield from suspect_settings(error.request.headers)  # type: ignore[attr-defined]
 
     def _credentials(self) -> Credentials:
         if self.client is not None:

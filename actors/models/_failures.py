@@ -6,11 +6,12 @@ import email.utils
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from .._core.messages import Usage
 from .._define.model import ModelError
+from ._secrets import Secrets
 
 MESSAGE_CHARACTERS = 1_000
 LONGEST_PAUSE = 600.0
@@ -34,8 +35,6 @@ _STATUS_OF = {
 }
 # By name, because each SDK has classes of its own, and a user's client may run on httpx or httpx2.
 _CONNECTION_ERRORS = frozenset({"APIConnectionError", "RequestError", "OSError"})
-_SECRET_NAME = re.compile("auth|key|token|secret|password", re.IGNORECASE)
-_KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}")
 
 
 class ReportedError(Exception):
@@ -46,7 +45,7 @@ class ReportedError(Exception):
         self.body = body
 
 
-def model_error(error: Exception, who: str, secrets: Iterable[str], usage: Usage) -> ModelError:
+def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage) -> ModelError:
     """`error` as the runtime wants it. Raise it `from None`: the original may quote a key."""
     if isinstance(error, ModelError):
         text, retryable, pause = str(error), error.retryable, error.retry_after
@@ -57,27 +56,9 @@ def model_error(error: Exception, who: str, secrets: Iterable[str], usage: Usage
         text, retryable, pause = _rejection(error)
     else:
         text, retryable, pause = _described(error), False, None
-    message = " ".join(scrubbed(f"{who}: {text}", secrets).split())[:MESSAGE_CHARACTERS]
+    message = " ".join(f"{who}: {secrets.out_of_error(text)}".split())[:MESSAGE_CHARACTERS]
     code = error.code if isinstance(error, ModelError) else "model_error"
     return ModelError(message, retryable=retryable, retry_after=pause, usage=usage, code=code)
-
-
-def secrets_in(value: object, name: str = "") -> list[str]:
-    """The texts in headers or settings, at any depth, whose names mark a credential. `Bearer` is left off."""
-    if isinstance(value, Mapping):
-        return [secret for key, item in value.items() for secret in secrets_in(item, str(key))]
-    if isinstance(value, list | tuple):
-        return [secret for item in value for secret in secrets_in(item, name)]
-    return [value.rpartition(" ")[2]] if isinstance(value, str) and _SECRET_NAME.search(name) else []
-
-
-def scrubbed(text: str, secrets: Iterable[str]) -> str:
-    """`text` without the secrets, or anything shaped like a key: servers echo keys, whole or masked."""
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        # A stand-in key such as "x" would otherwise be found inside ordinary words.
-        pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
-        text = re.sub(pattern, "[key]", text)
-    return _KEY_LIKE.sub("[key]", text)
 
 
 def _described(error: BaseException) -> str:

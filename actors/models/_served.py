@@ -10,8 +10,9 @@ from .._core.errors import InvalidArguments
 from .._core.messages import NO_USAGE, Usage
 from .._define.model import ModelError, Provider
 from ._endpoint import Endpoint
-from ._failures import secrets_in
+from ._failures import model_error
 from ._prices import Price, cost
+from ._secrets import Secrets, suspect_settings
 
 STALL_TIMEOUT = 300.0
 
@@ -40,7 +41,7 @@ class Served(Provider):
         self._stall_timeout = _positive("stall_timeout", stall_timeout) or math.inf
         self._endpoint = endpoint
         self._price = price
-        self._secrets = secrets_in(settings)
+        self._suspect_settings = list(suspect_settings(settings))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -63,7 +64,10 @@ class Served(Provider):
 
     def _failure(self, error: Exception, usage: Usage = NO_USAGE) -> ModelError:
         """`error` with no key in it. Raise it outside `except`, since a `__context__` could quote one."""
-        return self._endpoint.failure(error, self.name, usage, self._secrets)
+        return model_error(error, f"{self.name} at {self._endpoint.host}", self._secrets(error), usage)
+
+    def _secrets(self, error: Exception | None = None) -> Secrets:
+        return Secrets([*self._suspect_settings, *self._endpoint.settings(error)], mark="[key]")
 
 
 def _positive(option: str, value: float | None) -> float | None:

@@ -11,7 +11,6 @@ from .._core.values import JsonObject, changed, plain
 from .._define.model import Emit, Request
 from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ..models._endpoint import OPENAI, Endpoint
-from ..models._failures import scrubbed
 from ..models._prices import Price
 from ..models._served import STALL_TIMEOUT, Served
 from ._openai_input import renamed_tools, session_setup
@@ -74,7 +73,7 @@ class OpenAIAgents(Served, RemoteLoop):
 
     async def follow(self, turn: JsonObject, seen: Collection[str], emit: Emit) -> RemoteStep:
         step = await self._attempt(lambda api: api.follow(turn, seen, emit))
-        return changed(step, error=scrubbed(step.error, self._secrets)) if step.error else step
+        return changed(step, error=self._secrets().out_of_error(step.error)) if step.error else step
 
     async def submit(self, turn: JsonObject, action: RemoteAction, result: ToolResult, *, key: str) -> None:
         await self._attempt(lambda api: api.submit(turn, action, result, key))

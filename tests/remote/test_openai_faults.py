@@ -300,6 +300,12 @@ async def test_an_error_never_quotes_a_hosted_servers_credential(serve):
     assert (await host.follow()).error == "It refused [key]."
 
 
+async def test_a_failed_turn_never_quotes_the_key(serve):
+    _, host = serve(Fail(message="hunter2-secret is over its quota."), api_key="hunter2-secret")
+    await host.start()
+    assert (await host.follow()).error == "[key] is over its quota."
+
+
 async def test_an_unknown_model_is_not_taken_for_an_expired_session(serve):
     server, host = serve("Hello.")
     server.refuse("create", 404, message="No such model.")
