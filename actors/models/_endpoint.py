@@ -9,11 +9,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import importlib
 import inspect
 import os
 from collections.abc import AsyncIterator, Hashable, Iterator
-from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,6 +20,7 @@ import attrs
 from .._core.errors import InvalidArguments
 from .._define.model import ModelError
 from ._request_log import logging_bare_urls
+from ._sdk import Credentials, Sdk, strip_when_redirected
 from ._secrets import Setting, suspect_settings, url_settings
 
 CACHED_CLIENTS = 256
@@ -29,40 +28,6 @@ _CLOSE_SECONDS = 5.0
 _SENT_KEY = "_actors_sent_key"
 # The SDKs insist on a key, and a local server wants none.
 _NO_KEY = (("api_key", "not-needed"),)
-
-Credentials = tuple[tuple[str, str], ...]
-
-
-@attrs.frozen
-class Sdk:
-    """An official SDK. `package` names its extra too; `key_variables` pairs a variable with its option."""
-
-    package: str
-    client_class: str
-    default_url: str
-    url_variable: str
-    key_variables: Credentials
-
-    def load(self) -> ModuleType:
-        """Import the SDK, or raise `ModelError` with the cure."""
-        try:
-            return importlib.import_module(self.package)
-        except ImportError:
-            raise ModelError(
-                f"the {self.package} package is not installed: pip install 'trio-actors[{self.package}]'"
-            ) from None
-
-
-OPENAI = Sdk(
-    "openai", "AsyncOpenAI", "https://api.openai.com/v1", "OPENAI_BASE_URL", (("OPENAI_API_KEY", "api_key"),)
-)
-ANTHROPIC = Sdk(
-    "anthropic",
-    "AsyncAnthropic",
-    "https://api.anthropic.com",
-    "ANTHROPIC_BASE_URL",
-    (("ANTHROPIC_API_KEY", "api_key"), ("ANTHROPIC_AUTH_TOKEN", "auth_token")),
-)
 
 
 @attrs.frozen(repr=False, eq=False, kw_only=True)
@@ -117,7 +82,7 @@ class Endpoint:
         if not self.host:
             raise ModelError(f"base_url (or {self.sdk.url_variable}) must be an http:// or https:// URL")
         variable, credentials = self.sdk.key_variables[0][0], self._credentials()
-        if not credentials and self.is_vendor:
+        if not credentials and self.sdk.is_vendors_url(self.url):
             raise ModelError(
                 f"no API key: set {variable}, or pass api_key= (or base_url= for a local server)"
             )
@@ -142,7 +107,7 @@ class Endpoint:
         pool.calls += 1
         try:
             with logging_bare_urls(path=True):
-                yield pool.client(self.url, self._credentials() or _NO_KEY)
+                yield pool.client(self.url, self._credentials() or _NO_KEY, self._uses_environment)
         finally:
             pool.calls -= 1
             await pool.close_if_done()
@@ -165,13 +130,33 @@ class Endpoint:
             with contextlib.suppress(AttributeError, RuntimeError):
                 yield from suspect_settings(error.request.headers)  # type: ignore[attr-defined]
 
+    def cure(self, error: Any) -> str:
+        """What to do about `error`, if it is a refusal by a server that was not sent the credentials."""
+        if self.client is not None or getattr(error, "status_code", None) not in (401, 403):
+            return ""
+        if error.response.history and "authorization" not in error.response.request.headers:
+            host = error.response.url.host
+            return f"No key follows a redirect to another server: if you trust {host}, make it the base URL."
+        if self._uses_environment or self._credentials():
+            return ""
+        return (
+            f"No key was sent, because {self.sdk.key_variables[0][0]} is not for this server: "
+            f"pass api_key=, or set {self.sdk.url_variable} to this server's URL."
+        )
+
+    @property
+    def _uses_environment(self) -> bool:
+        return self.sdk.environment_is_for(self.url)
+
     def _credentials(self) -> Credentials:
         if self.client is not None:
             found = [(option, getattr(self.client, option, None)) for _, option in self.sdk.key_variables]
         elif self.api_key is not None:
             found = [("api_key", self.api_key)]
-        else:
+        elif self._uses_environment:
             found = [(option, os.environ.get(variable)) for variable, option in self.sdk.key_variables]
+        else:
+            found = []
         return tuple((option, key.strip()) for option, key in found if key and key.strip())[:1]
 
 
@@ -188,12 +173,16 @@ class _Pool:
         module = sdk.load()
         # Tenants with different keys share the pool, so it must not remember cookies.
         cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-        http = module.DefaultAsyncHttpxClient(cookies=cookies, event_hooks={"response": [unwind_on_close]})
+        hooks = {"request": [strip_when_redirected], "response": [unwind_on_close]}
+        http = module.DefaultAsyncHttpxClient(cookies=cookies, event_hooks=hooks)
         make = functools.partial(getattr(module, sdk.client_class), http_client=http, max_retries=0)
 
         @functools.lru_cache(CACHED_CLIENTS)
-        def client(url: str, credentials: Credentials) -> Any:
-            return make(base_url=url, **dict(credentials))
+        def client(url: str, credentials: Credentials, uses_environment: bool) -> Any:
+            made = make(base_url=url, **dict(credentials))
+            if not uses_environment:
+                sdk.forget_environment(made)
+            return made
 
         self.client = client
         self._http = http

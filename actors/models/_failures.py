@@ -45,7 +45,7 @@ class ReportedError(Exception):
         self.body = body
 
 
-def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage) -> ModelError:
+def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage, cure: str) -> ModelError:
     """`error` as the runtime wants it. Raise it `from None`: the original may quote a key."""
     if isinstance(error, ModelError):
         text, retryable, pause = str(error), error.retryable, error.retry_after
@@ -56,7 +56,9 @@ def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage) -> M
         text, retryable, pause = _rejection(error)
     else:
         text, retryable, pause = _described(error), False, None
-    message = " ".join(f"{who}: {secrets.out_of_error(text)}".split())[:MESSAGE_CHARACTERS]
+    message = " ".join(f"{who}: {secrets.out_of_error(text)}".split())
+    ending = cure and f" ({cure})"
+    message = message[: MESSAGE_CHARACTERS - len(ending)] + ending
     code = error.code if isinstance(error, ModelError) else "model_error"
     return ModelError(message, retryable=retryable, retry_after=pause, usage=usage, code=code)
 

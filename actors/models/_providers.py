@@ -9,10 +9,11 @@ from .._core.errors import InvalidArguments
 from .._define.model import Model
 from ._adapter import Adapter
 from ._chat import Chat
-from ._endpoint import ANTHROPIC, OPENAI, Endpoint
+from ._endpoint import Endpoint
 from ._messages import Messages
 from ._prices import Price
 from ._responses import Responses
+from ._sdk import ANTHROPIC, OPENAI
 from ._served import STALL_TIMEOUT
 
 if TYPE_CHECKING:
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
 class OpenAI(Adapter):
     """A model at OpenAI, or at any server that speaks its API: llama.cpp, vLLM, Ollama, a gateway.
 
-    `base_url` and `api_key` default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`; a server of your own needs
-    no key. `client` replaces both, and stays yours to close. `settings` go into every request as they are.
+    `base_url` and `api_key` default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`. The environment's key goes
+    only to OpenAI or to `OPENAI_BASE_URL`: any other server gets `api_key`, or no key. `client` replaces
+    both options, and stays yours to close. `settings` go into every request as they are.
     `rate_limit` is in calls a second. A call fails, to be tried again, after `stall_timeout` seconds with
     no event.
     """

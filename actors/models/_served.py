@@ -64,7 +64,8 @@ class Served(Provider):
 
     def _failure(self, error: Exception, usage: Usage = NO_USAGE) -> ModelError:
         """`error` with no key in it. Raise it outside `except`, since a `__context__` could quote one."""
-        return model_error(error, f"{self.name} at {self._endpoint.host}", self._secrets(error), usage)
+        who, cure = f"{self.name} at {self._endpoint.host}", self._endpoint.cure(error)
+        return model_error(error, who, self._secrets(error), usage, cure)
 
     def _secrets(self, error: Exception | None = None) -> Secrets:
         return Secrets([*self._suspect_settings, *self._endpoint.settings(error)], mark="[key]")

@@ -10,8 +10,9 @@ from .._core.messages import ToolResult, Usage
 from .._core.values import JsonObject, changed, plain
 from .._define.model import Emit, Request
 from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
-from ..models._endpoint import OPENAI, Endpoint
+from ..models._endpoint import Endpoint
 from ..models._prices import Price
+from ..models._sdk import OPENAI
 from ..models._served import STALL_TIMEOUT, Served
 from ._openai_input import renamed_tools, session_setup
 

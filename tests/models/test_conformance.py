@@ -272,6 +272,8 @@ async def test_a_key_that_the_server_echoes_reaches_no_error_or_log(api, source,
             model = server.model(api, api_key=key if source == "argument" else None)
         if source == "environment":
             monkeypatch.setenv("ANTHROPIC_API_KEY" if api == "anthropic" else "OPENAI_API_KEY", key)
+            for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+                monkeypatch.setenv(name, server.env[name])
         async with client:
             error = await failure(model)
     assert "HTTP 401: Incorrect API key provided: [key]." in str(error) and error.__context__ is None
