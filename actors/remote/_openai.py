@@ -11,7 +11,7 @@ from .._core.values import JsonObject, changed, plain
 from .._define.model import Emit, Request
 from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ..models._endpoint import Endpoint
-from ..models._prices import Price
+from ..models._prices import Price, cost
 from ..models._sdk import OPENAI
 from ..models._served import STALL_TIMEOUT, Served
 from ._openai_input import renamed_tools, session_setup
@@ -59,6 +59,10 @@ class OpenAIAgents(Served, RemoteLoop):
             name, endpoint, settings=settings, price=price, rate_limit=rate_limit, stall_timeout=stall_timeout
         )
         self._settings = _checked(plain(settings or {}))
+
+    def price(self, usage: Usage) -> float | None:
+        """A turn's usage adds up many requests, so it has a listed price only if their sizes cannot matter."""
+        return cost(usage, self.name, self._endpoint.url, self._price, summed=True)
 
     async def start(
         self, request: Request, *, key: str, previous: JsonObject | None = None, new_messages: int = 0
