@@ -13,6 +13,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -39,10 +40,7 @@ async def open_program(
 ) -> AsyncIterator[Any]:
     """Start the server and give the SDK's pair of streams. `lose` is told why it ended, before they close."""
     if sys.platform == "win32":
-        given = StdioServerParameters(
-            command=program.command, args=list(program.args), env=dict(program.env), cwd=program.cwd
-        )
-        async with stdio_client(given) as streams:
+        async with _open_with_sdk(program, name, secrets) as streams:
             yield streams
         return
     async with trio.open_nursery() as nursery:
@@ -53,6 +51,37 @@ async def open_program(
             yield child.streams
         finally:
             await child.stop()
+
+
+@contextlib.asynccontextmanager
+async def _open_with_sdk(program: Program, name: str, secrets: Secrets) -> AsyncIterator[Any]:
+    """The SDK's transport knows how to end a tree of processes on Windows.
+
+    It would hand the server our own stderr, secrets and all, so the server gets a pipe that a thread reads.
+    """
+    given = StdioServerParameters(
+        command=program.command, args=list(program.args), env=dict(program.env), cwd=program.cwd
+    )
+    source, sink = os.pipe()
+
+    def log() -> None:
+        with open(source, "rb") as pipe:
+            while line := pipe.readline(MESSAGE_BYTES):
+                _log_line(line, name, secrets)
+
+    with open(sink, "w") as stderr:
+        threading.Thread(target=log, name="actors.mcp stderr", daemon=True).start()
+        async with stdio_client(given, errlog=stderr) as streams:
+            yield streams
+
+
+def _log_line(line: bytes, name: str, secrets: Secrets) -> str:
+    """Log a line that the server `name` wrote, and return it as it was logged."""
+    said = secrets.out_of_error(line.decode(errors="replace").strip())
+    said = "".join(letter if letter.isprintable() else " " for letter in said[:2000])
+    if said:
+        logger.info("%s: %s", name, said)
+    return said
 
 
 async def _start(program: Program) -> trio.Process:
@@ -129,12 +158,10 @@ class _Child:
                 self._logged.set()
 
     def _note(self, line: bytes) -> None:
-        if said := self._secrets.out_of_error(line.decode(errors="replace").strip()):
-            said = "".join(letter if letter.isprintable() else " " for letter in said[:2000])
-            logger.info("%s: %s", self._name, said)
-            # Node follows an error with its stack, which would push the message out.
-            if not said.startswith("at "):
-                self._last_words = f"{self._last_words} {said}"[-500:]
+        said = _log_line(line, self._name, self._secrets)
+        # Node follows an error with its stack, which would push the message out.
+        if said and not said.startswith("at "):
+            self._last_words = f"{self._last_words} {said}"[-500:]
 
     async def watch(self) -> None:
         async def exited() -> None:

@@ -1,13 +1,15 @@
 import json
 import subprocess
 import sys
+import types
 
 import pytest
 
 import actors
+from actors.mcp import _process
 from actors.messages import Image, Progress
 from actors.testing import call, tool_results
-from tests.mcp_servers.helping import agent_of, results
+from tests.mcp_servers.helping import agent_of, results, until
 
 
 async def offered(*toolsets):
@@ -135,6 +137,15 @@ async def test_progress_is_passed_on(plain):
                 break
         await run.cancel()
     assert item == Progress("c1", "half", 1, 2)
+
+
+async def test_the_transport_for_windows_keeps_secrets_out_of_stderr(plain, caplog, capfd, monkeypatch):
+    monkeypatch.setattr(_process, "sys", types.SimpleNamespace(platform="win32"))
+    caplog.set_level("INFO")
+    async with actors.open_runtime() as runtime:
+        await runtime.run(agent_of(plain("refuses", env={"API_KEY": "hidden-1"})), "go")
+    await until(lambda: "plain: the key [redacted] is not valid" in caplog.text)
+    assert "hidden-1" not in caplog.text + capfd.readouterr().err
 
 
 async def test_secrets_stay_out_of_results_errors_logs_and_the_journal(plain, tmp_path, caplog, monkeypatch):
