@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._core.errors import InvalidArguments
-from .._core.messages import Part, Text, ToolCall
+from .._core.messages import NO_USAGE, Part, Text, ToolCall
 from .._core.values import JsonObject, changed
 from .._define.model import Emit, Model, ModelError, Reply, Request
 from ._endpoint import Endpoint
+from ._failures import turned_away
 from ._history import prepared, sendable, wire_name
 from ._prices import Price
 from ._served import Served
@@ -54,13 +55,16 @@ class Adapter(Served, Model):
         endpoint = self._endpoint
         endpoint.check()
         wire = self._wire(self._wire.label + ("" if endpoint.is_vendor else f"@{endpoint.host}"), emit)
+        sent = False
         try:
             body = self._body(wire, prepared(request, wire.provider, wire.valid_id))
             async with endpoint.connect() as client:
+                sent = True
                 await self._stream(client, wire, body)
             return _reply(wire, request)
         except Exception as error:
-            failure = self._failure(error, wire.usage)
+            free = not sent or (wire.usage is None and not wire.began and turned_away(error))
+            failure = self._failure(error, NO_USAGE if free else wire.usage)
         raise failure
 
     def _body(self, wire: Wire, request: Request) -> JsonObject:

@@ -62,7 +62,7 @@ class Chat(Wire):
 
     def read(self, event: JsonObject) -> None:
         if usage := event.get("usage"):
-            self.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
+            self.report(openai_usage(usage, "prompt_tokens", "completion_tokens"))
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
@@ -107,6 +107,7 @@ class Chat(Wire):
             self._details.append(detail)
 
     def _read_call(self, fragment: JsonObject) -> None:
+        self.began = True
         function = fragment.get("function") or {}
         index, id, name = fragment.get("index"), str(fragment.get("id") or ""), function.get("name") or ""
         arguments = "" if function.get("arguments") is None else as_text(function["arguments"])

@@ -35,6 +35,9 @@ _STATUS_OF = {
 }
 # By name, because each SDK has classes of its own, and a user's client may run on httpx or httpx2.
 _CONNECTION_ERRORS = frozenset({"APIConnectionError", "RequestError", "OSError"})
+_NEVER_SENT = frozenset({"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "LocalProtocolError"})
+# A gateway that tired of waiting says nothing of the provider behind it, which may have gone on working.
+_GATEWAY_TIMEOUTS = (504, 524)
 
 
 class ReportedError(Exception):
@@ -45,11 +48,11 @@ class ReportedError(Exception):
         self.body = body
 
 
-def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage, cure: str) -> ModelError:
+def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage | None, cure: str) -> ModelError:
     """`error` as the runtime wants it. Raise it `from None`: the original may quote a key."""
     if isinstance(error, ModelError):
         text, retryable, pause = str(error), error.retryable, error.retry_after
-    elif any(kind.__name__ in _CONNECTION_ERRORS for kind in type(error).__mro__):
+    elif _is_one_of(error, _CONNECTION_ERRORS):
         cause = error.__cause__ or error
         text, retryable, pause = f"the connection failed ({_described(cause)})", True, None
     elif hasattr(error, "body"):
@@ -63,17 +66,42 @@ def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage, cure
     return ModelError(message, retryable=retryable, retry_after=pause, usage=usage, code=code)
 
 
+def turned_away(error: Exception) -> bool:
+    """Whether a request that failed with `error` before any reply came was never worked on, and so is free."""
+    if _is_one_of(error, _CONNECTION_ERRORS):
+        return _is_one_of(error.__cause__ or error, _NEVER_SENT)
+    if not hasattr(error, "body"):
+        return False
+    if (status := getattr(error, "status_code", 200)) >= 300:
+        return status not in _GATEWAY_TIMEOUTS
+    labels = _labels(_fields(error))
+    implied = _implied_status(labels)
+    return implied < 500 or implied in (503, 529) or not _NO_QUOTA.isdisjoint(labels)
+
+
+def _is_one_of(error: BaseException, class_names: frozenset[str]) -> bool:
+    return any(kind.__name__ in class_names for kind in type(error).__mro__)
+
+
 def _described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def _rejection(error: Any) -> tuple[str, bool, float | None]:
+def _fields(error: Any) -> dict[str, Any]:
+    """The error object that the server sent."""
     body = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
-    fields = body if isinstance(body, dict) else {"message": body}
+    return body if isinstance(body, dict) else {"message": body} if body else {}
+
+
+def _labels(fields: dict[str, Any]) -> list[str]:
     details = fields.get("details") if isinstance(fields.get("details"), dict) else {}
-    labels = [str(of.get(key)) for of in (fields, details or {}) for key in ("error_code", "code", "type")]
-    status = getattr(error, "status_code", 200)
-    text = str(fields.get("message") or body or "no reason was given")
+    return [str(of.get(key)) for of in (fields, details or {}) for key in ("error_code", "code", "type")]
+
+
+def _rejection(error: Any) -> tuple[str, bool, float | None]:
+    fields = _fields(error)
+    labels, status = _labels(fields), getattr(error, "status_code", 200)
+    text = str(fields.get("message") or fields or "no reason was given")
     if status >= 300:
         text, headers = f"HTTP {status}: {text}", error.response.headers
     else:

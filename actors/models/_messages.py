@@ -72,6 +72,7 @@ class Messages(Wire):
             case "message_start":
                 self._count(event["message"].get("usage"))
             case "content_block_start":
+                self.began = True
                 start = event["content_block"]
                 block = self._by_index[event["index"]] = _Block(start, signature=start.get("signature") or "")
                 self._blocks.append(block)
@@ -114,7 +115,7 @@ class Messages(Wire):
         counts.update({name: value for name, value in (usage or {}).items() if value})
         read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
         sent = count(counts, "input_tokens") + read + written
-        self.usage = Usage(sent, count(counts, "output_tokens"), read, written)
+        self.report(Usage(sent, count(counts, "output_tokens"), read, written))
 
 
 def _began_unsigned(messages: Sequence[Message]) -> bool:

@@ -45,6 +45,8 @@ class Responses(Wire):
                 self.say(self._streamed, event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self.say([], event["delta"], reasoning=True)
+            case "response.output_item.added":
+                self.began = True
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -71,7 +73,7 @@ class Responses(Wire):
         return Reasoning(text, item.get("encrypted_content") or None, self.provider, data)
 
     def _end(self, kind: str, response: JsonObject) -> None:
-        self.usage = openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        self.report(openai_usage(response.get("usage"), "input_tokens", "output_tokens"))
         if kind == "response.failed":
             raise ReportedError(response.get("error"))
         self._items = max(self._items, response.get("output") or [], key=len)

@@ -62,7 +62,7 @@ class Served(Provider):
     def _stalled(self) -> ModelError:
         return ModelError(f"nothing came for {self._stall_timeout:g} s (stall_timeout)", retryable=True)
 
-    def _failure(self, error: Exception, usage: Usage = NO_USAGE) -> ModelError:
+    def _failure(self, error: Exception, usage: Usage | None = NO_USAGE) -> ModelError:
         """`error` with no key in it. Raise it outside `except`, since a `__context__` could quote one."""
         who, cure = f"{self.name} at {self._endpoint.host}", self._endpoint.cure(error)
         return model_error(error, who, self._secrets(error), usage, cure)

@@ -24,7 +24,10 @@ class Wire(ABC):
 
     def __init__(self, provider: str, emit: Emit) -> None:
         self.provider = provider
-        self.usage: Usage = NO_USAGE
+        #: All that the server has reported so far, or None while it has reported nothing.
+        self.usage: Usage | None = None
+        #: Whether any of the reply has come, be it text, reasoning or part of a call.
+        self.began = False
         self.finish: Finish | None = None
         self.failure: Exception | None = None
         self._emit = emit
@@ -48,8 +51,16 @@ class Wire(ABC):
     def say(self, pieces: list[str], text: str | None, *, reasoning: bool = False) -> None:
         """Keep `text`, and pass it on to whoever is watching."""
         if text:
+            self.began = True
             pieces.append(text)
             self._emit(ReasoningDelta(text) if reasoning else TextDelta(text))
+
+    def report(self, usage: Usage) -> None:
+        """Keep a running total, and pass it on so that it is counted even if the call is cancelled."""
+        # No call is free of tokens, so a report of zeros comes from a server that does not count.
+        if usage not in (NO_USAGE, self.usage):
+            self.usage = usage
+            self._emit(usage)
 
 
 def joined(pieces: Iterable[str]) -> str:
@@ -67,8 +78,14 @@ def count(fields: Json, name: str) -> int:
     return max(0, int((fields or {}).get(name) or 0))
 
 
-def openai_usage(usage: JsonObject, sent: str, received: str) -> Usage:
-    """Usage as either OpenAI API reports it; they differ in the names of the two totals."""
+def openai_usage(usage: JsonObject | None, sent: str, received: str) -> Usage:
+    """Usage as either OpenAI API reports it; they differ in the names of the two counts."""
+    usage = usage or {}
     details = usage.get(f"{sent}_details")
     cached = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
-    return Usage(count(usage, sent), count(usage, received), cached, count(details, "cache_write_tokens"))
+    input_tokens, output_tokens = count(usage, sent), count(usage, received)
+    if input_tokens:
+        # Gemini and xAI bill reasoning as output, but leave it out of that count. `reasoning_tokens` cannot
+        # be added, because OpenAI's count already holds it. The total is right for all three.
+        output_tokens = max(output_tokens, count(usage, "total_tokens") - input_tokens)
+    return Usage(input_tokens, output_tokens, cached, count(details, "cache_write_tokens"))

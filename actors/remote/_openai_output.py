@@ -25,6 +25,8 @@ def usage_of(turn: Turn) -> Usage | None:
     """What the turn has spent, if the provider says."""
     if (usage := turn.usage) is None:
         return None
+    if turn.status == "completed" and not (usage.input_tokens or usage.output_tokens):
+        return None  # An answer takes tokens, so these have not been counted.
     cached = usage.input_tokens_details.cached_tokens if usage.input_tokens_details else 0
     return Usage(usage.input_tokens, usage.output_tokens, cache_read_tokens=cached)
 

@@ -36,6 +36,7 @@ async def test_text_is_streamed_in_pieces_that_add_up_to_the_reply(api, server):
     server.interject(Turn("Grüße from the model 🙂", usage=(100, 7, 60)))
     deltas = []
     reply = await ask(server.model(api), instructions="Be brief.", emit=deltas.append)
+    deltas = [delta for delta in deltas if not isinstance(delta, Usage)]
     assert deltas == [TextDelta(text) for text in ("Grüße", " from", " the", " model", " 🙂")]
     assert (reply.content, reply.finish) == ([Text("Grüße from the model 🙂")], "stop")
     assert reply.usage == Usage(100, 7, cache_read_tokens=60)
@@ -155,7 +156,7 @@ async def test_a_stream_that_does_not_finish_is_one_retryable_failure(api, serve
     error = await failure(server.model(api, stall_timeout=0.5 if fault == "stall" else 60))
     assert any(word in str(error) for word in words.split("|"))
     assert (error.retryable, error.retry_after, len(server.requests)) == (True, None, 1)
-    assert error.usage == (Usage(10, 1) if api == "anthropic" else Usage())
+    assert error.usage == (Usage(10, 1) if api == "anthropic" else None)
     assert fault != "stall" or await trio.to_thread.run_sync(server.hung_up.wait, 10)
 
 

@@ -14,6 +14,7 @@ from actors._define.model import Request, ToolSpec
 from actors.models import Price
 from actors.remote import OpenAIAgents
 
+from . import provider
 from .host import Host, asking
 from .provider import Mcp, WebSearch
 from .server import AgentsServer
@@ -105,6 +106,15 @@ async def test_usage_that_is_not_reported_is_unknown(serve):
     await host.start()
     assert (await host.follow()).usage is None
     assert await host.remote.usage(host.turn) is None
+
+
+async def test_an_answer_that_is_said_to_have_taken_no_tokens_has_unknown_usage(serve, monkeypatch):
+    for name in ("INPUT_TOKENS", "CACHED_TOKENS", "OUTPUT_TOKENS"):
+        monkeypatch.setattr(provider, name, 0)
+    _, host = serve("Hello.")
+    await host.start()
+    step = await host.follow()
+    assert (step.answer, step.usage) == ("Hello.", None)
 
 
 async def test_later_turns_send_only_what_is_new(serve):
