@@ -25,7 +25,7 @@ class LifeLock:
         """Take the lock, again if something has removed its file."""
         if sys.platform != "win32" and (self._descriptor is None or not self._path.exists()):
             self._close()
-            self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
+            self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         self.held = True
 

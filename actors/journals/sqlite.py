@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .._core.errors import JournalError
 from .._define.journal import Connection, Journal
+from . import _sqlite_schema
 from ._clock import wall_clock
 from ._life_lock import LifeLock
-from ._sql import FORMAT_VERSION, TABLES
+from ._sqlite_file import SQLiteFile
+from ._sqlite_locks import RETRY_AFTER, Busy
 from ._threaded import BlockingStore, ThreadedConnection
 
 T = TypeVar("T")
 
-#: "Actr", in the file's header.
-APPLICATION_ID = 0x41637472
 _PROBE_INTERVAL = 0.2
 _CURES = {
     "SQLITE_BUSY": "another process holds its write lock",
@@ -32,10 +33,18 @@ _CURES = {
 }
 
 
+def _code(error: sqlite3.Error | OSError) -> str:
+    """SQLite's name for the kind of failure, also where it was we who opened or made a file."""
+    if isinstance(error, OSError):
+        return "SQLITE_FULL" if error.errno == errno.ENOSPC else "SQLITE_CANTOPEN"
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+
+
 class SQLiteJournal(Journal):
     """A journal in the file `path`, in WAL mode with every commit synced to disk.
 
-    The file must be on a local disk. It is made if it does not exist, unless `create` is False.
+    The file must be on a local disk, and have no second hard link. If it does not exist it is made,
+    readable by its owner alone, unless `create` is False.
     `busy_timeout` is how long to wait for another process's write lock.
     """
 
@@ -60,7 +69,7 @@ class _Store(BlockingStore):
         self._create = create
         self._busy_timeout = busy_timeout
         self._clock = wall_clock()
-        self._db: sqlite3.Connection | None = None
+        self._file = SQLiteFile(self._path, self._shown)
         self._life = LifeLock(self._path, self.id)
         self._data_version = 0
         self._others: list[str] = []
@@ -70,25 +79,13 @@ class _Store(BlockingStore):
         return self._clock()
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        assert self._db is not None
-        return self._db.execute(sql, values).fetchall()
+        return self._file.execute(sql, values)
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
-        return self._transaction("BEGIN IMMEDIATE")
+        return self._file.writing()
 
     def reading(self) -> contextlib.AbstractContextManager[None]:
-        return self._transaction("BEGIN")
-
-    @contextlib.contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
-        assert self._db is not None
-        self.execute(begin)
-        try:
-            yield
-            self.execute("COMMIT")
-        finally:
-            if self._db.in_transaction:
-                self.execute("ROLLBACK")
+        return self._file.reading()
 
     def attempt(self, operation: Callable[[], T]) -> T:
         # SQLite's own wait backs off to 100 ms, which would let one busy process starve the others.
@@ -96,71 +93,37 @@ class _Store(BlockingStore):
         while True:
             try:
                 return operation()
+            except Busy as error:
+                if time.monotonic() >= give_up:
+                    raise JournalError(f"the journal {self._shown} is in use: {error}") from error
             except (sqlite3.Error, OSError) as error:
-                code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+                code = _code(error)
                 if code != "SQLITE_BUSY" or time.monotonic() >= give_up:
                     cure = f": {_CURES[code]}" if code in _CURES else ""
                     raise JournalError(f"the journal {self._shown} failed ({error}){cure}") from error
-            time.sleep(0.001)
+            time.sleep(RETRY_AFTER)
 
     def open(self) -> None:
         if not self._create and not self._path.exists():
             raise JournalError(
                 f"there is no journal at {self._shown}: name the file that the runs were started in"
             )
-        if self._db is None:
-            self._db = sqlite3.connect(self._path, timeout=0.002, isolation_level=None, cached_statements=256)
-        with self.reading():
-            empty = self._check_format()
-        if empty and not self._create:
-            raise JournalError(
-                f"{self._shown} is empty, not a journal: name the file that the runs were started in"
-            )
-        self.execute("PRAGMA journal_mode = WAL")
-        self.execute("PRAGMA synchronous = FULL")
-        if empty:
-            with self.writing():
-                if self._check_format():
-                    self._make_tables()
-        self._data_version = self.execute("PRAGMA data_version")[0][0]
+        self._file.open(lambda db: _sqlite_schema.prepare(db, self._path, self._shown, create=self._create))
+        self._data_version = self._file.data_version()
         self.seen = self.position()
         self._list_others()
-        with contextlib.suppress(sqlite3.OperationalError):
+        with contextlib.suppress(sqlite3.OperationalError, Busy):
             self._bury_the_dead()
-
-    def _check_format(self) -> bool:
-        """Whether the file is still empty. It is not written to before it is known to be ours."""
-        [(application,)] = self.execute("PRAGMA application_id")
-        [(version,)] = self.execute("PRAGMA user_version")
-        blank = application == 0 and version == 0 and not self.execute("SELECT 1 FROM sqlite_master LIMIT 1")
-        # SQLite takes any file of one byte for an empty database.
-        if blank and self._path.stat().st_size != 1:
-            return True
-        if application != APPLICATION_ID:
-            raise JournalError(f"{self._shown} is not a journal: name another path")
-        if version != FORMAT_VERSION:
-            raise JournalError(
-                f"the journal {self._shown} has format {version}, and this release reads format "
-                f"{FORMAT_VERSION}: upgrade trio-actors"
-            )
-        return False
-
-    def _make_tables(self) -> None:
-        for statement in TABLES:
-            self.execute(statement.format(int="INTEGER", text="TEXT", blob="BLOB"))
-        self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def close(self) -> None:
         if self._life.held:
-            with contextlib.suppress(sqlite3.Error):
+            with contextlib.suppress(sqlite3.Error, OSError, Busy):
                 self.bury(self.id)
             self._life.drop()
-        if self._db is not None:
-            self._db.close()
+        self._file.close(self._busy_timeout)
 
     def poll(self) -> None:
-        [(version,)] = self.execute("PRAGMA data_version")
+        version = self._file.data_version()
         if version != self._data_version:
             with self.reading():
                 self.catch_up()

@@ -11,7 +11,8 @@ import pytest
 import trio
 
 import actors
-from actors.journals import SQLiteJournal, sqlite
+from actors.journals import SQLiteJournal
+from actors.journals._sqlite_file import SQLiteFile
 from actors.testing import call
 from tests.outside import ROOT
 from tests.runtime.kit import Bank
@@ -23,20 +24,20 @@ def query(path, sql):
 
 
 async def test_many_runs_share_a_synced_commit_off_the_event_loop(tmp_path, monkeypatch):
-    commits, execute = [], sqlite._Store.execute
+    commits, execute, syncs = [], SQLiteFile.execute, ("synchronous", "fullfsync")
 
     def watch(store, sql, values=()):
         if sql == "COMMIT":
-            commits.append((trio.lowlevel.in_trio_run(), execute(store, "PRAGMA synchronous")))
+            commits.append((trio.lowlevel.in_trio_run(), *(execute(store, f"PRAGMA {one}") for one in syncs)))
         return execute(store, sql, values)
 
     path, agent = tmp_path / "runs.db", Bank().agent()
     async with actors.open_runtime(path) as runtime, trio.open_nursery() as nursery:
-        monkeypatch.setattr(sqlite._Store, "execute", watch)
+        monkeypatch.setattr(SQLiteFile, "execute", watch)
         for _ in range(200):
             nursery.start_soon(runtime.run, agent, "Go")
     assert 0 < len(commits) < 100
-    assert all(commit == (False, [(2,)]) for commit in commits)
+    assert all(commit == (False, [(2,)], [(1,)]) for commit in commits)
     assert (query(path, "PRAGMA journal_mode"), query(path, "PRAGMA user_version")) == ([("wal",)], [(1,)])
     assert [file.name for file in tmp_path.iterdir()] == ["runs.db"]
 
@@ -76,6 +77,33 @@ async def test_a_file_that_is_not_ours_is_refused_and_left_untouched(tmp_path, m
         async with actors.open_runtime(path):
             pass
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+async def test_a_file_with_a_second_hard_link_is_refused_under_both_names(tmp_path):
+    path, link = tmp_path / "runs.db", tmp_path / "link.db"
+    async with actors.open_runtime(path):
+        pass
+    link.hardlink_to(path)
+    for name in path, link:
+        with pytest.raises(actors.JournalError, match=r"2 hard links.*remove the other"):
+            async with actors.open_runtime(name):
+                pass
+    link.unlink()
+    link.symlink_to(path)
+    async with actors.open_runtime(link) as runtime:
+        await runtime.run(Bank().agent(), "Go")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it uses POSIX permissions")
+@pytest.mark.parametrize("touched", [False, True])
+async def test_a_new_journal_and_its_side_files_are_for_their_owner_alone(tmp_path, touched, request):
+    umask = os.umask(0)
+    request.addfinalizer(lambda: os.umask(umask))
+    if touched:
+        (tmp_path / "runs.db").touch()
+    async with actors.open_runtime(tmp_path / "runs.db") as runtime:
+        await runtime.run(Bank().agent(), "Go")
+        assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o600] * 4
 
 
 async def test_runtimes_that_open_a_new_file_at_once_all_get_it(tmp_path):

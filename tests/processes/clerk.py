@@ -3,9 +3,11 @@
 A run's prompt is its script, as JSON: for each step, a list of `[tool, arguments]`.
 """
 
+import contextlib
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import trio
@@ -78,4 +80,21 @@ async def explode(ctx: actors.ToolContext, until: str = "") -> str:
     return "unreachable"
 
 
-clerk = actors.Agent("clerk", model=ScriptedModel(_next_turn), tools=[pay, mail, book, explode])
+@actors.tool(effect="read")
+def search(seconds: float) -> str:
+    """Read every file of the folder, and so of a SQLite journal, over and over while other runs commit."""
+    end = time.monotonic() + seconds
+    while True:
+        read_every_file(os.environ[FOLDER])
+        if time.monotonic() >= end:
+            return "found nothing"
+        time.sleep(0.002)
+
+
+def read_every_file(folder):
+    for path in Path(folder).iterdir():
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            file.read(100)
+
+
+clerk = actors.Agent("clerk", model=ScriptedModel(_next_turn), tools=[pay, mail, book, explode, search])

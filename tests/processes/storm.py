@@ -12,11 +12,12 @@ import actors
 from actors.events import ApprovalDecided, ResultDecided, RunRecovered
 from actors.testing import tool_results
 
-from .clerk import clerk, script
+from .clerk import clerk, read_every_file, script
 from .workers import Workers, stop
 
 _LEASE = 2.0
 _RESOLVED = "settled by a person"
+_CALLS = ["pay", "book", "search", "mail"]
 _LIVE = [status for status in actors.Status if not status.is_terminal]
 # With no run ending for so long, the rest are stuck.
 _PATIENCE = 90
@@ -100,6 +101,8 @@ class _Storm:
         """The runs come in as many waves as there are kills, so that each kill finds work to cut off."""
         waves = max(kills, 1)
         for wave in range(waves):
+            # Then no process is left whose POSIX locks on a SQLite journal would protect it for the rest.
+            read_every_file(self._site.folder)
             while len(self._ready) < max(1, workers - 1):
                 await trio.sleep(0.02)
             for number in range(runs * wave // waves, runs * (wave + 1) // waves):
@@ -128,7 +131,8 @@ class _Storm:
 
     async def _start(self, number):
         payment = ["pay", {"cents": number, "seconds": self._rng.uniform(0, 0.3)}]
-        prompt = script([payment, ["book", {"seconds": self._rng.uniform(0, 0.1)}]], [["mail", {}]])
+        booking, search = ([tool, {"seconds": self._rng.uniform(0, 0.1)}] for tool in ("book", "search"))
+        prompt = script([payment, booking], [search, ["mail", {}]])
         await _insist(self._runtime.start, clerk, prompt, run_id=f"r{number}")
 
     async def _follow(self, records, decide, nursery):
@@ -185,9 +189,9 @@ class _Storm:
     def _audit_run(self, state, effects):
         results = tool_results(state)
         self.report.figures[f"runs {state.status}"] += 1
-        if state.status != "completed" or [result.name for result in results] != ["pay", "book", "mail"]:
+        if state.status != "completed" or [result.name for result in results] != _CALLS:
             self.report.broken.append(f"{state!r} has the results {results}")
-        for result in results:
+        for result in (result for result in results if result.name != "search"):
             mine = effects[state.run_id, result.call_id]
             self.report.figures[f"effects of {result.name}"] += len(mine)
             if (problem := self._problem(state.run_id, result, mine)) is not None:

@@ -1,0 +1,137 @@
+"""One connection to a SQLite file, used so that a commit which it acknowledged is never lost.
+
+SQLite's defaults fall short of that in four ways, and this module knows nothing of the journal but their cures:
+
+- Its locks vanish when the process reads the file by other means. Each use of the file holds `Locks` too.
+- Most versions before 3.51.3 can corrupt a database if one connection starts a checkpoint just as another
+  starts the write-ahead log (WAL) again. So automatic checkpoints are off, and ours keep all writers out.
+- Each hard link to a database gets a WAL of its own, so a file that has two is refused.
+- On macOS a sync does not reach the disk unless `fullfsync` is set.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._core.errors import JournalError
+from ._sqlite_locks import Busy, Locks
+
+#: A WAL that has grown past this many bytes is checkpointed before the next write, which cuts it back.
+WAL_LIMIT = 4 << 20
+_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "wal_autocheckpoint = 0")
+
+
+@contextlib.contextmanager
+def transaction(db: sqlite3.Connection, begin: str) -> Iterator[None]:
+    """Roll back whatever the block has not committed."""
+    db.execute(begin)
+    try:
+        yield
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+class SQLiteFile:
+    """Raises `sqlite3.Error`, `OSError` or `Busy`. `shown` is the path as the user wrote it."""
+
+    def __init__(self, path: Path, shown: str) -> None:
+        self._path, self._shown = path, shown
+        self._wal = f"{path}-wal"
+        self._locks = Locks(path)
+        self._db: sqlite3.Connection | None = None
+        self._checkpoint_past = WAL_LIMIT
+
+    def open(self, prepare: Callable[[sqlite3.Connection], None]) -> None:
+        """Connect, unless that is done. `prepare` checks the file and leaves it in WAL mode, or raises."""
+        if self._db is not None:
+            return
+        with contextlib.suppress(FileExistsError):
+            # SQLite gives the WAL and its index the permissions of the database.
+            self._path.touch(0o600, exist_ok=False)
+        if self._path.is_file() and (links := self._path.stat().st_nlink) > 1:
+            raise JournalError(
+                f"the journal {self._shown} has {links} hard links, and commits made under one name would be "
+                "lost under another: remove the other links, or make them symbolic"
+            )
+        # The first connection finds the WAL before our locks can protect it, so it is not the one that is kept.
+        with self._locks.at_the_door(), contextlib.closing(self._connect()) as first:
+            prepare(first)
+            first.execute("PRAGMA user_version").fetchall()
+            self._locks.join()
+            self._db = self._connect()
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self._path, timeout=0.002, isolation_level=None, cached_statements=256)
+        try:
+            for setting in (*_SETTINGS, f"journal_size_limit = {WAL_LIMIT}"):
+                db.execute(f"PRAGMA {setting}").fetchall()
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def close(self, patience: float) -> None:
+        """If the door stays shut for `patience` seconds, the WAL is left for a later connection to fold in."""
+        if self._db is None:
+            self._locks.close()
+            return
+        try:
+            with self._locks.at_the_door(patience):
+                self._locks.leave()
+                self._db.close()
+                self._locks.close()
+        except Busy:
+            self._db.close()
+            self._locks.close()
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        """Outside a transaction, the statement must only read."""
+        assert self._db is not None
+        with contextlib.nullcontext() if self._db.in_transaction else self._locks.reading():
+            return self._db.execute(sql, values).fetchall()
+
+    def data_version(self) -> int:
+        """A number that changes when another connection commits. It comes from no page, and so needs no lock."""
+        assert self._db is not None
+        return int(self._db.execute("PRAGMA data_version").fetchall()[0][0])
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        assert self._db is not None
+        with self._locks.reading(), transaction(self._db, "BEGIN"):
+            yield
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        assert self._db is not None
+        with self._locks.turn():
+            self._bound_the_wal()
+            with transaction(self._db, "BEGIN IMMEDIATE"), self._locks.no_checkpoints():
+                yield
+                self.execute("COMMIT")
+
+    def _bound_the_wal(self) -> None:
+        size = os.stat(self._wal).st_size
+        if size <= WAL_LIMIT:
+            self._checkpoint_past = WAL_LIMIT
+        elif size > self._checkpoint_past:
+            # A long read, such as a backup, defeats a checkpoint. Trying at every commit would slow them all.
+            self._checkpoint_past = size + WAL_LIMIT
+            with contextlib.suppress(Busy):
+                self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        """Copy the WAL into the database. SQLite's own write lock is held too, by a second connection."""
+        assert self._db is not None
+        with (
+            contextlib.closing(self._connect()) as copier,
+            self._locks.no_readers(),
+            transaction(self._db, "BEGIN IMMEDIATE"),
+        ):
+            copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
