@@ -164,9 +164,8 @@ def test_nobody_writes_or_starts_to_read_in_the_middle_of_a_checkpoint(file, pat
         tries.extend(elsewhere(PEER, path, code) for code in (WRITE, "file.execute('SELECT * FROM notes')"))
 
     before(monkeypatch, "wal_checkpoint", intrude)
-    size = path.stat().st_size
     fill(file, 2 * WAL_LIMIT)
-    assert path.stat().st_size == size, "SQLite made a checkpoint of its own"
+    assert file.execute("PRAGMA wal_autocheckpoint") == [(0,)]
     fill(file, 1)
     assert tries == ["busy"] * 3
     assert wal_size(path) <= WAL_LIMIT < path.stat().st_size
@@ -199,9 +198,9 @@ def test_closing_leaves_the_hosts_own_connection_protected(path):
     with contextlib.closing(sqlite3.connect(path)) as own:
         assert own.execute("SELECT * FROM notes").fetchall() == [(1,)]
         file.close(0)
-        elsewhere(PEER, path, "pass")
-        elsewhere(PEER, path, WRITE)
-        assert own.execute("SELECT * FROM notes").fetchall() == [(2,)]
+        for version in 2, 3:
+            elsewhere(STRANGER, path, f"db.execute('UPDATE notes SET version = {version}')")
+            assert own.execute("SELECT * FROM notes").fetchall() == [(version,)]
     connect(path).close(0)
     assert os.listdir(path.parent) == ["runs.db"]
 

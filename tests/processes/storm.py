@@ -4,6 +4,8 @@ import collections
 import contextlib
 import random
 import signal
+import subprocess
+import sys
 
 import attrs
 import trio
@@ -21,6 +23,13 @@ _CALLS = ["pay", "book", "search", "mail"]
 _LIVE = [status for status in actors.Status if not status.is_terminal]
 # With no run ending for so long, the rest are stuck.
 _PATIENCE = 90
+_BACK_UP = """
+import sqlite3, sys
+journal, copy = sqlite3.connect(sys.argv[1]), sqlite3.connect(":memory:")
+journal.backup(copy)
+journal.close()
+print(copy.execute("PRAGMA quick_check").fetchone()[0])
+"""
 
 
 @attrs.define
@@ -77,6 +86,8 @@ class _Storm:
             people.start_soon(self._follow, self._runtime.in_doubt, self._settle, people)
             for _ in range(workers):
                 people.start_soon(self._keep_a_worker)
+            if "://" not in self._site.journal:
+                people.start_soon(self._back_up)
             async with trio.open_nursery() as faults:
                 if meanwhile is not None:
                     faults.start_soon(meanwhile)
@@ -97,12 +108,22 @@ class _Storm:
             if code != -signal.SIGKILL and not self._stopping and not self._outages:
                 raise RuntimeError(f"a worker exited by itself, with {code}: see {self._site.folder}")
 
+    async def _back_up(self):
+        """Another program comes and goes, which deletes SQLite's WAL if it finds no lock on the database."""
+        while True:
+            # The workers' `search` drops their POSIX locks, and this drops ours.
+            read_every_file(self._site.folder)
+            command = [sys.executable, "-S", "-c", _BACK_UP, self._site.journal]
+            done = await trio.run_process(command, capture_stdout=True, stderr=subprocess.STDOUT, check=False)
+            self.report.figures["backups"] += 1
+            if done.stdout.strip() != b"ok":
+                self.report.broken.append(f"a backup is not sound: {done.stdout.decode()}")
+            await trio.sleep(0.3)
+
     async def _start_and_kill(self, workers, kills, runs, faults):
         """The runs come in as many waves as there are kills, so that each kill finds work to cut off."""
         waves = max(kills, 1)
         for wave in range(waves):
-            # Then no process is left whose POSIX locks on a SQLite journal would protect it for the rest.
-            read_every_file(self._site.folder)
             while len(self._ready) < max(1, workers - 1):
                 await trio.sleep(0.02)
             for number in range(runs * wave // waves, runs * (wave + 1) // waves):

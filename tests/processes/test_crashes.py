@@ -18,7 +18,7 @@ async def test_workers_that_are_killed_and_paused_keep_the_promises(tmp_path):
     assert report.broken == []
     assert report.figures["runs completed"] == 120
     assert report.figures["kills"] == 8
-    assert report.figures["pauses"] and report.figures["takeovers"]
+    assert report.figures["pauses"] and report.figures["takeovers"] and report.figures["backups"]
 
 
 async def paying(site, runtime, *later):
