@@ -133,7 +133,7 @@ def fresh_url():
     }
     if tables:
         deletes = (f"DELETE FROM {schema}.{name};" for name in tables - {"counter", "actors_format"})
-        server.sql(f"{''.join(deletes)} UPDATE {schema}.counter SET position = 0")
+        server.sql(f"{''.join(deletes)} UPDATE {schema}.counter SET last_position = 0")
         _emptied.append(url)
 
 

@@ -7,12 +7,28 @@ no `flock`, nobody is known to be dead before their lease runs out.
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import sys
 from pathlib import Path
 
 if sys.platform != "win32":
     import fcntl
+
+
+def _is_held(path: Path) -> bool | None:
+    """None if that cannot be known."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            try:
+                with path.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            except FileNotFoundError:
+                pass
+            return False
+    return None
 
 
 class LifeLock:
@@ -30,14 +46,12 @@ class LifeLock:
         self.held = True
 
     def is_dead(self) -> bool:
-        if sys.platform != "win32":
-            try:
-                with self._path.open("rb") as file:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except OSError as error:
-                return isinstance(error, FileNotFoundError)
-            return True
-        return False
+        return _is_held(self._path) is False
+
+    @staticmethod
+    def any_held(journal: Path) -> bool:
+        """Whether some worker of the journal is known to live."""
+        return any(map(_is_held, journal.parent.glob(f"{glob.escape(journal.name)}-worker-*")))
 
     def drop(self) -> None:
         with contextlib.suppress(OSError):

@@ -11,9 +11,9 @@ from .._core.codec import dump, load
 from .._core.errors import ActorsError, InvalidArguments, LimitExceeded
 from .._core.events import Event
 from .._core.values import JsonObject, plain
+from ._sql import FORMAT_VERSION
 
 _FORMAT = "actors-export"
-_VERSION = 1
 # The deepest value that Limits allows, inside an event's own layers.
 _DEPTH = 210
 
@@ -24,7 +24,7 @@ def _line(value: JsonObject) -> bytes:
 
 
 def header() -> bytes:
-    return _line({"format": _FORMAT, "version": _VERSION})
+    return _line({"format": _FORMAT, "version": FORMAT_VERSION})
 
 
 def body(events: Iterable[Event]) -> bytes:
@@ -95,7 +95,9 @@ def _check_header(fields: JsonObject) -> None:
         raise InvalidArguments(
             "this is not an export, as it lacks the first line that `actors export` writes"
         )
-    if (version := fields.get("version")) != _VERSION:
+    # Events have only gained optional fields, so those of an earlier format are read as they are.
+    if (version := fields.get("version")) not in range(1, FORMAT_VERSION + 1):
         raise InvalidArguments(
-            f"the export has format {version!r:.20}, and this release reads format {_VERSION}: upgrade trio-actors"
+            f"the export has format {version!r:.20}, and this release reads format {FORMAT_VERSION}: "
+            "upgrade trio-actors"
         )

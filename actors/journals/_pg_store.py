@@ -20,7 +20,7 @@ from ._clock import wall_clock
 from ._pg_address import Address
 from ._pg_link import TRUCE, Link
 from ._pg_listener import Listener
-from ._sql import _Log, _storable
+from ._sql import FORMAT_VERSION, _Log, _storable
 from ._threaded import BlockingStore
 
 T = TypeVar("T")
@@ -103,16 +103,17 @@ class PostgresStore(BlockingStore):
 
     def open(self) -> None:
         with self.reading():
-            made = _pg_schema.exists(self._link.session, self._address)
-        if not made and not self._create:
+            version = _pg_schema.find_format(self._link.session, self._address)
+        if version is None and not self._create:
             raise JournalError(
                 f"there is no journal at {self._address}: name the database and schema that the runs were started in"
             )
-        if not made:
+        if version != FORMAT_VERSION:
             with self.writing():
-                if not _pg_schema.exists(self._link.session, self._address):
-                    _pg_schema.make(self._link.session, self._address)
-        [(self.seen, anyone)] = self.execute("SELECT position, EXISTS (SELECT FROM workers) FROM counter")
+                _pg_schema.prepare(self._link.session, self._address, self.now())
+        [(self.seen, anyone)] = self.execute(
+            "SELECT last_position, EXISTS (SELECT FROM heartbeats) FROM counter"
+        )
         if not anyone:
             self._harmless_start = self._link.back_at
 

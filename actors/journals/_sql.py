@@ -24,7 +24,7 @@ FORMAT_VERSION = 2
 
 #: A log's `number` is the position of its first event. The braces are filled in for each database.
 TABLES = (
-    "CREATE TABLE counter (position {int} NOT NULL)",
+    "CREATE TABLE counter (last_position {int} NOT NULL)",
     "INSERT INTO counter VALUES (0)",
     """CREATE TABLE logs (
         number {int} PRIMARY KEY, name {text} NOT NULL UNIQUE, next_seq {int} NOT NULL,
@@ -48,7 +48,7 @@ TABLES = (
         seq {int} NOT NULL, expires_at {int}, data {blob} NOT NULL)""",
     "CREATE INDEX waiting_by_log ON waiting (log)",
     "CREATE INDEX waiting_by_kind ON waiting (kind, position)",
-    "CREATE TABLE workers (id {text} PRIMARY KEY, expires_at {int} NOT NULL)",
+    "CREATE TABLE heartbeats (id {text} PRIMARY KEY, expires_at {int} NOT NULL)",
     "CREATE TABLE retired (tag {text} PRIMARY KEY, times {int} NOT NULL)",
 )
 
@@ -211,7 +211,7 @@ class SqlStore(ABC):
         }
 
     def position(self) -> int:
-        return int(self.execute("SELECT position FROM counter")[0][0])
+        return int(self.execute("SELECT last_position FROM counter")[0][0])
 
     def catch_up(self) -> int:
         """Note which logs others have appended to, and give the last position."""
@@ -248,7 +248,9 @@ class SqlStore(ABC):
 
     def _alive(self, worker: str) -> bool:
         return bool(
-            self.execute("SELECT 1 FROM workers WHERE id = ? AND expires_at > ?", [worker, self.expired_by()])
+            self.execute(
+                "SELECT 1 FROM heartbeats WHERE id = ? AND expires_at > ?", [worker, self.expired_by()]
+            )
         )
 
     def _stage(self, writes: _Writes, heads: dict[str, _Log], append: Append, commit_id: int) -> None:
@@ -282,12 +284,12 @@ class SqlStore(ABC):
             "logs", (log.row() for log in writes.logs.values() if log.number not in deleted), _UPSERT_LOGS
         )
         if writes.events:
-            self.execute("UPDATE counter SET position = ?", [writes.position])
+            self.execute("UPDATE counter SET last_position = ?", [writes.position])
 
     def renew(self) -> None:
         """Extend this connection's life. Called inside `writing`."""
         tail = "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at"
-        self._insert("workers", [(self.id, self._now_ms() + self._lease_ms)], tail)
+        self._insert("heartbeats", [(self.id, self._now_ms() + self._lease_ms)], tail)
 
     def heartbeat(self) -> None:
         with self.writing():
@@ -296,7 +298,7 @@ class SqlStore(ABC):
     def bury(self, worker: str) -> None:
         """Record that a connection is dead. Its runs keep its name, so the next holder knows to recover."""
         with self.writing():
-            self.execute("DELETE FROM workers WHERE id = ?", [worker])
+            self.execute("DELETE FROM heartbeats WHERE id = ?", [worker])
 
     def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
         found: dict[str, list[EventRow]] = {name: [] for name in logs}
@@ -360,7 +362,7 @@ class SqlStore(ABC):
         return (
             "SELECT l.number, l.name, l.token, l.owner FROM logs l JOIN runs r ON r.number = l.number"
             " WHERE l.need > 0 AND l.need = ? AND (l.owner IS NULL OR (l.owner <> ? AND l.owner NOT IN"
-            f" (SELECT id FROM workers WHERE expires_at > ?))){conditions} ORDER BY l.number LIMIT ?",
+            f" (SELECT id FROM heartbeats WHERE expires_at > ?))){conditions} ORDER BY l.number LIMIT ?",
             [int(need), self.id, self.expired_by(), *values, limit],
         )
 
@@ -390,7 +392,7 @@ class SqlStore(ABC):
         )
         [ahead] = self.execute(
             "SELECT (SELECT min(deadline) FROM logs WHERE deadline > ?),"
-            " (SELECT min(expires_at) FROM workers WHERE expires_at > ? AND id <> ?)",
+            " (SELECT min(expires_at) FROM heartbeats WHERE expires_at > ? AND id <> ?)",
             [now, now, self.id],
         )
         return Due([name for (name,) in past], min((at for at in ahead if at is not None), default=None))

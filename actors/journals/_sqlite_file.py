@@ -38,10 +38,14 @@ def transaction(db: sqlite3.Connection, begin: str) -> Iterator[None]:
 
 
 class SQLiteFile:
-    """Raises `sqlite3.Error`, `OSError` or `Busy`. `shown` is the path as the user wrote it."""
+    """Raises `sqlite3.Error`, `OSError` or `Busy`.
 
-    def __init__(self, path: Path, shown: str) -> None:
-        self._path, self._shown = path, shown
+    `shown` is the path as the user wrote it, and `patience` is how many seconds to wait for another connection
+    to finish opening or closing.
+    """
+
+    def __init__(self, path: Path, shown: str, patience: float) -> None:
+        self._path, self._shown, self._patience = path, shown, patience
         self._wal = f"{path}-wal"
         self._locks = Locks(path)
         self._db: sqlite3.Connection | None = None
@@ -59,12 +63,25 @@ class SQLiteFile:
                 f"the journal {self._shown} has {links} hard links, and commits made under one name would be "
                 "lost under another: remove the other links, or make them symbolic"
             )
-        # The first connection finds the WAL before our locks can protect it, so it is not the one that is kept.
-        with self._locks.at_the_door(), contextlib.closing(self._connect()) as first:
+        with self._locks.at_the_door(self._patience), self._first_connection() as first:
             prepare(first)
             first.execute("PRAGMA user_version").fetchall()
             self._locks.join()
             self._db = self._connect()
+
+    @contextlib.contextmanager
+    def _first_connection(self) -> Iterator[sqlite3.Connection]:
+        """This one finds the WAL before our locks can protect it, so it is not the connection that is kept."""
+        found_a_wal = os.path.exists(self._wal)
+        with contextlib.closing(self._connect()) as first:
+            try:
+                yield first
+            except JournalError:
+                # The WAL of a file that we refuse may be in use by a program that has lost its locks.
+                if found_a_wal:
+                    with contextlib.suppress(Busy), self._locks.keeping_the_wal():
+                        first.close()
+                raise
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self._path, timeout=0.002, isolation_level=None, cached_statements=256)
@@ -76,13 +93,13 @@ class SQLiteFile:
             raise
         return db
 
-    def close(self, patience: float) -> None:
-        """If the door stays shut for `patience` seconds, the WAL is left for a later connection to fold in."""
+    def close(self) -> None:
+        """If the door stays shut, the WAL is left for a later connection to fold in."""
         if self._db is None:
             self._locks.close()
             return
         try:
-            with self._locks.at_the_door(patience):
+            with self._locks.at_the_door(self._patience):
                 self._locks.leave()
                 self._db.close()
                 self._locks.close()

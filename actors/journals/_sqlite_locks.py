@@ -40,7 +40,7 @@ if sys.platform != "win32":
 
 
 class Busy(Exception):
-    """Another connection is in the way, so the operation may be tried again. The text says which."""
+    """Another connection is in the way, so the operation may be tried again. Any text is for the user."""
 
 
 class _Bytes(NamedTuple):
@@ -110,7 +110,7 @@ class _File:
             give_up = time.monotonic() + patience
             while not self._try(kind, where):
                 if time.monotonic() >= give_up:
-                    raise Busy("another process holds its write lock")
+                    raise Busy
                 time.sleep(RETRY_AFTER)
 
     def release(self, where: _Bytes) -> None:
@@ -162,10 +162,14 @@ class Locks:
         self._database = _File(path)
         self._index = _File(path.with_name(f"{path.name}-shm"))
 
-    def at_the_door(self, patience: float = 0) -> contextlib.AbstractContextManager[None]:
+    def at_the_door(self, patience: float) -> contextlib.AbstractContextManager[None]:
         """Hold this while SQLite opens or closes the database."""
         self._database.open()
         return self._database.holding(_DOOR, alone=True, patience=patience)
+
+    def keeping_the_wal(self) -> contextlib.AbstractContextManager[None]:
+        """A connection that is closed under this neither folds the WAL into the database nor deletes it."""
+        return self._database.holding(_DATABASE_USERS)
 
     def join(self) -> None:
         """Count as a user of the WAL. SQLite must have it open, as the first user has to rebuild its index."""

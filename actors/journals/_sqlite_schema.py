@@ -1,4 +1,4 @@
-"""Making a journal's tables in a SQLite file, and checking a file that is there.
+"""Making a journal's tables in a SQLite file, and checking or upgrading a file that is there.
 
 A path may name someone else's file, so nothing is written until the file is known to be empty or a journal.
 """
@@ -7,11 +7,15 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
 
 from .._core.errors import JournalError
+from . import _upgrade
+from ._life_lock import LifeLock
 from ._sql import FORMAT_VERSION, TABLES
 from ._sqlite_file import transaction
+from ._sqlite_locks import Busy
 
 #: "Actr", in the file's header.
 APPLICATION_ID = 0x41637472
@@ -29,15 +33,41 @@ def prepare(db: sqlite3.Connection, path: Path, shown: str, *, create: bool) -> 
         # The empty file may have been made by something else, with wider permissions.
         with contextlib.suppress(PermissionError):
             path.chmod(0o600)
+    elif version < FORMAT_VERSION:
+        _bring_up_to_date(db, path, shown, version)
     db.execute("PRAGMA journal_mode = WAL").fetchall()
     if version is None:
         with transaction(db, "BEGIN IMMEDIATE"):
             if _format(db, path, shown) is None:
-                for statement in TABLES:
-                    db.execute(statement.format(int="INTEGER", text="TEXT", blob="BLOB"))
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-                db.execute("COMMIT")
+                _commit(db, (*TABLES, f"PRAGMA application_id = {APPLICATION_ID}"))
+
+
+def _commit(db: sqlite3.Connection, statements: Iterable[str]) -> None:
+    for statement in (*statements, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"):
+        db.execute(statement.format(int="INTEGER", text="TEXT", blob="BLOB"))
+
+
+def _bring_up_to_date(db: sqlite3.Connection, path: Path, shown: str, version: int) -> None:
+    """Upgrade the journal, unless an earlier release may be at work on it.
+
+    A worker that has run anything holds a life lock. One that has not leaves no trace but its connection, so
+    the upgrade also needs the file to itself.
+    """
+    if LifeLock.any_held(path):
+        raise JournalError(_upgrade.in_use(version, shown, "a worker is alive"))
+    db.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
+    try:
+        with transaction(db, "BEGIN IMMEDIATE"):
+            # Where there is no door to hold, another process may have been quicker.
+            _commit(db, _upgrade.steps_from(_format(db, path, shown) or version))
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise Busy(_upgrade.in_use(version, shown, "another program has it open")) from error
+        if error.sqlite_errorname.startswith("SQLITE_READONLY"):
+            obstacle = "it is read-only: make it, its side files and its folder writable, or open a copy"
+            raise JournalError(_upgrade.refusal(version, shown, obstacle)) from error
+        raise
+    db.execute("PRAGMA locking_mode = NORMAL").fetchall()
 
 
 def _format(db: sqlite3.Connection, path: Path, shown: str) -> int | None:
@@ -50,9 +80,4 @@ def _format(db: sqlite3.Connection, path: Path, shown: str) -> int | None:
         return None
     if application != APPLICATION_ID:
         raise JournalError(f"{shown} is not a journal: name another path")
-    if version != FORMAT_VERSION:
-        raise JournalError(
-            f"the journal {shown} has format {version}, and this release reads format "
-            f"{FORMAT_VERSION}: upgrade trio-actors"
-        )
-    return int(version)
+    return _upgrade.check_known(version, shown)

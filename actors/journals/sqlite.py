@@ -69,7 +69,7 @@ class _Store(BlockingStore):
         self._create = create
         self._busy_timeout = busy_timeout
         self._clock = wall_clock()
-        self._file = SQLiteFile(self._path, self._shown)
+        self._file = SQLiteFile(self._path, self._shown, busy_timeout)
         self._life = LifeLock(self._path, self.id)
         self._data_version = 0
         self._others: list[str] = []
@@ -95,7 +95,8 @@ class _Store(BlockingStore):
                 return operation()
             except Busy as error:
                 if time.monotonic() >= give_up:
-                    raise JournalError(f"the journal {self._shown} is in use: {error}") from error
+                    locked = f"the journal {self._shown} is locked: {_CURES['SQLITE_BUSY']}"
+                    raise JournalError(str(error) or locked) from error
             except (sqlite3.Error, OSError) as error:
                 code = _code(error)
                 if code != "SQLITE_BUSY" or time.monotonic() >= give_up:
@@ -120,7 +121,7 @@ class _Store(BlockingStore):
             with contextlib.suppress(sqlite3.Error, OSError, Busy):
                 self.bury(self.id)
             self._life.drop()
-        self._file.close(self._busy_timeout)
+        self._file.close()
 
     def poll(self) -> None:
         version = self._file.data_version()
@@ -134,7 +135,9 @@ class _Store(BlockingStore):
             self._bury_the_dead()
 
     def _list_others(self) -> None:
-        self._others = [name for (name,) in self.execute("SELECT id FROM workers WHERE id <> ?", [self.id])]
+        self._others = [
+            name for (name,) in self.execute("SELECT id FROM heartbeats WHERE id <> ?", [self.id])
+        ]
 
     def renew(self) -> None:
         self._life.hold()

@@ -215,7 +215,7 @@ async def test_an_export_that_windows_saved_is_read(path, encoding):
 async def test_an_import_refuses_a_later_format_two_exports_and_too_much(path):
     data, journal = await exported(path), journals.MemoryJournal()
     with pytest.raises(actors.InvalidArguments, match="upgrade"):
-        await imported(journal, data.replace(b'"version":1', b'"version":2'))
+        await imported(journal, data.replace(b'"version":2', b'"version":99'))
     with pytest.raises(actors.InvalidArguments, match="one at a time"):
         await imported(journal, data + data)
     with pytest.raises(actors.LimitExceeded):

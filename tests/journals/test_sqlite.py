@@ -12,6 +12,7 @@ import trio
 
 import actors
 from actors.journals import SQLiteJournal
+from actors.journals._sql import FORMAT_VERSION
 from actors.journals._sqlite_file import SQLiteFile
 from actors.testing import call
 from tests.outside import ROOT
@@ -38,7 +39,10 @@ async def test_many_runs_share_a_synced_commit_off_the_event_loop(tmp_path, monk
             nursery.start_soon(runtime.run, agent, "Go")
     assert 0 < len(commits) < 100
     assert all(commit == (False, [(2,)], [(1,)]) for commit in commits)
-    assert (query(path, "PRAGMA journal_mode"), query(path, "PRAGMA user_version")) == ([("wal",)], [(1,)])
+    assert (query(path, "PRAGMA journal_mode"), query(path, "PRAGMA user_version")) == (
+        [("wal",)],
+        [(FORMAT_VERSION,)],
+    )
     assert [file.name for file in tmp_path.iterdir()] == ["runs.db"]
 
 
@@ -49,7 +53,7 @@ async def other_database(path):
 async def later_format(path):
     async with actors.open_runtime(path):
         pass
-    query(path, "PRAGMA user_version = 2")
+    query(path, "PRAGMA user_version = 99")
 
 
 async def text(path):

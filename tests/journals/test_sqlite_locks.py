@@ -37,13 +37,13 @@ db.close()
 PEER = """
 import os, pathlib, signal, sys
 from actors.journals._sqlite_file import SQLiteFile, Busy
-file = SQLiteFile(pathlib.Path(sys.argv[1]), "")
+file = SQLiteFile(pathlib.Path(sys.argv[1]), "", 0)
 try:
     file.open(lambda db: None)
     exec(sys.argv[2])
 except Busy:
     print("busy")
-file.close(0)
+file.close()
 """
 WRITE = "with file.writing(): file.execute('UPDATE notes SET version = version + 1')"
 CHECKPOINT = "db.execute('PRAGMA wal_checkpoint(TRUNCATE)').fetchone()[0]"
@@ -55,7 +55,7 @@ def elsewhere(program, path, code):
 
 
 def connect(path):
-    file = SQLiteFile(path, "")
+    file = SQLiteFile(path, "", 0)
     file.open(lambda db: db.execute("PRAGMA journal_mode = WAL").fetchall())
     return file
 
@@ -81,7 +81,7 @@ def file(path):
     write(file, "CREATE TABLE notes AS SELECT 1 AS version")
     write(file, "CREATE TABLE filler (data)")
     yield file
-    file.close(0)
+    file.close()
 
 
 def fill(file, size):
@@ -179,7 +179,7 @@ def test_nobody_joins_a_wal_while_a_connection_opens_or_closes(path, monkeypatch
         tries.append(elsewhere(PEER, path, "pass"))
 
     before(monkeypatch, "close", intrude)
-    connect(path).close(0)
+    connect(path).close()
     assert tries == ["busy"] * 2
     assert os.listdir(path.parent) == ["runs.db"]
 
@@ -187,8 +187,8 @@ def test_nobody_joins_a_wal_while_a_connection_opens_or_closes(path, monkeypatch
 def test_a_connection_that_closes_while_another_opens_leaves_the_wal(path):
     file, opener = connect(path), _sqlite_locks.Locks(path)
     write(file, "CREATE TABLE notes (version)")
-    with contextlib.closing(opener), opener.at_the_door():
-        file.close(0)
+    with contextlib.closing(opener), opener.at_the_door(0):
+        file.close()
     assert wal_size(path)
 
 
@@ -197,11 +197,11 @@ def test_closing_leaves_the_hosts_own_connection_protected(path):
     write(file, "CREATE TABLE notes AS SELECT 1 AS version")
     with contextlib.closing(sqlite3.connect(path)) as own:
         assert own.execute("SELECT * FROM notes").fetchall() == [(1,)]
-        file.close(0)
+        file.close()
         for version in 2, 3:
             elsewhere(STRANGER, path, f"db.execute('UPDATE notes SET version = {version}')")
             assert own.execute("SELECT * FROM notes").fetchall() == [(version,)]
-    connect(path).close(0)
+    connect(path).close()
     assert os.listdir(path.parent) == ["runs.db"]
 
 
@@ -223,7 +223,7 @@ def test_the_wal_stays_bounded_although_some_read_is_always_under_way(file, path
             reading.set()
         earlier.close()
         for reader in readers:
-            reader.close(0)
+            reader.close()
 
     thread, sizes = threading.Thread(target=read_in_relay), []
     thread.start()
@@ -245,7 +245,7 @@ def test_a_read_that_does_not_end_stops_no_commit_and_the_wal_shrinks_after_it(f
         reader.execute("SELECT * FROM notes")
         for _ in range(3):
             fill(file, WAL_LIMIT)
-    reader.close(0)
+    reader.close()
     assert wal_size(path) > 3 * WAL_LIMIT
     for _ in range(4):
         fill(file, WAL_LIMIT // 2)

@@ -1,0 +1,55 @@
+"""How the tables of an earlier format become those of this release, in SQLite and PostgreSQL alike.
+
+A release reads one format only, so the first process to open an older journal upgrades it. It runs the steps
+below and stores the new number in one transaction, which a crash leaves done or not begun.
+
+Each database first refuses if it can see a process of the older release, whose work the upgrade would cut
+off. One may go unseen, and it checked the format only when it connected. So the steps of each format also
+take away something that every write of that format needs.
+"""
+
+from __future__ import annotations
+
+from .._core.errors import JournalError
+from ._sql import FORMAT_VERSION
+
+#: The statements that lead from each format to the next. The braces are filled in as for `TABLES`.
+#: Add a column at the end of its table in both places, since rows are inserted by position.
+_STEPS = {
+    1: (
+        "ALTER TABLE logs ADD COLUMN identity {int} NOT NULL DEFAULT 0",
+        "ALTER TABLE runs ADD COLUMN owner {text}",
+        "CREATE TABLE retired (tag {text} PRIMARY KEY, times {int} NOT NULL)",
+        # An append of format 1 begins by reading this column.
+        "ALTER TABLE counter RENAME COLUMN position TO last_position",
+        # Its claims and heartbeats write to this table.
+        "CREATE TABLE heartbeats (id {text} PRIMARY KEY, expires_at {int} NOT NULL)",
+        "INSERT INTO heartbeats SELECT * FROM workers",
+        "DROP TABLE workers",
+        # It gives up leases by its own name. Under this one, they are recovered as a dead worker's are.
+        "UPDATE logs SET owner = 'format-1' WHERE owner IS NOT NULL",
+    ),
+}
+
+
+def steps_from(version: int) -> list[str]:
+    return [step for earlier in range(version, FORMAT_VERSION) for step in _STEPS[earlier]]
+
+
+def check_known(version: object, journal: object) -> int:
+    """Give `version` if it is this release's format, or one that it can upgrade."""
+    if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
+        raise JournalError(
+            f"the journal {journal} has format {version}, and this release reads format "
+            f"{FORMAT_VERSION}: upgrade trio-actors"
+        )
+    return version
+
+
+def refusal(version: int, journal: object, obstacle: str) -> str:
+    return f"the journal {journal} must be upgraded from format {version} to {FORMAT_VERSION}, but {obstacle}"
+
+
+def in_use(version: int, journal: object, user: str) -> str:
+    cure = "stop every process of the earlier release, idle workers and servers too, and open it again"
+    return refusal(version, journal, f"{user}: {cure}")
