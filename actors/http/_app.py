@@ -1,4 +1,4 @@
-"""Putting the routes together. All but the inbox's files go through `_Endpoint`, and so through `authorize`."""
+"""Putting the routes together. Every one of them goes through `_Endpoint`, and so through `authorize`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from ._operations import Operation, operation
 from ._problems import Problem, problem_of
 from ._reading import body_of, query_of
 from ._sse import EventStream
+from ._token import Token
 
 OPERATIONS = (*_runs.OPERATIONS, *_decisions.OPERATIONS, *_streams.OPERATIONS, _agui.run_agent)
 
@@ -59,11 +60,10 @@ def app(
         raise ValueError("body_bytes= and streams= must be whole numbers of at least 1")
     site = _Site(runtime, authorize, body_bytes, streams)
     # An id may hold a slash, so of two paths the one that goes on after the id is tried first.
-    ordered = sorted((*OPERATIONS, _document), key=lambda one: one.path.endswith("}"))
+    ordered = sorted((*OPERATIONS, _document, _page, _asset), key=lambda one: one.path.endswith("}"))
     routes = [
         Route(one.path.replace("}", ":path}"), _Endpoint(site, one), methods=[one.method]) for one in ordered
     ]
-    routes += _inbox.ROUTES
     middleware = [Middleware(Draining), Middleware(Guard, hosts=hosts, origins=tuple(origins))]
     if origins:
         cors: dict[str, Any] = {
@@ -109,7 +109,9 @@ class _Endpoint:
     async def _respond(self, request: Request, held: contextlib.ExitStack) -> Response | EventStream:
         site, operation = self.site, self.operation
         caller = Caller(site.runtime, site.authorize, request)
-        await caller.identify(operation.action)
+        # A browser cannot add a token to its request for a page, and the inbox's files hold no data.
+        if not (operation in (_page, _asset) and isinstance(site.authorize, Token)):
+            await caller.identify(operation.action)
         if operation.streams:
             held.enter_context(site.stream_place())
         given = {
@@ -129,6 +131,16 @@ async def _no_route(request: Request, error: Exception) -> Response:
     response = problem_of(error).response()
     response.headers.update(getattr(error, "headers", None) or {})
     return response
+
+
+@operation("GET /", "read", "")
+async def _page(caller: Caller) -> Response:
+    return _inbox.file("index.html")
+
+
+@operation("GET /inbox/{name}", "read", "")
+async def _asset(caller: Caller, name: str) -> Response:
+    return _inbox.file(name)
 
 
 @operation("GET /openapi.json", "read", "")

@@ -1,20 +1,13 @@
-"""Serving the inbox's files.
-
-They are served to anyone, without asking `authorize`. A browser cannot add a token to the request for a page,
-and a visitor who is signed out needs the page to be told so. The files are the same in every installation and
-hold no data: all that the page shows comes from the other routes.
-"""
+"""Serving the inbox's files."""
 
 from __future__ import annotations
 
 import functools
 from importlib import resources
 
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from ._problems import Problem
+import actors
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
@@ -29,12 +22,7 @@ def _suffix(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-async def _file(request: Request) -> Response:
-    name = request.path_params.get("inbox_file", "index.html")
+def file(name: str) -> Response:
     if name not in _files():
-        return Problem(404, "not_found", f"the inbox has no file {name!r}").response()
+        raise actors.NotFound(f"the inbox has no file {name!r}")
     return Response(_files()[name], media_type=_TYPES[_suffix(name)])
-
-
-# The parameters of a host's mount are in `path_params` too, so this one has a name that they will not have.
-ROUTES = (Route("/", _file), Route("/inbox/{inbox_file:path}", _file))

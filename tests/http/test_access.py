@@ -10,11 +10,13 @@ from actors.testing import call
 from tests.http.agents import REFUND, make, prompt
 from tests.http.site import TOKEN, Site, by_owner, items, problem, until
 
+FILES = ("", "inbox/main.js")
+
 
 def requests_for(record):
-    """Every route of the app but the inbox's files, aimed at a record, its run and its session."""
+    """Every route of the app, aimed at a record, its run and its session."""
     names = {"run_id": record.run_id, "record_id": record.id, "session": record.session_id}
-    names |= {"agent": "clerk"}
+    names |= {"agent": "clerk", "name": "main.js"}
     bodies = {
         "runs": {"agent": "clerk", "prompt": "Hi", "session": record.session_id, "if_busy": "replace"},
         "send": {"text": "Hi"},
@@ -23,8 +25,6 @@ def requests_for(record):
         "clerk": {"threadId": record.session_id, "runId": "1", "messages": []},
     }
     for route in actors.http.app(None, authorize=by_owner).routes:
-        if route.path in ("/", "/inbox/{inbox_file:path}"):
-            continue
         path = re.sub(r"{(\w+):path}", lambda found: names[found[1]], route.path)[1:]
         method = min(route.methods)
         yield method, path, bodies.get(path.rpartition("/")[2], {}) if method == "POST" else None
@@ -42,7 +42,10 @@ def test_mounting_without_authorize_is_an_error():
 @pytest.mark.parametrize("token", [None, "wrong", TOKEN[:-1]])
 def test_every_route_refuses_a_request_without_the_token(site, token):
     record, stranger = site.park(), site.client(token)
-    before, requests = site.settle(record.run_id), list(requests_for(record))
+    before, requests = (
+        site.settle(record.run_id),
+        [one for one in requests_for(record) if one[1] not in FILES],
+    )
     assert len(requests) > 20
     for method, path, body in requests:
         reply = stranger.request(method, path, json=body)
@@ -69,7 +72,7 @@ def test_another_users_run_is_on_no_route(shared):
     for method, path, body in requests_for(record):
         if (method, path) in [("GET", "runs"), ("GET", "pending")]:
             assert bob.get(path).json() == {"items": [], "cursor": None}
-        elif path not in ("openapi.json", "events"):
+        elif path not in (*FILES, "openapi.json", "events"):
             assert problem(bob.request(method, path, json=body)) == (404, "not_found"), path
     assert shared.settle(record.run_id) == before
     assert len(shared.do(shared.runtime.runs)) == 1

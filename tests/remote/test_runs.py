@@ -159,7 +159,7 @@ async def test_questions_are_asked_asleep_and_from_inside_a_tool(provide):
 async def test_a_call_that_keeps_asking_is_given_up_after_five_attempts(provide):
     attempts = []
 
-    @actors.tool
+    @actors.tool(effect="read")
     async def nag(ctx: actors.ToolContext) -> actors.NeedsApproval:
         attempts.append(ctx.attempt)
         return actors.NeedsApproval("Again")

@@ -237,6 +237,8 @@ def _reviewed(world, log, event, logs):
             return None
     if (given.session_id, given.agent, given.tool) != (wait.session_id, wait.agent, wait.tool):
         return None
+    if (given.request, given.closed.sandbox) != (wait.request, event.sandbox):
+        return None
     covers = (
         approved == wait.arguments if made.remember is True else made.remember == grant_key(wait.arguments)
     )
@@ -259,8 +261,11 @@ def _check_entries(world, log, call_id, entries):
             world.fail("approval", f"{name} ran on {entry.arguments}, not {start.arguments}")
         elif entry.key != starts[0].key:
             world.fail("no repeat", f"{name} had another idempotency key than the first attempt")
-        if entry.sandbox is not None and [other.sandbox for other in entries].count(entry.sandbox) > 1:
-            world.fail("approval", f"{name} shares its sandbox with another attempt")
+        since = starts[entry.attempt - 2].seq if 1 < entry.attempt <= len(starts) else 0
+        approvals = [one for one in log.by_call[call_id] if isinstance(one, ev.ApprovalDecided)]
+        own = [one.sandbox for one in approvals if start and since < one.seq < start.seq]
+        if entry.sandbox not in (None, *own):
+            world.fail("approval", f"{name} has a sandbox that no approval of that attempt gave")
         given = [event.value for event in log.by_call[call_id] if isinstance(event, ev.InputDecided)]
         if any(answer not in given for answer in entry.answers):
             world.fail("waits", f"{name} got an answer that was not given to it")

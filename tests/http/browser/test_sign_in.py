@@ -74,7 +74,6 @@ def test_the_link_serves_its_own_tab_where_storage_is_forbidden(site, browser, o
 def test_a_hosts_own_cookie_signs_in(browser, open_tab):
     with Site(authorize=by_owner) as site:
         site.park(owner="ann")
-        tab = open_tab(site.url, says="Signed out")
-        expect(tab.get_by_role("alert")).to_contain_text("sign in to that site")
+        assert site.client(None).get("").status_code == 401
         browser.add_cookies([{"name": "user", "value": "ann", "url": site.url}])
-        expect(tab.get_by_role("article")).to_be_visible()
+        expect(open_tab(site.url).get_by_role("article")).to_be_visible()
