@@ -3,20 +3,19 @@
 
 import typing
 
-from ._core.errors import (
+from ._core.data.errors import (
     ActorsError as ActorsError,
-    AlreadyDecided as AlreadyDecided,
     InvalidArguments as InvalidArguments,
     JournalError as JournalError,
     LimitExceeded as LimitExceeded,
     NotFound as NotFound,
     SessionBusy as SessionBusy,
-    StaleRevision as StaleRevision,
 )
-from ._core.lifecycle import CallStatus as CallStatus, ResumeMode as ResumeMode, Status as Status
-from ._core.limits import Budget as Budget, Limits as Limits
-from ._core.session import Grant as Grant
-from ._core.view import RunState as RunState
+from ._core.data.conflicts import AlreadyDecided as AlreadyDecided, StaleRevision as StaleRevision
+from ._core.data.lifecycle import CallStatus as CallStatus, ResumeMode as ResumeMode, Status as Status
+from ._core.data.limits import Budget as Budget, Limits as Limits
+from ._core.fold.session import Grant as Grant
+from ._core.fold.view import RunState as RunState
 from ._define.agent import Agent as Agent
 from ._define.ask_user import ask_user as ask_user
 from ._define.context import ToolContext as ToolContext
@@ -29,15 +28,14 @@ from ._define.verdicts import (
     NeedsApproval as NeedsApproval,
     NeedsInput as NeedsInput,
     NeedsResult as NeedsResult,
-    OutcomeUnknown as OutcomeUnknown,
     Replace as Replace,
-    ToolError as ToolError,
 )
-from ._runtime.cursors import Cursor as Cursor, Page as Page
-from ._runtime.handle import Run as Run
-from ._runtime.opening import open_runtime as open_runtime
-from ._runtime.runtime import Runtime as Runtime
-from ._runtime.summary import RunSummary as RunSummary
+from ._core.data.errors import OutcomeUnknown as OutcomeUnknown, ToolError as ToolError
+from ._runtime.api.cursors import Cursor as Cursor, Page as Page
+from ._runtime.api.handle import Run as Run
+from ._runtime.api.opening import open_runtime as open_runtime
+from ._runtime.api.runtime import Runtime as Runtime
+from ._runtime.api.summary import RunSummary as RunSummary
 
 # Some submodules import `actors` in turn. The condition tells mypy to check them after the names above.
 if typing.TYPE_CHECKING:

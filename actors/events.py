@@ -1,7 +1,6 @@
 """What can happen to a run. Each event has `run_id`, `seq`, `at` and a `kind`, which is its tag in JSON."""
 
-from ._core.codec import dump, load
-from ._core.events import (
+from ._core.data.events import (
     ApprovalDecided,
     ApprovalRequested,
     BudgetExceeded,
@@ -42,6 +41,7 @@ from ._core.events import (
     WaitClosed,
     WaitOpened,
 )
+from ._core.format.codec import dump, load
 
 __all__ = [
     "ApprovalDecided",

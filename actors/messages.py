@@ -1,8 +1,7 @@
 """A conversation and its parts, and what a run streams while it works."""
 
-from ._core.codec import dump_message as dump
-from ._core.from_openai import from_openai
-from ._core.messages import (
+from ._core.data.from_openai import from_openai
+from ._core.data.messages import (
     Image,
     Message,
     Progress,
@@ -15,6 +14,7 @@ from ._core.messages import (
     ToolResult,
     Usage,
 )
+from ._core.format.codec import dump_message as dump
 
 __all__ = [
     "Image",

@@ -1,7 +1,6 @@
 """What a run waits on, the replies to it, and their JSON."""
 
-from ._core.record_json import dump, load
-from ._core.records import (
+from ._core.data.records import (
     ApprovalDecision,
     ApprovalRecord,
     ApprovalStatus,
@@ -18,6 +17,7 @@ from ._core.records import (
     ToolReturnRecordInput,
     TraceContext,
 )
+from ._core.format.record_json import dump, load
 
 __all__ = [
     "ApprovalDecision",

@@ -1,6 +1,7 @@
 """Draws docs/statuses.md from the transition tables. Run it as `python -m tests.diagrams`."""
 
-from actors._core.lifecycle import CALL_TRANSITIONS, RUN_TRANSITIONS
+from actors._core.data.lifecycle import CALL_TRANSITIONS, RUN_TRANSITIONS
+from actors._core.fold.stages import STAGE_TRANSITIONS
 from tests.outside import ROOT
 
 PAGE = ROOT / "docs" / "statuses.md"
@@ -34,6 +35,13 @@ With mixed waits, approval shows before input, and input before result. A run th
 A denied call ends `cancelled`. A call that waits inside `ctx.ask` stays `running`.
 
 {diagram(CALL_TRANSITIONS)}
+
+## A call's stage
+
+For [contributors](design.md): a call's status says what has happened to it, and its private stage who must move next.
+A call is `held` behind a sibling, `delegated` to a sub-agent, and `closing` between the end of its wait and its result.
+
+{diagram(STAGE_TRANSITIONS)}
 """
 
 

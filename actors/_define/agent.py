@@ -8,15 +8,15 @@ from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 import attrs
 
-from .._core import intake
-from .._core.limits import Budget, check_number
-from .._core.messages import Message
-from .._core.values import JsonObject
-from .._core.view import RunState
+from .._core.data import inputs
+from .._core.data.limits import Budget, check_number
+from .._core.data.messages import Message
+from .._core.data.values import JsonObject
+from .._core.fold.view import RunState
 from .model import Model
 from .policy import PolicyFunction, check_names
 from .remote import RemoteLoop
-from .shape import Shape, describe
+from .schema.shape import Shape, describe
 from .signatures import check_signature, is_async
 from .tool import AnyTool, Predicate, Tool, Tools, Toolset
 from .verdicts import Halt, Replace
@@ -132,7 +132,7 @@ class Agent(Generic[Output_co]):
         )
 
     def __attrs_post_init__(self) -> None:
-        name = intake.name(self.name, "an agent's name")
+        name = inputs.name(self.name, "an agent's name")
         self._check_functions()
         if not isinstance(self.budget, Budget):
             raise TypeError(f"budget= of {name} is an actors.Budget, not {self.budget!r:.80}")

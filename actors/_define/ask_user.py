@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._core.values import JsonObject
-from .shape import Shape
+from .._core.data.values import JsonObject
+from .schema.shape import Shape
 from .tool import AnyTool, Tool
 from .verdicts import NeedsInput
 

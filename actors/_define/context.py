@@ -7,13 +7,14 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from .._core import intake, statemap
-from .._core.errors import InvalidArguments, LimitExceeded
-from .._core.events import Update
-from .._core.limits import Limits
-from .._core.messages import Progress
-from .._core.state import Resume
-from .._core.values import Json, JsonObject, encode
+from .._core.data import inputs
+from .._core.data.errors import InvalidArguments, LimitExceeded
+from .._core.data.events import Update
+from .._core.data.limits import Limits
+from .._core.data.messages import Progress
+from .._core.data.values import Json, JsonObject, encode
+from .._core.fold import state_map
+from .._core.fold.state import Resume
 from .verdicts import NeedsInput
 
 Deps_co = TypeVar("Deps_co", covariant=True)
@@ -38,7 +39,7 @@ class ToolState:
     def get(self, key: str, default: Json = None) -> Json:
         """A copy of the value under `key`."""
         source = self._own if key in self._own else self._entries
-        return statemap.readable(source[key]) if key in source else default
+        return state_map.readable(source[key]) if key in source else default
 
     def set(self, key: str, value: Json) -> None:
         """Replace the value. If calls of one step disagree, the later call wins."""
@@ -46,13 +47,13 @@ class ToolState:
 
     def add(self, key: str, amount: float = 1) -> None:
         """Add to a number, which starts at 0. The additions of one step's calls all count."""
-        if not statemap.is_number(amount) or not statemap.is_number(self._peek(key, 0)):
+        if not state_map.is_number(amount) or not state_map.is_number(self._peek(key, 0)):
             raise InvalidArguments(f"state.add({key!r}) needs a number, and a number to add it to")
         self._update(("add", key, amount))
 
     def append(self, key: str, item: Json) -> None:
         """Add an item to a list, which starts empty. The items of one step's calls are all kept."""
-        if not statemap.is_list(self._peek(key, [])):
+        if not state_map.is_list(self._peek(key, [])):
             raise InvalidArguments(f"state.append({key!r}) needs a list to append to")
         self._update(("append", key, item))
 
@@ -65,7 +66,7 @@ class ToolState:
             raise InvalidArguments(
                 f"a key of the state map is text that does not start with __, not {key!r:.80}"
             )
-        update = (operation, key, intake.argument(value, f"the state under {key!r:.80}", self._limits))
+        update = (operation, key, inputs.argument(value, f"the state under {key!r:.80}", self._limits))
         size = self._size + len(encode(update))
         if size > self._limits.result_bytes:
             raise LimitExceeded("this call's state updates are over the limit (Limits.result_bytes)")
@@ -74,7 +75,7 @@ class ToolState:
         self._apply(update)
 
     def _apply(self, update: Update) -> None:
-        self._own[update[1]] = statemap.previewed(self._peek(update[1]), update)
+        self._own[update[1]] = state_map.previewed(self._peek(update[1]), update)
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -90,7 +91,7 @@ class ToolContext(Generic[Deps_co]):
         deps: What was passed to `open_runtime(deps=)`.
         approved: Whether an approval of this call is recorded.
         approved_for: The reason of each `NeedsApproval` that the tool itself returned and that was approved.
-        sandbox: What the approver passed as `sandbox=`, for this attempt alone.
+        sandbox: What the approver passed as `sandbox=`. It holds for each attempt that runs on that approval.
         resume: The decision that ended the call's last wait, with `action`, `result` and `reason`.
         state: The run's state map.
     """

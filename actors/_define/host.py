@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from .._core.events import Event
-from .._core.messages import ToolCall
-from .._core.records import TraceContext
-from .._core.view import RunState
+from .._core.data.events import Event
+from .._core.data.messages import ToolCall
+from .._core.data.records import TraceContext
+from .._core.fold.view import RunState
 from .model import Model
 from .remote import RemoteLoop
 

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
-from .._core.plan import Need
-from .._core.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
+from .._core.fold.need import Need
+from .._core.format.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
 
 
 class Journal(ABC):
@@ -93,11 +93,3 @@ class Connection(ABC):
         Returns the logs that others have appended to since the last call, or since connecting; None if
         that is not known. Only one task calls this at a time.
         """
-
-
-class ImmediateConnection(Connection):
-    """One that neither blocks nor fails, so that grouping its commits would gain nothing."""
-
-    @abstractmethod
-    def append_at_once(self, commit: Commit) -> Outcome:
-        """`append`, for one commit."""

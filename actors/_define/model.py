@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from .._core.errors import ActorsError
-from .._core.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
-from .._core.values import JsonObject
+from .._core.data.errors import ActorsError
+from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
+from .._core.data.values import JsonObject
 
 Emit: TypeAlias = Callable[[TextDelta | ReasoningDelta | Usage], None]
 

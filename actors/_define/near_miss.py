@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import difflib
+import fnmatch
 import functools
 import re
-
-# In a shorter name, two changes as often make another word as a misspelling.
-_LONG = 6
 
 
 @functools.lru_cache(maxsize=4096)
 def is_near_miss(pattern: str, name: str) -> bool:
-    """Case, `_` and `-` do not count. Of a pattern such as `delte_*`, the start is compared."""
-    if pattern.endswith("*"):
-        stem = pattern.rstrip("*")
-        starts = (name[: len(stem) + extra] for extra in (-1, 0, 1))
-        return len(stem) >= _LONG and any(_is_close(stem, start, 1) for start in starts)
-    return _is_close(pattern, name, 2 if len(pattern) >= _LONG else 1)
+    """Case, and `-` for `_`, never count. The shorter a word, the less of it may be wrong: `get_*` is not `set_*`."""
+    pattern, name = (re.sub(r"[-\s]", "_", text.casefold()) for text in (pattern, name))
+    if fnmatch.fnmatchcase(name, pattern):
+        return True
+    word, letters = pattern.strip("*").replace("_", ""), name.replace("_", "")
+    if pattern == pattern.strip("*"):
+        return _is_close(word, letters, 2 if len(word) >= 6 else 1)
+    starts = range(len(letters)) if pattern.startswith("*") else [0]
+    spans = [(start, start + len(word) + extra) for start in starts for extra in (-1, 0, 1)]
+    parts = [letters[start:end] for start, end in spans if pattern.endswith("*") or end == len(letters)]
+    return len(word) >= 4 and any(_is_close(word, part, int(len(word) >= 5)) for part in parts)
 
 
 def _is_close(written: str, name: str, most_changes: int) -> bool:
-    left, right = (re.sub(r"[-_\s]", "", text.casefold()) for text in (written, name))
-    if sorted(left) == sorted(right):
+    """Letters that are only in another order are no change."""
+    if sorted(written) == sorted(name):
         return True
-    edits = difflib.SequenceMatcher(None, left, right).get_opcodes()
+    edits = difflib.SequenceMatcher(None, written, name).get_opcodes()
     return sum(max(i2 - i1, j2 - j1) for tag, i1, i2, j1, j2 in edits if tag != "equal") <= most_changes

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from .._core.messages import ToolCall
-from .._core.view import RunState
+from .._core.data.messages import ToolCall
+from .._core.fold.view import RunState
 from .near_miss import is_near_miss
 from .verdicts import Allow, Deny, NeedsApproval, Verdict
 

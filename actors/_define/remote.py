@@ -8,8 +8,8 @@ from typing import Literal
 
 import attrs
 
-from .._core.messages import ToolCall, ToolResult, Usage
-from .._core.values import JsonObject
+from .._core.data.messages import ToolCall, ToolResult, Usage
+from .._core.data.values import JsonObject
 from .model import Emit, Provider, Request
 
 

@@ -7,20 +7,17 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, get_args, overload
+from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, get_args, overload
 
 import attrs
 
-from .._core.events import Effect
-from .._core.limits import check_number
-from .._core.values import JsonObject
+from .._core.data.events import Effect
+from .._core.data.limits import check_number
+from .._core.data.values import JsonObject
 from .context import ToolContext
 from .model import ToolSpec
-from .shape import Shape, describe
+from .schema.shape import Shape, describe
 from .signatures import check_signature, is_async
-
-if TYPE_CHECKING:
-    from .agent import Agent
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,6 +26,15 @@ Predicate: TypeAlias = Callable[[JsonObject], bool | Awaitable[bool]]
 GrantKeys: TypeAlias = Callable[[JsonObject], Iterable[str]]
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class SubAgent(Protocol):
+    """An `Agent`, as far as the tool that stands for it needs to know one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def tools(self) -> object: ...
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -46,7 +52,7 @@ class Tool(Generic[P, R]):
     shape: Shape = attrs.field(repr=False, eq=False)
     takes_context: bool = attrs.field(default=False, repr=False)
     #: For `Agent.as_tool`, the agent whose run does the work.
-    agent: Agent[Any] | None = attrs.field(default=None, repr=False)
+    agent: SubAgent | None = attrs.field(default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
@@ -107,11 +113,6 @@ class Tool(Generic[P, R]):
     def is_async(self) -> bool:
         """False for a plain function, which runs in a thread."""
         return is_async(self.function)
-
-    @functools.cached_property
-    def gate_is_async(self) -> bool:
-        """Whether its approval predicate must be awaited."""
-        return not isinstance(self.approval, bool) and is_async(self.approval)
 
 
 AnyTool: TypeAlias = Tool[..., Any]

@@ -6,10 +6,9 @@ from typing import TypeAlias
 
 import attrs
 
-from .._core.errors import ActorsError
-from .._core.lifecycle import ResumeMode
-from .._core.limits import check_number
-from .._core.values import Json, JsonObject
+from .._core.data.lifecycle import ResumeMode
+from .._core.data.limits import check_number
+from .._core.data.values import Json, JsonObject
 
 _text = attrs.validators.instance_of(str)
 
@@ -95,9 +94,16 @@ class NeedsResult:
 Verdict: TypeAlias = Allow | Deny | Halt | NeedsApproval
 
 
-class ToolError(ActorsError):
-    """Raise this in a tool to give the model an error result. No other exception's text reaches the model."""
+def as_one(wanted: list[NeedsApproval]) -> NeedsApproval:
+    """One request for all who want an approval: it gives each one's reason, and has the earliest deadline."""
+    if len(wanted) <= 1:
+        return wanted[0] if wanted else _PLAIN
+    modes = [one.resume_mode for one in wanted if one.resume_mode is not _PLAIN.resume_mode]
+    return NeedsApproval(
+        "; ".join(dict.fromkeys(one.reason for one in wanted if one.reason)) or None,
+        expires_in=min((one.expires_in for one in wanted if one.expires_in is not None), default=None),
+        resume_mode=modes[-1] if modes else _PLAIN.resume_mode,
+    )
 
 
-class OutcomeUnknown(ActorsError):
-    """Raise this in a tool that cannot tell whether its effect happened. The call is then in doubt."""
+_PLAIN = NeedsApproval()

@@ -18,7 +18,7 @@ from ._sse import EventStream, Writer
 
 class Following(Query):
     after: str | None = None
-    """The `seq` to go on after. The header `Last-Event-ID` overrides it."""
+    """An earlier event's SSE `id`, or its `seq`. The header `Last-Event-ID` overrides it."""
     live: bool = False
     """Adds text, reasoning and progress as they are written."""
 
@@ -49,7 +49,7 @@ async def follow_run(caller: Caller, run_id: str, query: Following) -> EventStre
         if query.live and after is not None:  # an unfinished reply is about to be sent from its start
             await writer.data(_views.stream_item(TextReset()))
         async for item in items:
-            await writer.data(_views.stream_item(item), str(item.seq) if isinstance(item, Event) else None)
+            await writer.data(_views.stream_item(item), items.cursor if isinstance(item, Event) else None)
 
     async def recheck() -> None:
         await caller.identify("read")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from .._core.rows import (
+from .._core.format.rows import (
     COMMITTED,
     CONFLICT,
     FENCED,

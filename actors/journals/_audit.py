@@ -7,15 +7,17 @@ from typing import Any
 
 import attrs
 
-from .._core import intake
-from .._core.errors import ActorsError, DamagedLog
-from .._core.events import Event
-from .._core.fold import apply
-from .._core.record_ids import run_of
-from .._core.record_views import moment, record_of
-from .._core.rows import EventRow
-from .._core.session import NO_SESSION, RESERVED, Session, apply_to_session, is_session_log, session_log
-from .._core.state import DELEGATED, State
+from .._core.data import inputs
+from .._core.data.errors import ActorsError, DamagedLog
+from .._core.data.events import Event
+from .._core.data.log_names import RESERVED, is_session_log, session_log
+from .._core.fold.record_ids import run_of
+from .._core.fold.record_views import moment, record_of
+from .._core.fold.run import apply
+from .._core.fold.session import NO_SESSION, Session, apply_to_session
+from .._core.fold.stages import DELEGATED
+from .._core.fold.state import State
+from .._core.format.rows import EventRow
 from ._survey import Problem, Tally
 
 
@@ -71,7 +73,7 @@ class Audit:
             self.problems += [Problem(*found) for found in (*self._membership(), *self._family())]
 
     def check_promises(self) -> None:
-        from .._core.promises import broken_promises
+        from .._core.data.promises import broken_promises
 
         for run_id in self.states:
             self.problems += [Problem(run_id, broken) for broken in broken_promises(self.events[run_id])]
@@ -117,9 +119,9 @@ def _check_names(state: State) -> None:
         (state.root_agent, "its agent"),
         (state.session_id, "its session"),
     ):
-        intake.name(name, f"the name of {what}")
+        inputs.name(name, f"the name of {what}")
     if state.parent is None:
-        intake.name(state.run_id, "its id")
+        inputs.name(state.run_id, "its id")
     elif state.run_id != f"{state.parent.run_id}{RESERVED}{state.parent.call_id}":
         raise DamagedLog("its id is not made of its parent's and the call's")
     for wait in state.waits.values():

@@ -6,12 +6,12 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
-from .._core.codec import decode_wait
-from .._core.errors import DamagedLog, JournalError
-from .._core.rows import Append, Commit, Filter, Outcome, RunRow, WaitRow, run_row
-from .._core.session import RESERVED, is_session_log, session_log
-from .._core.state import State
-from .._core.stored_wait import StoredWait
+from .._core.data.errors import DamagedLog, JournalError
+from .._core.data.log_names import RESERVED, is_session_log, session_log
+from .._core.fold.state import State
+from .._core.format.codec import decode_wait
+from .._core.format.rows import Append, Commit, Filter, Outcome, RunRow, WaitRow, run_row
+from .._core.format.stored_wait import StoredWait
 from .._define.journal import Connection
 from ._audit import Audit
 from ._survey import PAGE, JournalName, Problem, Progress, Report, Tally, connect, each_session, read_session

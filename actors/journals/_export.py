@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import trio
 
-from .._core.errors import NotFound
+from .._core.data.errors import NotFound
 from . import _lines
 from ._audit import Audit
 from ._survey import JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of

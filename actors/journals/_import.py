@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 
 import trio
 
-from .._core.change import Draft
-from .._core.errors import InvalidArguments
-from .._core.events import Event, RunStarted
-from .._core.rows import Append, Commit, Outcome, append_of
-from .._core.session import RESERVED, is_session_log, session_log
+from .._core.data.errors import InvalidArguments
+from .._core.data.events import Event, RunStarted
+from .._core.data.log_names import RESERVED, is_session_log, session_log
+from .._core.decide.change import Draft
+from .._core.format.rows import Append, Commit, Outcome, append_of
 from .._define.journal import Connection
 from . import _lines
 from ._audit import Audit

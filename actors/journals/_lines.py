@@ -7,15 +7,14 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from .._core.codec import dump, load
-from .._core.errors import ActorsError, InvalidArguments, LimitExceeded
-from .._core.events import Event
-from .._core.values import JsonObject, plain
+from .._core.data.errors import ActorsError, InvalidArguments, LimitExceeded
+from .._core.data.events import Event
+from .._core.data.limits import MAX_NESTING
+from .._core.data.values import JsonObject, plain
+from .._core.format.codec import dump, load
 from ._sql import FORMAT_VERSION
 
 _FORMAT = "actors-export"
-# The deepest value that Limits allows, inside an event's own layers.
-_DEPTH = 210
 
 
 def _line(value: JsonObject) -> bytes:
@@ -49,7 +48,7 @@ def read_events(file: BinaryIO, max_bytes: int, tick: Callable[[int, int], None]
                 raise InvalidArguments(f"line {extra[0]} comes after the export's end: import one at a time")
             return
         try:
-            event = load(plain(fields, _DEPTH))
+            event = load(plain(fields, MAX_NESTING))
         except ActorsError as error:
             raise InvalidArguments(
                 f"line {number} was changed or damaged ({error}): export it again"

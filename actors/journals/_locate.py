@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 from .._define.journal import Journal
 from .memory import MemoryJournal
 from .postgres import PostgresJournal

@@ -11,7 +11,7 @@ import attrs
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 
 _FORM = (
     "the journal's URL cannot be read: write postgresql://user:password@host:port/database?option=value "

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from .._core.rows import Commit, EventRow, Outcome
+from .._core.format.rows import Commit, EventRow, Outcome
 from ._threaded import BlockingStore, ThreadedConnection
 
 _MAX_JOINED = 256

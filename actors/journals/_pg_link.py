@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 from ._pg_address import Address
 from ._pg_session import Session
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 from . import _upgrade
 from ._pg_address import Address
 from ._pg_session import Session

@@ -12,9 +12,9 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from .._core.errors import JournalError
-from .._core.plan import Need
-from .._core.rows import EventRow, Filter, Lease
+from .._core.data.errors import JournalError
+from .._core.fold.need import Need
+from .._core.format.rows import EventRow, Filter, Lease
 from . import _pg_schema
 from ._clock import wall_clock
 from ._pg_address import Address

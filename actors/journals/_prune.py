@@ -5,9 +5,9 @@ from __future__ import annotations
 import secrets
 from collections.abc import Callable
 
-from .._core.lifecycle import RUN_TRANSITIONS
-from .._core.limits import check_number
-from .._core.rows import Commit, Outcome, deletion
+from .._core.data.lifecycle import RUN_TRANSITIONS
+from .._core.data.limits import check_number
+from .._core.format.rows import Commit, Outcome, deletion
 from .._define.journal import Connection
 from ._audit import Audit
 from ._survey import PAGE, JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of

@@ -13,10 +13,10 @@ from typing import Any
 
 import attrs
 
-from .._core.plan import Need
-from .._core.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
-from .._core.session import RESERVED
-from .._core.values import canonical
+from .._core.data.log_names import RESERVED
+from .._core.data.values import canonical
+from .._core.fold.need import Need
+from .._core.format.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
 from ._arbiter import advance, judge
 from ._news import MAX_UNREAD
 

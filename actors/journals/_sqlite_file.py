@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 from ._sqlite_locks import Busy, Locks
 
 #: A WAL that has grown past this many bytes is checkpointed before the next write, which cuts it back.

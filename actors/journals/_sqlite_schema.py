@@ -10,7 +10,7 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 from . import _upgrade
 from ._life_lock import LifeLock
 from ._sql import FORMAT_VERSION, TABLES

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import attrs
+import trio
 
-from .._core.errors import JournalError
-from .._core.limits import Limits
-from .._core.rows import EventRow, Filter, RunRow
-from .._core.session import session_log
+from .._core.data.errors import JournalError
+from .._core.data.limits import Limits
+from .._core.data.log_names import session_log
+from .._core.format.rows import EventRow, Filter, RunRow
 from .._define.journal import Connection, Journal
 from ._locate import locate
 
@@ -67,8 +68,11 @@ class Tally:
         return Report(problems=tuple(self._problems), **self._counts)
 
 
-def connect(journal: JournalName, *, create: bool = False) -> AbstractAsyncContextManager[Connection]:
-    return locate(journal, create=create).connect(lease=Limits().lease)
+@contextlib.asynccontextmanager
+async def connect(journal: JournalName, *, create: bool = False) -> AsyncIterator[Connection]:
+    await trio.lowlevel.checkpoint()
+    async with locate(journal, create=create).connect(lease=Limits().lease) as connection:
+        yield connection
 
 
 async def each_session(

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 import attrs
 import trio
 
-from .._core.errors import JournalError
-from .._core.plan import Need
-from .._core.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
+from .._core.data.errors import JournalError
+from .._core.fold.need import Need
+from .._core.format.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
 from .._define.journal import Connection
 from ._news import News
 from ._sql import SqlStore

@@ -10,7 +10,7 @@ take away something that every write of that format needs.
 
 from __future__ import annotations
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 from ._sql import FORMAT_VERSION
 
 #: The statements that lead from each format to the next. The braces are filled in as for `TABLES`.

@@ -11,8 +11,10 @@ from typing import TypeAlias
 import attrs
 from sortedcontainers import SortedDict, SortedList
 
-from .._core.plan import Need
-from .._core.rows import (
+from .._core.data.log_names import RESERVED
+from .._core.data.values import canonical
+from .._core.fold.need import Need
+from .._core.format.rows import (
     COMMITTED,
     HOLD,
     RELEASE,
@@ -27,9 +29,7 @@ from .._core.rows import (
     RunRow,
     WaitRow,
 )
-from .._core.session import RESERVED
-from .._core.values import canonical
-from .._define.journal import Connection, ImmediateConnection, Journal
+from .._define.journal import Connection, Journal
 from ._arbiter import advance, judge
 from ._clock import wall_clock
 from ._news import News
@@ -154,7 +154,7 @@ def _has(metadata: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
     return all(key in metadata and canonical(metadata[key]) == canonical(wanted[key]) for key in wanted)
 
 
-class _MemoryConnection(ImmediateConnection):
+class _MemoryConnection(Connection):
     def __init__(self, journal: MemoryJournal, name: str, lease: float) -> None:
         self.id = name
         self._journal = journal
@@ -176,9 +176,9 @@ class _MemoryConnection(ImmediateConnection):
         return holder is not None and holder._expires > self._clock()
 
     async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
-        return [self.append_at_once(commit) for commit in commits]
+        return [self._append(commit) for commit in commits]
 
-    def append_at_once(self, commit: Commit) -> Outcome:
+    def _append(self, commit: Commit) -> Outcome:
         journal = self._journal
         outcome = judge(commit, journal._logs, self.id, self._alive)
         if outcome is COMMITTED:

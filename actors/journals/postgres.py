@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator
 
-from .._core.errors import JournalError
-from .._core.limits import check_number
+from .._core.data.errors import JournalError
+from .._core.data.limits import check_number
 from .._define.journal import Connection, Journal
 from ._pg_connection import PostgresConnection
 

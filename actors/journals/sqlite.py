@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .._core.errors import JournalError
+from .._core.data.errors import JournalError
 from .._define.journal import Connection, Journal
 from . import _sqlite_schema
 from ._clock import wall_clock

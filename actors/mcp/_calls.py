@@ -16,9 +16,8 @@ import attrs
 import mcp_types as types
 import trio
 
-from .._core.errors import LimitExceeded
+from .._core.data.errors import LimitExceeded, ToolError
 from .._define.context import ToolContext
-from .._define.verdicts import ToolError
 from ..models._secrets import Secrets
 
 #: Seconds for which a tool's first call may keep its others back, to show whether the tool asks questions.

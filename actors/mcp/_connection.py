@@ -17,10 +17,10 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from .._core.validation import shortened
-from .._core.values import JsonObject
+from .._core.data.errors import OutcomeUnknown, ToolError
+from .._core.data.validation import shortened
+from .._core.data.values import JsonObject
 from .._define.context import ToolContext
-from .._define.verdicts import OutcomeUnknown, ToolError
 from ..models._secrets import Secrets
 from . import _tools
 from ._address import Program

@@ -23,7 +23,7 @@ import trio
 from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
 from mcp.shared.message import SessionMessage
 
-from .._define.verdicts import ToolError
+from .._core.data.errors import ToolError
 from ..models._secrets import Secrets
 from ._address import Program
 

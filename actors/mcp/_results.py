@@ -6,9 +6,9 @@ import json
 
 import mcp_types as types
 
-from .._core.messages import Image
-from .._core.values import as_text
-from .._define.verdicts import ToolError
+from .._core.data.errors import ToolError
+from .._core.data.messages import Image
+from .._core.data.values import as_text
 from ..models._secrets import Secrets
 
 #: Providers refuse a whole request for an image of another type.

@@ -10,10 +10,10 @@ from typing import TypeAlias
 
 import trio
 
-from .._core.limits import check_number
+from .._core.data.errors import ToolError
+from .._core.data.limits import check_number
 from .._define.signatures import check_signature
 from .._define.tool import Toolset
-from .._define.verdicts import ToolError
 from ._address import Program, Site
 from ._settings import Offer, Rule, Settings
 

@@ -14,10 +14,9 @@ import mcp_types as types
 from mcp import Client
 from mcp_types.methods import validate_server_result
 
-from .._core.errors import InvalidArguments, LimitExceeded
-from .._core.events import Effect
+from .._core.data.errors import InvalidArguments, LimitExceeded, ToolError
+from .._core.data.events import Effect
 from .._define.tool import AnyTool, Tool
-from .._define.verdicts import ToolError
 from ..models._secrets import Secrets
 from ._settings import Settings
 

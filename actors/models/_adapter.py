@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.errors import InvalidArguments
-from .._core.messages import NO_USAGE, Part, Text, ToolCall
-from .._core.values import JsonObject, changed
+from .._core.data.errors import InvalidArguments
+from .._core.data.frozen import changed
+from .._core.data.messages import NO_USAGE, Part, Text, ToolCall
+from .._core.data.values import JsonObject
 from .._define.model import Emit, Model, ModelError, Reply, Request
 from ._endpoint import Endpoint
 from ._failures import turned_away

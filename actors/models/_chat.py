@@ -9,8 +9,8 @@ from typing import Any
 
 import attrs
 
-from .._core.messages import Image, Message, Part, Reasoning, Text, ToolCall
-from .._core.values import Json, JsonObject, as_text
+from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall
+from .._core.data.values import Json, JsonObject, as_text
 from .._define.model import Emit, ModelError, Request
 from ._schemas import openai_format
 from ._wire import Finish, Wire, joined, openai_usage

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from .._core.errors import InvalidArguments
+from .._core.data.errors import InvalidArguments
 from .._define.model import ModelError
 from ._request_log import logging_bare_urls
 from ._sdk import Credentials, Sdk, strip_when_redirected

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.messages import Usage
+from .._core.data.messages import Usage
 from .._define.model import ModelError
 from ._secrets import Secrets
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from .._core.errors import InvalidArguments
-from .._core.messages import Usage
+from .._core.data.errors import InvalidArguments
+from .._core.data.messages import Usage
 from .._define.model import Emit, Model, ModelError, Reply, Request
 
 

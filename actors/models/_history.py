@@ -13,9 +13,10 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from .._core.errors import LimitExceeded
-from .._core.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
-from .._core.values import Json, JsonObject, as_text, changed, plain
+from .._core.data.errors import LimitExceeded
+from .._core.data.frozen import changed
+from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from .._core.data.values import Json, JsonObject, as_text, plain
 from .._define.model import Request, ToolSpec
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")

@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
-from .._core.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
-from .._core.values import JsonObject
+from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from .._core.data.values import JsonObject
 from .._define.model import Emit, ModelError, Request
 from ._schemas import anthropic_format
 from ._wire import Finish, Wire, count, joined, simplest

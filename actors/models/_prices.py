@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
-from .._core.errors import InvalidArguments
-from .._core.messages import Usage
+from .._core.data.errors import InvalidArguments
+from .._core.data.messages import Usage
 
 
 def _dollars(_: object, field: attrs.Attribute[Any], value: object) -> None:

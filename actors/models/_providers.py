@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._core.errors import InvalidArguments
+from .._core.data.errors import InvalidArguments
 from .._define.model import Model
 from ._adapter import Adapter
 from ._chat import Chat

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from .._core.messages import Image, Message, Part, Reasoning, Text, ToolCall
-from .._core.values import JsonObject, as_text
+from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall
+from .._core.data.values import JsonObject, as_text
 from .._define.model import Emit, Request
 from ._failures import ReportedError
 from ._schemas import openai_format

@@ -6,8 +6,8 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from .._core.errors import InvalidArguments
-from .._core.messages import NO_USAGE, Usage
+from .._core.data.errors import InvalidArguments
+from .._core.data.messages import NO_USAGE, Usage
 from .._define.model import ModelError, Provider
 from ._endpoint import Endpoint
 from ._failures import model_error

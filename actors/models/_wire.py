@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
-from .._core.messages import NO_USAGE, Part, ReasoningDelta, TextDelta, Usage
-from .._core.values import Json, JsonObject
+from .._core.data.messages import NO_USAGE, Part, ReasoningDelta, TextDelta, Usage
+from .._core.data.values import Json, JsonObject
 from .._define.model import Emit, Request
 
 Finish = Literal["stop", "length", "refusal"]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._core.errors import InvalidArguments
-from .._core.messages import ToolResult, Usage
-from .._core.values import JsonObject, changed, plain
+from .._core.data.errors import InvalidArguments
+from .._core.data.frozen import changed
+from .._core.data.messages import ToolResult, Usage
+from .._core.data.values import JsonObject, plain
 from .._define.model import Emit, Request
 from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ..models._endpoint import Endpoint

@@ -16,7 +16,7 @@ from openai.resources.beta.agents.sessions import AsyncSessions
 from openai.types.beta import AgentSession, AgentSessionEvent, AgentSessionItem
 from openai.types.beta.agents.sessions import Turn
 
-from .._core.values import JsonObject
+from .._core.data.values import JsonObject
 from .._define.model import Emit, ModelError
 from .._define.remote import RemoteStep
 from ._openai_output import ENDED, LiveText, bare_step, is_read, with_items

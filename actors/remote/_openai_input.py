@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import attrs
 
-from .._core.messages import Image, Message, Part, Text, ToolCall, ToolResult
-from .._core.values import JsonObject, changed
+from .._core.data.frozen import changed
+from .._core.data.messages import Image, Message, Part, Text, ToolCall, ToolResult
+from .._core.data.values import JsonObject
 from .._define.model import Request
 from .._define.remote import RemoteAction
 from ..models._history import prepared, wire_name

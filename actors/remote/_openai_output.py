@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from .._core.messages import ReasoningDelta, TextDelta, ToolCall, Usage
+from .._core.data.messages import ReasoningDelta, TextDelta, ToolCall, Usage
 from .._define.model import Emit, ModelError
 from .._define.remote import RemoteAction, RemoteStep
 

@@ -19,8 +19,8 @@ from openai.resources.beta.agents.sessions import AsyncSessions
 from openai.types.beta import AgentSession
 from openai.types.beta.agents.sessions import Turn
 
-from .._core.messages import Message, ToolResult, Usage
-from .._core.values import Json, JsonObject, canonical
+from .._core.data.messages import Message, ToolResult, Usage
+from .._core.data.values import Json, JsonObject, canonical
 from .._define.model import Emit, ModelError
 from .._define.remote import RemoteAction, RemoteStep
 from ..models._history import sendable

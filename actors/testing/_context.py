@@ -10,12 +10,12 @@ from typing import Any
 import attrs
 import trio
 
-from .._core import intake
-from .._core.limits import Limits
-from .._core.messages import Progress
-from .._core.state import Resume
-from .._core.validation import misfit
-from .._core.values import Json, JsonObject
+from .._core.data import inputs
+from .._core.data.limits import Limits
+from .._core.data.messages import Progress
+from .._core.data.validation import validation_error
+from .._core.data.values import Json, JsonObject
+from .._core.fold.state import Resume
 from .._define.context import ToolContext, ToolState
 from .._define.verdicts import NeedsInput
 
@@ -69,13 +69,13 @@ def tool_context(
         call_id="c1",
         attempt=attempt,
         idempotency_key=idempotency_key or secrets.token_hex(16),
-        metadata=intake.argument(metadata or {}, "metadata=", _LIMITS),
+        metadata=inputs.argument(metadata or {}, "metadata=", _LIMITS),
         deps=deps,
         approved=approved or bool(reasons),
         approved_for=reasons,
         sandbox=sandbox,
         resume=None if resume is _NOT_RESUMED else Resume("test", "resume", resume, None, 0),
-        state=ToolState(intake.argument(state or {}, "state=", _LIMITS), (), _LIMITS),
+        state=ToolState(inputs.argument(state or {}, "state=", _LIMITS), (), _LIMITS),
         ask=ask,
         progress=reports.append,
         questions=questions,
@@ -86,7 +86,7 @@ def tool_context(
 def _fitting(answer: object, asked: NeedsInput) -> Json:
     if isinstance(answer, Exception):
         raise answer
-    value = intake.argument(answer, "an answer", _LIMITS)
-    if asked.schema and (problem := misfit(asked.schema, value)):
+    value = inputs.argument(answer, "an answer", _LIMITS)
+    if asked.schema and (problem := validation_error(asked.schema, value)):
         raise AssertionError(f"the answer {value!r:.80} does not fit {asked.question!r}: {problem}")
     return value

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import attrs
 
-from .._core.events import Event
-from .._core.promises import broken_promises
+from .._core.data.events import Event
+from .._core.data.promises import broken_promises
 
 _HEADER = attrs.fields_dict(Event)
 

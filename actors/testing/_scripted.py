@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from .._core.messages import NO_USAGE, Part, Text, ToolCall, ToolResult, Usage
-from .._core.view import RunState
+from .._core.data.messages import NO_USAGE, Part, Text, ToolCall, ToolResult, Usage
+from .._core.fold.view import RunState
 from .._define.model import Emit, Model, ModelError, Reply, Request
 
 _Said: TypeAlias = str | Part | Sequence[str | Part] | Reply

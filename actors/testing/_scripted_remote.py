@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Literal
 
 import attrs
 
-from .._core.messages import NO_USAGE, Message, Text, TextDelta, ToolCall, ToolResult, Usage
-from .._core.values import JsonObject, changed, copied
+from .._core.data.frozen import changed
+from .._core.data.messages import NO_USAGE, Message, Text, TextDelta, ToolCall, ToolResult, Usage
+from .._core.data.values import JsonObject, copied
 from .._define.model import Emit, ModelError, Reply, Request
 from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ._scripted import play

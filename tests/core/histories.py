@@ -5,7 +5,7 @@ import functools
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from actors._core.codec import decode_event
+from actors._core.format.codec import decode_event
 from tests.simulation.schedule import simulate
 
 

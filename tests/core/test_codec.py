@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors import InvalidArguments, events
-from actors._core.codec import KINDS, decode_event, encode_event
-from actors._core.values import canonical
+from actors._core.data.values import canonical
+from actors._core.format.codec import KINDS, decode_event, encode_event
 
 from .histories import integers, json_values, quickly, texts
 

@@ -6,15 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors import ActorsError, JournalError, Limits, ResumeMode
-from actors._core import calls, ending, steps, waits
-from actors._core import events as ev
-from actors._core.change import Change
-from actors._core.codec import decode_event, encode_event
-from actors._core.fold import fold
-from actors._core.plan import Need, need, wants_reply
-from actors._core.promises import broken_promises
-from actors._core.starting import StartRun
-from actors._core.state import Stage
+from actors._core.data import events as ev
+from actors._core.data.promises import broken_promises
+from actors._core.decide import calls, ending, steps, waits
+from actors._core.decide.change import Change
+from actors._core.decide.starting import StartRun
+from actors._core.fold.need import need, wants_reply
+from actors._core.fold.run import fold
+from actors._core.fold.stages import Stage
+from actors._core.format.codec import decode_event, encode_event
+from actors.abc import Need
 from actors.messages import Message, ToolCall
 
 from .histories import quickly
@@ -29,7 +30,7 @@ OUTCOMES = {
 
 
 class Logs:
-    """A journal and its ledger, with no time and no tasks."""
+    """A journal and its store, with no time and no tasks."""
 
     def __init__(self):
         self.states, self.events, self.now = {}, {}, 0
@@ -49,7 +50,9 @@ class Logs:
 
     def start(self, run_id, if_busy):
         started = ev.RunStarted(agent="a", prompt=Message("user", "go"), session_id="s")
-        self.commit(lambda change: StartRun(run_id, started, False, (), if_busy, LIMITS).decide(change, ()))
+        self.commit(
+            lambda change: StartRun(run_id, started, False, False, (), if_busy, LIMITS).decide(change, ())
+        )
 
     def decide(self, run_id, command):
         self.commit(lambda change: command.decide(change.run(run_id)))
@@ -76,7 +79,7 @@ def of_a_call(pick, state):
         calls.Start(name, call.arguments, effect, False, f"key of {name}", delegation),
         calls.Start(name, pick(call.arguments, {"n": 9}), effect, False, "another key"),
         calls.AskApproval(ev.ApprovalRequested(**asking), lifetime),
-        pick(calls.Refuse(name, "no", call.arguments), calls.Reject(name, "bad")),
+        pick(calls.DenyCall(name, "no", call.arguments), calls.FailCall(name, "bad")),
     )
     of_the_body = (
         calls.Returned(attempt, ev.ToolCompleted(call_id=name, content="ok")),

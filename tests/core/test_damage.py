@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import actors
 from actors import events
-from actors._core.codec import KINDS, decode_event, encode_event, encode_wait
-from actors._core.fold import fold
-from actors._core.rows import run_row
-from actors._core.values import encode
+from actors._core.data.values import encode
+from actors._core.fold.run import fold
+from actors._core.format.codec import KINDS, decode_event, encode_event, encode_wait
+from actors._core.format.rows import run_row
 from actors.abc import Append, Commit, WaitRow
 from actors.journals import MemoryJournal
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors import JournalError, RunState
-from actors._core.fold import apply, fold
-from actors._core.lifecycle import CALL_TRANSITIONS, RUN_TRANSITIONS
+from actors._core.data.lifecycle import CALL_TRANSITIONS, RUN_TRANSITIONS
+from actors._core.fold.run import apply, fold
 
 from .histories import histories, quickly
 

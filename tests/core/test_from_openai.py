@@ -1,6 +1,6 @@
 import pytest
 
-from actors._core.errors import InvalidArguments
+from actors import InvalidArguments
 from actors.messages import Image, Message, Text, ToolCall, ToolResult, from_openai
 
 USER = {"role": "user", "content": "hi"}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors._core.growing import EMPTY, EMPTY_MAP, Joined
+from actors._core.data.append_only import EMPTY, EMPTY_MAP, Joined
 
 from .histories import quickly
 

@@ -8,8 +8,8 @@ import pytest
 
 from actors import CallStatus, ResumeMode, RunState
 from actors import events as ev
-from actors._core.lifecycle import put
-from actors._core.state import Call
+from actors._core.data.lifecycle import put
+from actors._core.fold.state import Call
 from actors.messages import Message, ToolCall
 
 ENDS = {"succeeded", "failed", "cancelled"}

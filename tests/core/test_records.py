@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from actors._core.errors import InvalidArguments
-from actors._core.records import rfc3339
+from actors import InvalidArguments
+from actors._core.data.records import rfc3339
 from actors.records import (
     ApprovalDecision,
     ApprovalRecord,

@@ -3,18 +3,18 @@ import threading
 
 import pytest
 
-from actors._core.errors import InvalidArguments
-from actors._core.validation import check_schema, misfit
+from actors import InvalidArguments
+from actors._core.data.validation import check_schema, validation_error
 
 
 def test_a_misfit_says_where_and_what():
     schema = {"properties": {"rows": {"items": {"type": "integer"}}}}
-    assert misfit(schema, {"rows": [1, 2]}) is None
-    assert misfit(schema, {"rows": [1, "x"]}) == 'rows[1]: "x" is not of type "integer"'
+    assert validation_error(schema, {"rows": [1, 2]}) is None
+    assert validation_error(schema, {"rows": [1, "x"]}) == 'rows[1]: "x" is not of type "integer"'
 
 
 def test_a_long_value_under_a_long_key_gives_a_short_message_that_keeps_the_cause():
-    message = misfit({"additionalProperties": {"type": "integer"}}, {"k" * 10_000: "v" * 10_000})
+    message = validation_error({"additionalProperties": {"type": "integer"}}, {"k" * 10_000: "v" * 10_000})
     assert len(message) < 500 and message.endswith('"integer"')
 
 
@@ -32,8 +32,8 @@ def test_a_long_value_under_a_long_key_gives_a_short_message_that_keeps_the_caus
     ids=range(7),
 )
 def test_awkward_values_are_judged_like_any_other(schema, good, bad):
-    assert misfit(schema, good) is None
-    assert misfit(schema, bad)
+    assert validation_error(schema, good) is None
+    assert validation_error(schema, bad)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_remote_reference_is_refused_without_a_request():
                 with pytest.raises(InvalidArguments):
                     check_schema(schema)
                 with pytest.raises(InvalidArguments):
-                    misfit(schema, [1])
+                    validation_error(schema, [1])
         finally:
             server.shutdown()
     assert requests == []

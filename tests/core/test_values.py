@@ -13,8 +13,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from actors._core.errors import InvalidArguments, LimitExceeded
-from actors._core.values import as_text, bounded, canonical, changed, copied, decode, encode, plain, same
+from actors import InvalidArguments, LimitExceeded
+from actors._core.data.frozen import changed
+from actors._core.data.values import as_text, bounded, canonical, copied, decode, encode, plain, same
 
 TEXT = st.text(st.characters(), max_size=4)
 JSON = st.recursive(

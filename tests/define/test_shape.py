@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from actors._core.errors import InvalidArguments
-from actors._core.validation import check_schema, misfit
-from actors._core.values import canonical
-from actors._define.shape import Shape
+from actors import InvalidArguments
+from actors._core.data.validation import check_schema, validation_error
+from actors._core.data.values import canonical
+from actors._define.schema.shape import Shape
 
 T = TypeVar("T")
 Colour = enum.Enum("Colour", {"RED": "red", "BLUE": "blue"})
@@ -131,7 +131,7 @@ def test_a_value_is_parsed_and_its_dump_fits_the_schema(hint, value, parsed):
     shape = Shape.of_type(hint)
     check_schema(shape.schema)
     assert repr(shape.parse(value)) == repr(parsed)
-    assert misfit(shape.schema, shape.dump(parsed)) is None
+    assert validation_error(shape.schema, shape.dump(parsed)) is None
     assert shape.parse(shape.dump(parsed)) == parsed
 
 
@@ -210,7 +210,7 @@ def test_a_class_is_written_in_place_with_its_docs():
 def test_the_schema_of_a_recursive_class_holds_at_every_depth():
     schema = Shape.of_type(Tree[int]).schema
     assert schema["type"] == "object"
-    assert misfit(schema, {"a": 1, "b": [{"a": 1, "b": [{"a": 1, "b": [{"a": "x"}]}]}]})
+    assert validation_error(schema, {"a": 1, "b": [{"a": 1, "b": [{"a": 1, "b": [{"a": "x"}]}]}]})
 
 
 def nested(depth, value):
@@ -290,12 +290,13 @@ def test_any_value_is_refused_or_parsed_once_and_for_all(value):
         except InvalidArguments:
             continue
         assert canonical(shape.dump(shape.parse(once))) == canonical(once)
-        assert misfit(shape.schema, once) is None
+        assert validation_error(shape.schema, once) is None
 
 
 def test_defining_a_shape_loads_no_heavy_library():
     program = (
-        "import sys, actors.records; from actors._define.shape import Shape; Shape.of_type(list[int]);"
+        "import sys, actors.records; from actors._define.schema.shape import Shape;"
+        "Shape.of_type(list[int]);"
         "print({'cattrs', 'pydantic', 'jsonschema_rs', 'docstring_parser'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

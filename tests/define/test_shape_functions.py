@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 
 import pytest
 
-from actors._core.errors import InvalidArguments
-from actors._define import shape as shapes
+from actors import InvalidArguments
+from actors._define.schema import shape as shapes
 
 if TYPE_CHECKING:
     from decimal import Decimal as Unimported

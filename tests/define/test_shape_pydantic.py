@@ -3,9 +3,9 @@ from typing import Annotated
 
 import pytest
 
-from actors._core.errors import InvalidArguments
-from actors._core.validation import misfit
-from actors._define.shape import Shape
+from actors import InvalidArguments
+from actors._core.data.validation import validation_error
+from actors._define.schema.shape import Shape
 
 pydantic = pytest.importorskip("pydantic")
 
@@ -40,13 +40,13 @@ def test_a_model_is_parsed_and_dumped_as_it_is_read():
     dumped = shape.dump(parsed)
     guests = [{"fullName": "a", "age": 30, "friend": None}]
     assert dumped == [{"guests": guests, "day": "2026-01-02", "rooms": [1, 8, 16]}]
-    assert shape.parse(dumped) == parsed and misfit(shape.schema, dumped) is None
+    assert shape.parse(dumped) == parsed and validation_error(shape.schema, dumped) is None
 
 
 def test_a_recursive_model_has_an_object_at_the_root_of_its_schema():
     schema = Shape.of_type(Guest).schema
     assert schema["type"] == "object"
-    assert misfit(schema, {"fullName": "a", "friend": {"fullName": "b", "x": 1}})
+    assert validation_error(schema, {"fullName": "a", "friend": {"fullName": "b", "x": 1}})
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import attrs
 import pytest
 
 import actors
-from actors._core.codec import KINDS
+from actors._core.format.codec import KINDS
 from actors.journals._sql import FORMAT_VERSION
 from actors.testing import assert_promises, tool_results
 from tests.outside import ROOT

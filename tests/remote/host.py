@@ -2,8 +2,8 @@
 
 import json
 
-from actors._core.messages import Message, TextDelta, ToolResult
-from actors._define.model import Request, ToolSpec
+from actors.abc import Request, ToolSpec
+from actors.messages import Message, TextDelta, ToolResult
 
 REFUND = ToolSpec(
     "refund", "Refund an order.", {"type": "object", "properties": {"order": {"type": "string"}}}

@@ -7,7 +7,7 @@ import re
 
 import attrs
 
-from actors._core.messages import ToolCall
+from actors.messages import ToolCall
 
 #: What one step of the script is billed: input, cached input and output tokens.
 INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS = 100, 40, 10

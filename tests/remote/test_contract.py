@@ -2,9 +2,9 @@
 
 import pytest
 
-from actors._core.messages import ToolCall
-from actors._define.model import ModelError
-from actors.testing._scripted_remote import ScriptedRemote
+from actors.abc import ModelError
+from actors.messages import ToolCall
+from actors.testing import ScriptedRemote
 
 from .host import Host, asking
 

@@ -8,9 +8,9 @@ import sys
 import openai
 import pytest
 
-from actors._core.errors import InvalidArguments
-from actors._core.messages import Image, Message, Text, ToolCall, ToolResult, Usage
-from actors._define.model import Request, ToolSpec
+from actors import InvalidArguments
+from actors.abc import Request, ToolSpec
+from actors.messages import Image, Message, Text, ToolCall, ToolResult, Usage
 from actors.models import Price
 from actors.remote import OpenAIAgents
 

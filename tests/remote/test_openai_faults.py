@@ -5,8 +5,8 @@ import logging
 import pytest
 import trio
 
-from actors._core.messages import ToolCall
-from actors._define.model import ModelError
+from actors.abc import ModelError
+from actors.messages import ToolCall
 
 from .host import asking
 from .provider import BrowserAccess, Fail, Mcp, Silence, WebSearch

@@ -1,8 +1,8 @@
 import pytest
 
 import actors
-from actors._core.messages import ToolCall, Usage
-from actors._define.model import ModelError, Reply
+from actors.abc import ModelError, Reply
+from actors.messages import ToolCall, Usage
 from actors.testing import ScriptedRemote, call
 
 from .host import Host, asking

@@ -3,7 +3,7 @@
 import openai
 import pytest
 
-from actors._core.messages import ToolCall
+from actors.messages import ToolCall
 
 from .server import AgentsServer
 

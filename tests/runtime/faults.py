@@ -3,6 +3,8 @@
 import contextlib
 import functools
 
+import trio
+
 import actors
 from actors.abc import Connection
 
@@ -11,14 +13,16 @@ class Faulty(actors.abc.Journal):
     """Wraps a journal for one runtime.
 
     `down` fails every operation, as for a dead process. `full` fails appends alone. `lose_reply`
-    is a kind of event: the next append that holds one is stored, and reported as failed. `claims` is an
-    event for which claims wait.
+    is a kind of event: the next append that holds one is stored, and reported as failed. An append that holds
+    the kind `late_reply` is answered a second after it is stored. `held_before` and `held_after` give,
+    for the name of an operation, an event that it waits for before or after it acts.
     """
 
     def __init__(self, journal):
         self._journal = journal
         self.down = self.full = self.deaf = False
-        self.lose_reply = self.claims = None
+        self.lose_reply = self.late_reply = None
+        self.held_before, self.held_after = {}, {}
         self.refused = 0
 
     @contextlib.asynccontextmanager
@@ -47,9 +51,13 @@ class _FaultyConnection:
             raise actors.JournalError("the disk is full")
         if faults.deaf and name == "heartbeat":
             return None
-        if name == "claim" and faults.claims is not None:
-            await faults.claims.wait()
+        if name in faults.held_before:
+            await faults.held_before[name].wait()
         result = await getattr(self._connection, name)(*args)
+        if name in faults.held_after:
+            await faults.held_after[name].wait()
+        if name == "append" and faults.late_reply in _kinds(args[0]):
+            await trio.sleep(1)
         if name == "append" and faults.lose_reply in _kinds(args[0]):
             faults.lose_reply = None
             raise actors.JournalError("the reply was lost")

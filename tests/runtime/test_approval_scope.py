@@ -56,6 +56,38 @@ async def test_a_grant_for_the_gates_question_does_not_answer_the_tools_in_the_s
         assert (len(await world.waiting(run)), shell.ran) == (1, [])
 
 
+@pytest.mark.parametrize("effect", ["idempotent", "write"])
+async def test_a_call_that_runs_again_on_one_approval_keeps_its_sandbox(world, effect):
+    sandboxes = []
+
+    @actors.tool(approval=True, effect=effect)
+    async def build(ctx: actors.ToolContext) -> None:
+        sandboxes.append(ctx.sandbox)
+        if ctx.attempt == 1:
+            raise actors.OutcomeUnknown
+
+    async with world.open() as runtime:
+        run = await runtime.start(scripted(call("build"), tools=[build]), "Go")
+        await runtime.approve(*await world.waiting(run), sandbox="no network")
+        for doubt in await world.waiting(run):
+            await runtime.retry(doubt)
+        await run.wait()
+    assert sandboxes == ["no network"] * 2
+
+
+@pytest.mark.parametrize("end", ["dismiss", "cancel"])
+async def test_a_write_that_ran_and_asked_a_question_to_run_again_says_that_it_was_attempted(world, end):
+    @actors.tool
+    async def install() -> object:
+        return actors.NeedsInput("Half is installed. Go on?", resume_mode="replay_tool_call")
+
+    async with world.open() as runtime:
+        run = await runtime.start(scripted(call("install"), tools=[install]), "Go")
+        [question] = await world.waiting(run)
+        await (runtime.dismiss(question) if end == "dismiss" else run.cancel())
+        assert "may have taken effect" in contents(await run.wait())[0]["note"]
+
+
 async def test_an_edit_takes_back_what_was_approved_for_the_arguments_before_it(world):
     shell = Shell()
     async with world.open() as runtime:
@@ -132,7 +164,18 @@ def _with_policy(where, policy, tools):
 @pytest.mark.parametrize(
     ("policy", "is_misspelt"),
     [
-        *((Policy(deny=[name]), True) for name in ("delte_user", "DeleteUser", "delete_users", "delte_*")),
+        *(
+            (Policy(deny=[name]), True)
+            for name in (
+                "delte_user",
+                "DeleteUser",
+                "delete_users",
+                "delte_*",
+                "Delete-*",
+                "*_uesr",
+                "*delte*",
+            )
+        ),
         (Policy(ask=["delete_uesr"]), True),
         (Policy(deny=["delete_order", "create_user", "create_*"]), False),
         (Policy(deny=["delete_users"], allow=["delete_user"]), False),

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 import actors
-from actors._runtime.tool_actor import ToolActor
+from actors._runtime.effects.tool_actor import ToolActor
 from actors.abc import Reply
 from actors.messages import Text, TextDelta
 from actors.testing import call
@@ -336,13 +336,14 @@ async def test_a_decision_whose_caller_is_cancelled_is_committed_whole_or_not_at
 async def test_a_tool_that_is_cancelled_before_its_task_has_had_a_turn_is_never_entered(
     world, bank, monkeypatch
 ):
-    turn, work = anyio.Event(), ToolActor.work
+    turn, work = anyio.Event(), ToolActor.run
 
     async def late(tool):
-        await turn.wait()
+        with anyio.CancelScope(shield=True):
+            await turn.wait()
         return await work(tool)
 
-    monkeypatch.setattr(ToolActor, "work", late)
+    monkeypatch.setattr(ToolActor, "run", late)
     async with world.open() as runtime:
         run = await runtime.start(bank.agent(call("look")), "Go")
         await world.idle()

@@ -112,9 +112,9 @@ async def test_a_run_that_took_a_deleted_ones_id_is_not_mistaken_for_it(world, b
         run = await runtime.start_tools(agent, [call("pay", cents=100)], run_id="r")
         await run.settle()
         await world.idle()
-        journal.claims = anyio.Event()
+        claims = journal.held_before["claim"] = anyio.Event()
         await runtime.approve("approval_r_c1")
-        await world.until(lambda: journal.claims.statistics().tasks_waiting)
+        await world.until(lambda: claims.statistics().tasks_waiting)
         await (await other.get("r")).cancel()
         await other.delete_session("r")
         again = await other.start_tools(agent, [call("pay", cents=7)], run_id="r")
@@ -122,6 +122,6 @@ async def test_a_run_that_took_a_deleted_ones_id_is_not_mistaken_for_it(world, b
             async with world.open(agent, sleep_after=0):
                 await again.settle()
             await other.approve(*await other.pending())
-        journal.claims.set()
+        claims.set()
         assert (await again.settle()).status == ("completed" if approved else "awaiting_approval")
     assert bank.paid == [7] * approved

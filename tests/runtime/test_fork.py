@@ -3,7 +3,7 @@
 import pytest
 
 import actors
-from actors._runtime import runtime as runtime_module
+from actors._runtime.api import runtime as runtime_module
 from actors.abc import ModelError
 from actors.testing import assert_promises, call
 from tests.runtime.kit import Slow, contents, kinds, scripted

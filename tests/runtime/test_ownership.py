@@ -3,6 +3,7 @@
 import pytest
 
 import actors
+from actors.messages import Message
 from actors.testing import call
 from tests.runtime.kit import scripted
 
@@ -38,12 +39,15 @@ async def test_sub_agents_forks_and_batches_have_an_owner_too(world, bank):
         assert [one.owner for one in await runtime.runs()] == ["north"] * 4
 
 
-async def test_a_start_with_other_metadata_does_not_join_a_run(world, bank):
+@pytest.mark.parametrize(
+    "other", [{"metadata": {"tenant": "south"}}, {"metadata": {}}, {"history": [Message("user", "Hi")]}]
+)
+async def test_a_start_with_other_metadata_or_history_does_not_join_a_run(world, bank, other):
     agent = bank.agent(call("pay", cents=1))
     async with world.open() as runtime:
         run = await runtime.start(agent, "Pay", run_id="r", metadata={"tenant": "north"})
-        with pytest.raises(actors.InvalidArguments, match="other metadata"):
-            await runtime.run(agent, "Pay", run_id="r", metadata={"tenant": "south"})
+        with pytest.raises(actors.InvalidArguments, match=r"other (metadata|history)"):
+            await runtime.run(agent, "Pay", run_id="r", **other)
         assert (await run.settle()).status == "awaiting_approval"
 
 

@@ -188,6 +188,51 @@ async def test_an_edit_changes_only_what_was_edited(world, hint, sent, edit, exp
     assert [one.model_dump(exclude_unset=True) for one in got] == [expected]
 
 
+@pytest.mark.parametrize("amend", [False, True])
+async def test_an_edit_may_drop_move_and_change_the_items_of_a_list(world, amend):
+    got, sent = [], [{"cents": 1}, {"cents": 2}, {"cents": 3, "note": "c"}, {"cents": 4}]
+    edit = {
+        "value": [{"cents": 400, "note": ""}, {"cents": 300, "note": "checked"}, {"cents": 100, "note": ""}]
+    }
+    async with world.open() as runtime:
+        run = await runtime.start(taking(list[Money], got, sent, approval=True), "Go")
+        [approval] = await world.waiting(run)
+        await (
+            runtime.approve(await runtime.amend(approval, arguments=edit))
+            if amend
+            else runtime.approve(approval, arguments=edit)
+        )
+        await run.wait()
+    expected = [{"cents": 400}, {"cents": 300, "note": "checked"}, {"cents": 100}]
+    assert [one.model_dump(exclude_unset=True) for one in got[0]] == expected
+
+
+async def test_a_grant_from_an_edit_covers_the_call_as_it_ran(world):
+    got, sent = [], [{"title": "a"}, {"title": "b"}, {"title": "b", "owner": None}]
+    async with world.open() as runtime:
+        run = await runtime.start(taking(Patch, got, *sent, approval=True), "Go")
+        await runtime.approve(*await world.waiting(run), arguments={"value": sent[2]}, remember=True)
+        assert [one.call_id for one in await world.waiting(run)] == ["c3"]
+    assert [one.model_dump(exclude_unset=True) for one in got] == [{"title": "b"}] * 2
+
+
+async def test_a_value_that_is_stamped_as_it_is_made_runs_as_reviewed(world):
+    @dataclasses.dataclass
+    class Order:
+        key: uuid.UUID | None = None
+
+        def __post_init__(self):
+            self.key = uuid.uuid4()
+
+    got = []
+    async with world.open() as runtime:
+        run = await runtime.start(taking(Order, got, {"key": None}, approval=True), "Go")
+        [approval] = await world.waiting(run)
+        await runtime.approve(approval)
+        assert (await run.settle()).status == "completed"
+    assert [one.key for one in got] == [uuid.UUID(approval.reviewed_arguments["value"]["key"])]
+
+
 async def test_an_edit_that_a_validator_would_convert_does_not_run(world):
     got = []
     async with world.open() as runtime:

@@ -1,6 +1,7 @@
 """The text of an exception that nobody meant for the model goes to the log, and nowhere else."""
 
 import dataclasses
+import ipaddress
 from typing import Annotated
 
 import attrs
@@ -46,6 +47,8 @@ HINTS = {
     "validator": _model(pydantic.AfterValidator(lambda value: crash())),
     "serializer": _model(pydantic.PlainSerializer(lambda value: crash(), return_type=int)),
     "default": _model(key=(str, pydantic.Field(default_factory=lambda: crash()))),
+    "builtin": _model(pydantic.AfterValidator(lambda value: int(SECRET))),
+    "library": _model(key=(str, pydantic.Field(default_factory=lambda: ipaddress.ip_address(SECRET)))),
     "post_init": AfterInit,
     "converter": attrs.make_class("Thing", {"id": attrs.field(type=int, converter=crash)}),
 }

@@ -9,7 +9,7 @@ from actors.abc import ModelError, Reply
 from actors.messages import Text, TextDelta, Usage
 from actors.testing import call
 from tests.runtime.faults import doomed
-from tests.runtime.kit import Handwritten, Slow, Spy, scripted
+from tests.runtime.kit import Handwritten, Slow, Spy, contents, scripted
 
 EACH = {"usage": Usage(60, 40), "cost_usd": 0.25}
 CHILDREN = 4
@@ -40,6 +40,41 @@ async def test_every_bound_holds_for_the_tree_however_its_children_start(world, 
     assert 9 <= len(child.model.requests) <= 12
     assert CHILDREN + len(slow.outcomes) <= (budget.tool_calls or 16)
     assert state.usage.total_tokens == 100 * (state.steps + len(child.model.requests))
+
+
+@pytest.mark.parametrize("budget", [Budget(tokens=800), Budget(cost_usd=2), Budget(steps=8)])
+@pytest.mark.parametrize("depth", [1, 2])
+async def test_a_budget_holds_for_more_children_than_it_has_replies_for(world, budget, depth):
+    agent = actors.Agent("leaf", model=Spy("done", **EACH))
+    for level in range(depth):
+        model = Spy([call(agent.name, prompt="Go")] * 20, "done", **EACH)
+        agent = actors.Agent(f"lead{level}", model=model, tools=[agent.as_tool()], budget=budget)
+    async with world.open() as runtime:
+        state = await runtime.run(agent, "Go")
+    assert (state.status, state.cost_usd) == ("budget_exceeded", 2)
+
+
+async def test_cheap_children_of_a_dear_parent_all_get_their_turn(world):
+    child = actors.Agent("child", model=Spy("done", cost_usd=0.01))
+    model = Spy([call("child", prompt="Go")] * 20, "done", cost_usd=1)
+    async with world.open() as runtime:
+        state = await runtime.run(
+            actors.Agent("lead", model=model, tools=[child.as_tool()], budget=Budget(cost_usd=3)), "Go"
+        )
+    assert (state.status, contents(state)) == ("completed", ["done"] * 20)
+
+
+async def test_the_lost_replies_of_a_child_are_charged_to_its_parent(world):
+    async def respond(request, emit):
+        raise ModelError("the connection dropped", usage=None)
+
+    child = actors.Agent("child", model=Priced(respond))
+    model = Spy(lambda request: call("child", prompt="Go"), **EACH)
+    async with world.open() as runtime:
+        state = await runtime.run(
+            actors.Agent("lead", model=model, tools=[child.as_tool()], budget=Budget(cost_usd=1.25)), "Go"
+        )
+    assert (state.error_code, state.steps) == ("budget_cost", 3)
 
 
 async def test_children_that_work_one_after_another_share_the_time(world):

@@ -12,7 +12,7 @@ import trio
 import trio.testing
 
 import actors
-from actors._runtime.supervisor import Supervisor
+from actors._runtime.worker.supervisor import Supervisor
 from actors.testing import assert_promises
 
 #: Real seconds after which a test counts as stuck.
@@ -235,17 +235,10 @@ class _CountedJournal(actors.abc.Journal):
 
     @contextlib.asynccontextmanager
     async def connect(self, *, lease):
-        # The connection keeps its class, by which the runtime chooses how to commit.
         async with self._journal.connect(lease=lease) as connection:
             for name in actors.abc.Connection.__abstractmethods__ - {"now", "changes"}:
                 setattr(connection, name, functools.partial(self._count, name, getattr(connection, name)))
-            if hasattr(type(connection), "append_at_once"):
-                connection.append_at_once = functools.partial(self._note, connection.append_at_once)
             yield connection
-
-    def _note(self, append, commit):
-        self._traffic.commits[id(commit)] = commit
-        return append(commit)
 
     async def _count(self, name, method, *args, **kwargs):
         self._traffic.begun += 1

@@ -65,6 +65,7 @@ async def _body(ctx: actors.ToolContext, n: int, act: str = "quick") -> object:
         arguments,
         ctx.idempotency_key,
         ctx.sandbox,
+        ctx.approved,
         process.name,
         world.position,
     )

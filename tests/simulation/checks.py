@@ -5,11 +5,11 @@ import itertools
 
 from actors import RunState
 from actors import events as ev
-from actors._core.codec import decode_wait
-from actors._core.fold import apply
-from actors._core.promises import broken_promises
-from actors._core.rows import run_row
-from actors._core.stored_wait import StoredWait
+from actors._core.data.promises import broken_promises
+from actors._core.fold.run import apply
+from actors._core.format.codec import decode_wait
+from actors._core.format.rows import run_row
+from actors._core.format.stored_wait import StoredWait
 from actors.abc import Filter
 
 from .agents import effect_of, grant_key, is_forbidden, is_gated
@@ -261,11 +261,10 @@ def _check_entries(world, log, call_id, entries):
             world.fail("approval", f"{name} ran on {entry.arguments}, not {start.arguments}")
         elif entry.key != starts[0].key:
             world.fail("no repeat", f"{name} had another idempotency key than the first attempt")
-        since = starts[entry.attempt - 2].seq if 1 < entry.attempt <= len(starts) else 0
         approvals = [one for one in log.by_call[call_id] if isinstance(one, ev.ApprovalDecided)]
-        own = [one.sandbox for one in approvals if start and since < one.seq < start.seq]
-        if entry.sandbox not in (None, *own):
-            world.fail("approval", f"{name} has a sandbox that no approval of that attempt gave")
+        terms = [one.sandbox for one in approvals if start and one.seq < start.seq and log.is_own(one)]
+        if entry.sandbox != (terms[-1] if terms and entry.approved else None):
+            world.fail("approval", f"{name} has another sandbox than its approval gave")
         given = [event.value for event in log.by_call[call_id] if isinstance(event, ev.InputDecided)]
         if any(answer not in given for answer in entry.answers):
             world.fail("waits", f"{name} got an answer that was not given to it")

@@ -5,7 +5,6 @@ import contextlib
 import trio
 
 from actors import JournalError
-from actors._define.journal import ImmediateConnection
 from actors.abc import Connection, Fence, Journal, Outcome
 
 from .world import Runaway
@@ -21,6 +20,8 @@ class FaultyJournal(Journal, Connection):
         self._latencies = latencies
         self._news_lag = news_lag
         self._calls = 0
+        #: The runs whose leases it has given up as strays, and not claimed again.
+        self._given_up = set()
         #: Faults for the next appends, and the time until which every call fails.
         self.faults = []
         self.down_until = 0.0
@@ -105,6 +106,11 @@ class FaultyJournal(Journal, Connection):
     async def _claim(self, where, need, limit):
         leases = await self._inner.claim(where, need, limit)
         for lease in leases:
+            if lease.run_id in self._given_up and lease.run_id in self._process.awake:
+                self._world.fail(
+                    "one actor", f"{self._process.name} claimed {lease.run_id} for a second actor"
+                )
+            self._given_up.discard(lease.run_id)
             self._world.holders[lease.run_id] = self._process.name
             self._world.note(self._process.name, "takeover" if lease.taken_over else "claim", lease.run_id)
         return leases
@@ -128,7 +134,17 @@ class FaultyJournal(Journal, Connection):
         return await self._call(self._inner.waiting, where, kinds, after, limit)
 
     async def release(self, keep):
-        await self._call(self._inner.release, keep)
+        await self._call(self._release, keep)
+
+    async def _release(self, keep):
+        world, name = self._world, self._process.name
+        await self._inner.release(keep)
+        for run_id in [one for one, holder in world.holders.items() if holder == name and one not in keep]:
+            del world.holders[run_id]
+            world.note(name, "stray lease", run_id)
+            self._given_up.add(run_id)
+            if run_id in self._process.awake:
+                world.fail("one actor", f"{name} gave up the lease of {run_id}, which its actor holds")
 
     async def heartbeat(self):
         await self._call(self._inner.heartbeat)
@@ -142,12 +158,3 @@ class FaultyJournal(Journal, Connection):
             await trio.sleep(self._world.pick(0, self._news_lag))
         await self._travel()
         return logs
-
-
-class ImmediateJournal(FaultyJournal, ImmediateConnection):
-    """The runtime commits to a journal in memory without its writer. Here only death fails a commit."""
-
-    def append_at_once(self, commit):
-        if self._process.dead:
-            return JournalError("the process is dead")
-        return self._judged([commit], [self._inner.append_at_once(commit)])[0]

@@ -3,12 +3,19 @@
 import math
 import secrets
 
-from actors._core import calls, ending, fold, fold_calls, grants, steps, waits
-from actors._core import events as ev
-from actors._core.rows import Outcome
-from actors._core.state import Stage
-from actors._core.values import changed
-from actors._runtime import gate, ledger, run_actor, writer
+from actors._core.data import events as ev
+from actors._core.data.frozen import changed
+from actors._core.decide import calls, ending, grants, steps, waits
+from actors._core.fold import calls as fold_calls
+from actors._core.fold import run as fold
+from actors._core.fold import waits as fold_waits
+from actors._core.fold.stages import Stage
+from actors._runtime.effects.gate import Gate
+from actors._runtime.run import actor as run_actor
+from actors._runtime.store.store import Store
+from actors._runtime.store.writer import Writer
+from actors._runtime.worker.supervisor import Supervisor
+from actors.abc import Outcome
 from actors.journals import memory
 
 #: Each bug, and the check that must report it.
@@ -31,14 +38,23 @@ def _wrap(patch, owner, name, wrapper):
 
 @caught_by("no repeat")
 def act_before_commit(patch):
-    def decide(original, actor, change):
-        run = original(actor, change)
-        if actor._dispatcher.starting:
-            actor._act(run.state, run.state)
-            actor._dispatcher.starting = {}
-        return run
+    async def work(original, actor, nursery):
+        actor.nursery = nursery
+        await original(actor, nursery)
 
-    _wrap(patch, run_actor.RunActor, "_decide", decide)
+    def transact(original, actor, decide, *args, **options):
+        def act_at_once(change):
+            decided = decide(change)
+            if isinstance(decided, tuple) and decided[0].start_tools:
+                planned, actor._state, _ = decided
+                actor._start(actor.nursery, planned)
+                planned.start_tools = []
+            return decided
+
+        return original(actor, act_at_once, *args, **options)
+
+    _wrap(patch, run_actor.RunActor, "_work", work)
+    _wrap(patch, run_actor.RunActor, "_transact", transact)
 
 
 @caught_by("fencing")
@@ -47,12 +63,11 @@ def no_fencing(patch):
         outcome = original(*args)
         return Outcome.COMMITTED if outcome is Outcome.FENCED else outcome
 
-    def decide(original, actor, change):
-        actor._recoveries = change.run(actor.run_id).state.recoveries
-        return original(actor, change)
+    def recovered(state, event):
+        return changed(fold._recovered(state, event), recoveries=0)
 
     _wrap(patch, memory, "judge", judge)
-    _wrap(patch, run_actor.RunActor, "_decide", decide)
+    patch.setitem(fold._HANDLERS, ev.RunRecovered, recovered)
 
 
 @caught_by("errors")
@@ -78,11 +93,10 @@ def rerun_a_write(patch):
 @caught_by("no repeat")
 def a_new_idempotency_key_for_each_attempt(patch):
     def started(state, event):
-        changes = fold_calls.started(state, event)
-        call = changes["calls"][event.call_id]
-        if call.attempt > 1:
-            changes["calls"] = {**changes["calls"], call.call_id: changed(call, key=secrets.token_hex(4))}
-        return changes
+        state = fold_calls.started(state, event)
+        call = state.calls[event.call_id]
+        call = changed(call, key=secrets.token_hex(4)) if call.attempt > 1 else call
+        return changed(state, calls={**state.calls, call.call_id: call})
 
     patch.setitem(fold._HANDLERS, ev.ToolStarted, started)
 
@@ -103,15 +117,15 @@ def run_the_arguments_from_before_the_edit(patch):
     def resumed(original, call, wait, event):
         return original(call, wait, changed(event, value=None) if wait.face == "approval" else event)
 
-    _wrap(patch, fold_calls, "_resumed", resumed)
+    _wrap(patch, fold_waits, "_resumed", resumed)
 
 
 @caught_by("approval")
 def an_approval_predicate_is_not_asked(patch):
-    def questions(original, *args):
-        return [question for question in original(*args) if question.depth is not None]
+    def consult(original, gate, call, arguments, tool, offered):
+        return original(gate, call, arguments, None, offered)
 
-    _wrap(patch, gate, "_questions", questions)
+    _wrap(patch, Gate, "_consult", consult)
 
 
 @caught_by("approval")
@@ -136,7 +150,7 @@ def a_stale_revision_is_accepted(patch):
 def a_second_result(patch):
     def completed(state, event):
         done = state.calls[event.call_id].stage is Stage.DONE
-        return {} if done else fold_calls.completed(state, event)
+        return state if done else fold_calls.completed(state, event)
 
     def decide(original, returned, run):
         original(returned, run)
@@ -150,7 +164,7 @@ def a_second_result(patch):
 @caught_by("one result")
 def a_failed_call_has_no_result_in_the_history(patch):
     def step_ended(original, state, step):
-        return original(state, {name: call for name, call in step.items() if not call.result.is_error})
+        return original(state, [call for call in step if not call.result.is_error])
 
     _wrap(patch, fold_calls, "_step_ended", step_ended)
 
@@ -162,7 +176,7 @@ def an_interrupted_call_is_said_not_to_have_run(patch):
 
 @caught_by("liveness")
 def a_lost_wake_up(patch):
-    patch.setattr(ledger.Ledger, "invalidate", lambda self, logs: None)
+    patch.setattr(Store, "invalidate", lambda self, logs: None)
 
 
 @caught_by("acknowledged")
@@ -170,17 +184,15 @@ def a_failed_commit_is_acknowledged(patch):
     async def look_up(self, commits):
         return {commit.id for commit in commits}
 
-    patch.setattr(writer.Writer, "_look_up", look_up)
+    patch.setattr(Writer, "_look_up", look_up)
 
 
 @caught_by("waits")
 def a_waiting_run_never_sleeps(patch):
-    async def idle(original, actor, state):
-        return await original(actor, state) or (
-            not actor._supervisor.draining and await actor._crew.listen(math.inf)
-        )
+    def deadline(original, actor):
+        return math.inf if actor._leave is None else original(actor)
 
-    _wrap(patch, run_actor.RunActor, "_idle", idle)
+    _wrap(patch, run_actor.RunActor, "_deadline", deadline)
 
 
 @caught_by("waits")
@@ -191,3 +203,16 @@ def a_restart_drops_a_wait(patch):
             waits.close_wait(run, wait, ev.CLOSING[wait.face](outcome="cancelled"))
 
     _wrap(patch, steps.Recover, "decide", decide)
+
+
+@caught_by("one actor")
+def a_lease_in_use_is_given_up_as_a_stray(patch):
+    class Unlisted(dict):
+        def __iter__(self):
+            return iter(())
+
+    def when_due(original, supervisor):
+        supervisor.actors = Unlisted(supervisor.actors.items())
+        return original(supervisor)
+
+    _wrap(patch, Supervisor, "_when_due", when_due)

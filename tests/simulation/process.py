@@ -80,6 +80,11 @@ class Process(Observer):
             self.world.note(self.name, "closed")
             self._hung_up.set()
 
+    @property
+    def awake(self):
+        """The runs that have an actor here. No public name tells."""
+        return () if self.runtime is None else self.runtime._supervisor.actors
+
     def do(self, errand, *args):
         """Have the process's host do something."""
         self._host.start_soon(self._do, self.runtime, errand, args)

@@ -10,7 +10,7 @@ from actors.abc import Filter
 
 from . import checks, people
 from .agents import draw_agents
-from .journal import FaultyJournal, ImmediateJournal
+from .journal import FaultyJournal
 from .process import FAULTS, LEASE, Process, draw_limits
 from .seeding import PROCESS, Scheduler, run_seeded, task_names
 from .world import Runaway, World
@@ -70,7 +70,7 @@ class Schedule:
             FaultyJournal, latencies=pick(*_LATENCIES), news_lag=pick(0, 0.05, 0.7)
         )
         if world.chance(0.15):
-            self._make_journal = functools.partial(ImmediateJournal, latencies=(None,))
+            self._make_journal = functools.partial(FaultyJournal, latencies=(None,))
         self._claims = [
             "all",
             *(pick("all", "all", "own", "none") for _ in range(pick(0, 0, 1, 1, 1, 1, 1, 2))),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from actors._core.codec import KINDS
+from actors._core.format.codec import KINDS
 
 from .planted import BUGS
 from .process import FAULTS

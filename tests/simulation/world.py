@@ -24,6 +24,7 @@ class Entry:
     arguments: dict
     key: str
     sandbox: object
+    approved: bool
     process: str
     position: int
     returned: object = None

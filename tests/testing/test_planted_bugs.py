@@ -5,9 +5,9 @@ import pytest
 import trio
 
 import actors
-from actors._core import calls, ending
-from actors._core import events as ev
-from actors._runtime import dispatch
+from actors import events as ev
+from actors._core.decide import calls, ending
+from actors._runtime.effects.gate import Gate
 from actors.testing import ScriptedModel, call, cancel_sweep, crash_sweep
 
 
@@ -50,12 +50,12 @@ async def test_a_body_that_gets_other_arguments_than_were_approved(monkeypatch):
 
 
 async def test_a_gate_that_never_asks(monkeypatch):
-    rule = dispatch.rule_at_once
+    rule = Gate._on_our_tool
 
-    def lenient(lineage, state, call, *rest):
-        return rule(lineage, state, attrs.evolve(call, approved=True), *rest)
+    def lenient(gate, call, *rest):
+        return rule(gate, attrs.evolve(call, approved=True), *rest)
 
-    monkeypatch.setattr(dispatch, "rule_at_once", lenient)
+    monkeypatch.setattr(Gate, "_on_our_tool", lenient)
     with pytest.raises(AssertionError, match="was entered with no approval stored"):
         await cancel_sweep(SHOP, "Pay")
 

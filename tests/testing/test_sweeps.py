@@ -38,6 +38,7 @@ SIDES = [
     "committing run_started",
     "the model call",
     "committing model_called",
+    "committing approval_requested c1",
     "committing the release of the lease",
     "committing approval_decided c1",
     "committing tool_started c1",

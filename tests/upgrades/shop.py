@@ -8,8 +8,7 @@ import sys
 import trio
 
 import actors
-from actors._core.plan import Need
-from actors._core.rows import Filter
+from actors.abc import Filter, Need
 from actors.journals import locate
 from actors.testing import ScriptedModel, call
 

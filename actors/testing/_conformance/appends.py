@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import trio
 
-from ..._core.rows import Append, Commit, Fence, Outcome
+from ..._core.format.rows import Append, Commit, Fence, Outcome
 from .bench import ALL, Bench, Client, add, expect, run_row, wait_row
 
 COMMITTED, CONFLICT = Outcome.COMMITTED, Outcome.CONFLICT

@@ -9,8 +9,8 @@ from typing import Any
 import attrs
 import trio
 
-from ..._core.plan import Need
-from ..._core.rows import Append, Commit, Filter, Lease, Outcome, RunRow, WaitRow
+from ..._core.fold.need import Need
+from ..._core.format.rows import Append, Commit, Filter, Lease, Outcome, RunRow, WaitRow
 from ..._define.journal import Connection, Journal
 
 ALL = Filter()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._core.plan import Need
-from ..._core.rows import Append, Filter, WaitRow
+from ..._core.fold.need import Need
+from ..._core.format.rows import Append, Filter, WaitRow
 from .bench import ALL, Bench, add, expect, run_row, wait_row
 
 _RUNS: dict[str, dict[str, Any]] = {

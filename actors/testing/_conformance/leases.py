@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from ..._core.plan import Need
-from ..._core.rows import Append, Fence, Filter, Lease, Outcome
+from ..._core.fold.need import Need
+from ..._core.format.rows import Append, Fence, Filter, Lease, Outcome
 from .bench import SHORT, Bench, Client, add, expect
 
 FENCED = Outcome.FENCED

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from ..._core.rows import Append, Fence
+from ..._core.format.rows import Append, Fence
 from .bench import Bench, Client, add, expect
 
 _QUIET = 0.25

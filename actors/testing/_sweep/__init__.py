@@ -7,12 +7,12 @@ from typing import Any, TypedDict, Unpack
 
 import attrs
 
-from ..._core.limits import Limits, check_number
-from ..._core.messages import Message, Prompt
-from ..._core.records import ApprovalRecord, InputRecord, Record
-from ..._core.values import JsonObject
+from ..._core.data.limits import Limits, check_number
+from ..._core.data.messages import Message, Prompt
+from ..._core.data.records import ApprovalRecord, InputRecord, Record
+from ..._core.data.values import JsonObject
 from ..._define.agent import Agent
-from ..._runtime.runtime import Runtime
+from ..._runtime.api.runtime import Runtime
 from ...journals import MemoryJournal
 from .._journals import JournalFactory
 from .life import Blow

@@ -6,11 +6,11 @@ import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any, cast
 
-from ..._core import events as ev
-from ..._core.codec import decode_event
-from ..._core.errors import JournalError
-from ..._core.rows import Commit, Fence, Outcome
-from ..._core.session import RESERVED, is_session_log
+from ..._core.data import events as ev
+from ..._core.data.errors import JournalError
+from ..._core.data.log_names import RESERVED, is_session_log
+from ..._core.format.codec import decode_event
+from ..._core.format.rows import Commit, Fence, Outcome
 from ..._define.journal import Connection, Journal
 from .life import Life
 

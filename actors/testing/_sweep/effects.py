@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar, cast
 import attrs
 import trio
 
-from ..._core.messages import ToolResult, Usage
-from ..._core.values import JsonObject
+from ..._core.data.messages import ToolResult, Usage
+from ..._core.data.values import JsonObject
 from ..._define.agent import Agent
 from ..._define.context import ToolContext
 from ..._define.model import Emit, Model, Provider, Reply, Request
@@ -86,7 +86,7 @@ class Wiring:
             return _WatchedToolset(tool, self)
         if not isinstance(tool, Tool):
             return tool
-        if tool.agent is not None:
+        if isinstance(tool.agent, Agent):
             return attrs.evolve(tool, agent=self.agent(tool.agent))
         body = functools.partial(_async_body if tool.is_async else _plain_body, self._life, tool)
         return attrs.evolve(tool, function=body, takes_context=True)

@@ -11,9 +11,9 @@ from typing import Any
 import attrs
 import trio
 
-from ..._core.events import Event
-from ..._core.promises import CANCEL
-from ..._core.view import RunState
+from ..._core.data.events import Event
+from ..._core.data.promises import CANCEL
+from ..._core.fold.view import RunState
 from ..._define.agent import Agent
 from ..._define.host import Host
 from .._journals import JournalFactory, fresh_journal

@@ -11,22 +11,23 @@ from typing import Any, TypeAlias
 import attrs
 import trio
 
-from ..._core import events as ev
-from ..._core.errors import AlreadyDecided, NotFound
-from ..._core.limits import Limits
-from ..._core.messages import Prompt
-from ..._core.promises import CANCEL, SLEEP
-from ..._core.records import Record
-from ..._core.rows import Filter
-from ..._core.view import RunState
+from ..._core.data import events as ev
+from ..._core.data.conflicts import AlreadyDecided
+from ..._core.data.errors import NotFound
+from ..._core.data.limits import Limits
+from ..._core.data.messages import Prompt
+from ..._core.data.promises import CANCEL, SLEEP
+from ..._core.data.records import Record
+from ..._core.fold.view import RunState
+from ..._core.format.rows import Filter
 from ..._define.agent import Agent
 from ..._define.host import Host
 from ..._define.journal import Journal
-from ..._runtime.handle import Run
-from ..._runtime.host_calls import ask
-from ..._runtime.opening import open_runtime
-from ..._runtime.run_actor import RunActor
-from ..._runtime.runtime import Runtime
+from ..._runtime.api.handle import Run
+from ..._runtime.api.opening import open_runtime
+from ..._runtime.api.runtime import Runtime
+from ..._runtime.effects.user_code import ask
+from ..._runtime.run.actor import RunActor
 from .checkpoints import TaskWatcher, has_ended
 from .commits import WatchedJournal
 from .effects import Wiring

@@ -8,9 +8,9 @@ from typing import Any
 
 import trio
 
-from ..._core import events as ev
-from ..._core.promises import APPROVAL, CANCEL, ONCE, ONE_RESULT, SLEEP, broken_promises
-from ..._core.values import Json, same
+from ..._core.data import events as ev
+from ..._core.data.promises import APPROVAL, CANCEL, ONCE, ONE_RESULT, SLEEP, broken_promises
+from ..._core.data.values import Json, same
 from ..._define.context import ToolContext
 from ..._define.tool import AnyTool
 

@@ -1,0 +1,295 @@
+"""What the gate said of a call and what became of its attempt, as commands.
+
+Each is dropped if the call has moved on since, so a late or repeated one does no harm.
+"""
+
+from __future__ import annotations
+
+import attrs
+
+from ..data import events as ev
+from ..data import wording
+from ..data.frozen import changed
+from ..data.lifecycle import ResumeMode
+from ..data.limits import MAX_ATTEMPTS
+from ..data.log_names import RESERVED
+from ..data.messages import Message
+from ..data.values import JsonObject, same
+from ..fold.session import call_key
+from ..fold.stages import READY, RUNNING
+from ..fold.state import Call
+from .change import RunDraft
+from .ending import cancel_waits, cut_off, denial, error_result, give_result, stopped_result
+from .waits import open_wait
+
+_USED_UP = f"{MAX_ATTEMPTS} attempts were used up"
+
+
+def _ready(run: RunDraft, call_id: str) -> Call | None:
+    call = run.state.calls.get(call_id)
+    return call if call is not None and call.stage is READY and run.state.live else None
+
+
+def _running(run: RunDraft, call_id: str, attempt: int) -> Call | None:
+    call = run.state.calls.get(call_id)
+    return call if call is not None and call.stage is RUNNING and call.attempt == attempt else None
+
+
+def _denied_before(run: RunDraft, call: Call, arguments: JsonObject) -> bool:
+    """Deny again, without asking, a call that is identical to one already denied."""
+    if call.approved or not run.state.denials:
+        return False
+    reason = run.state.denials.get(call_key("", call.name, arguments))
+    if reason is not None:
+        give_result(run, denial(call, reason))
+    return reason is not None
+
+
+@attrs.frozen
+class FailCall:
+    """The call cannot run as it was made."""
+
+    call_id: str
+    message: str
+
+    def decide(self, run: RunDraft) -> None:
+        if (call := _ready(run, self.call_id)) is not None:
+            message = f"{self.message} {wording.EARLIER_ATTEMPT}" if call.attempt else self.message
+            give_result(run, error_result(self.call_id, message))
+
+
+@attrs.frozen
+class DenyCall:
+    """The gate denies the call. With `arguments`, the denial is remembered."""
+
+    call_id: str
+    reason: str
+    arguments: JsonObject | None
+
+    def decide(self, run: RunDraft) -> None:
+        if (call := _ready(run, self.call_id)) is not None:
+            give_result(run, denial(call, self.reason, self.arguments))
+
+
+@attrs.frozen
+class AskApproval:
+    """The gate wants a person's approval first."""
+
+    request: ev.ApprovalRequested
+    expires_in: float | None
+
+    def decide(self, run: RunDraft) -> None:
+        call = _ready(run, self.request.call_id)
+        if call is not None and not _denied_before(run, call, self.request.arguments or {}):
+            cancel_waits(run, run.state.waits_of(call.call_id))
+            open_wait(run, self.request, self.expires_in)
+
+
+@attrs.frozen
+class Permit:
+    """The gate lets a remote loop run a tool of its own, which a person has approved."""
+
+    call_id: str
+
+    def decide(self, run: RunDraft) -> None:
+        if (call := _ready(run, self.call_id)) is not None and call.approved:
+            give_result(run, ev.ToolCompleted(call_id=self.call_id, content={"approved": True}))
+
+
+@attrs.frozen
+class Hold:
+    """The call waits for a sibling, because one of the two runs alone or has the budget."""
+
+    call_id: str
+
+    def decide(self, run: RunDraft) -> None:
+        if _ready(run, self.call_id) is not None:
+            run.emit(ev.ToolHeld(call_id=self.call_id))
+
+
+@attrs.frozen
+class Delegation:
+    """The sub-agent that does a call's work, and its share of the budget."""
+
+    agent: str
+    prompt: str
+    share: ev.Allowance
+
+
+@attrs.frozen
+class Start:
+    """The gate lets the call run on `arguments`. `key` becomes its idempotency key, if it has none."""
+
+    call_id: str
+    arguments: JsonObject
+    effect: ev.Effect
+    alone: bool
+    key: str
+    delegation: Delegation | None = None
+
+    def decide(self, run: RunDraft) -> None:
+        call = _ready(run, self.call_id)
+        if call is None or _denied_before(run, call, self.arguments):
+            return
+        if call.fixed and not same(call.arguments, self.arguments):
+            message = "parsing would change the arguments that were reviewed"
+            give_result(run, error_result(call.call_id, cut_off(call, message)))
+        elif call.attempt >= MAX_ATTEMPTS:
+            give_result(run, error_result(call.call_id, cut_off(call, _USED_UP)))
+        else:
+            child_id = None if self.delegation is None else _start_child(run, call, self.delegation)
+            key = None if call.key else self.key
+            run.emit(
+                ev.ToolStarted(
+                    call_id=call.call_id,
+                    arguments=self.arguments,
+                    effect=self.effect,
+                    alone=self.alone,
+                    key=key,
+                    child_id=child_id,
+                    share=None if self.delegation is None else self.delegation.share,
+                )
+            )
+
+
+def _start_child(run: RunDraft, call: Call, delegation: Delegation) -> str:
+    state, share = run.state, attrs.asdict(delegation.share)
+    parent = ev.Parent(run_id=state.run_id, call_id=call.call_id, root_agent=state.root_agent, **share)
+    child_id = f"{state.run_id}{RESERVED}{call.call_id}"
+    started = ev.RunStarted(
+        agent=delegation.agent,
+        prompt=Message("user", delegation.prompt),
+        session_id=state.session_id,
+        metadata=state.metadata or None,
+        origins=state.origins,
+        closed=state.closed,
+        parent=parent,
+        trace=state.trace,
+        owner=state.owner,
+        reuse=state.reuse,
+    )
+    run.change.create(child_id, started)
+    return child_id
+
+
+@attrs.frozen
+class Returned:
+    """An attempt ended with a result."""
+
+    attempt: int
+    result: ev.ToolCompleted
+
+    def decide(self, run: RunDraft) -> None:
+        if _running(run, self.result.call_id, self.attempt) is not None:
+            give_result(run, self.result)
+
+
+@attrs.frozen
+class NeverEntered:
+    """The run was stopped between the commit of an attempt's start and its body."""
+
+    call_id: str
+    attempt: int
+
+    def decide(self, run: RunDraft) -> None:
+        if (call := _running(run, self.call_id, self.attempt)) is not None:
+            give_result(run, stopped_result(run.state, changed(call, attempt=call.attempt - 1), []))
+
+
+@attrs.frozen
+class Suspended:
+    """An attempt ended by asking to wait."""
+
+    attempt: int
+    request: ev.WaitOpened
+    expires_in: float | None
+
+    def decide(self, run: RunDraft) -> None:
+        call = _running(run, self.request.call_id, self.attempt)
+        if call is None:
+            return
+        runs_again = self.request.mode is not ResumeMode.USE_DECISION_AS_TOOL_RESULT
+        if run.state.stop is not None:
+            give_result(run, stopped_result(run.state, call, []))
+        elif runs_again and call.attempt >= MAX_ATTEMPTS:
+            said = wording.interrupted(_USED_UP) if call.may_have_acted else wording.OUT_OF_ATTEMPTS
+            give_result(run, error_result(call.call_id, said))
+        else:
+            cancel_waits(run, run.state.waits_of(call.call_id))
+            open_wait(run, self.request, self.expires_in)
+
+
+@attrs.frozen
+class Interrupted:
+    """An attempt ended and nobody knows what it did. Only a call that is safe to repeat runs again."""
+
+    call_id: str
+    attempt: int
+    why: str
+    ms: int = 0
+
+    def decide(self, run: RunDraft) -> None:
+        call = _running(run, self.call_id, self.attempt)
+        if call is None or run.state.stop is not None:
+            return
+        if call.effect == "write":
+            cancel_waits(run, run.state.waits_of(call.call_id), wording.interrupted(self.why))
+            doubt = ev.ResultRequested(
+                call_id=call.call_id,
+                request=wording.IN_DOUBT.format(why=self.why),
+                mode=ResumeMode.USE_DECISION_AS_TOOL_RESULT,
+                in_doubt=True,
+                ms=self.ms,
+            )
+            open_wait(run, doubt)
+        elif call.attempt >= MAX_ATTEMPTS:
+            give_result(run, error_result(call.call_id, wording.interrupted(self.why), ms=self.ms))
+        else:
+            run.emit(ev.ToolInterrupted(call_id=call.call_id, why=self.why))
+
+
+@attrs.frozen
+class Orphaned:
+    """On condition that no live worker holds the run: its running writes are in doubt."""
+
+    def decide(self, run: RunDraft) -> None:
+        run.change.unattended[run.log] = True
+        for call in run.state.at_stage(RUNNING):
+            if call.effect == "write":
+                Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
+
+
+@attrs.frozen
+class Asked:
+    """A running tool asks a question. An earlier attempt's record serves if it asked the same."""
+
+    attempt: int
+    request: ev.InputRequested
+    expires_in: float | None
+
+    def decide(self, run: RunDraft) -> None:
+        call = _running(run, self.request.call_id, self.attempt)
+        if call is None or run.state.stop is not None:
+            return
+        earlier = run.state.wait(call.asks.get(str(self.request.position), ""))
+        if earlier is not None:
+            matches = earlier.request == self.request.request and same(earlier.schema, self.request.schema)
+            if matches and (earlier.closed is None or earlier.closed.outcome == "answered"):
+                return
+            if earlier.closed is None:
+                cancel_waits(run, [earlier])
+        open_wait(run, self.request, self.expires_in)
+
+
+@attrs.frozen
+class AskAbandoned:
+    """A running tool stopped waiting for its answer."""
+
+    call_id: str
+    attempt: int
+    position: int
+
+    def decide(self, run: RunDraft) -> None:
+        call = _running(run, self.call_id, self.attempt)
+        if call is not None and (wait := run.state.waits.get(call.asks.get(str(self.position), ""))):
+            cancel_waits(run, [wait], "the tool stopped waiting for the answer")

@@ -1,0 +1,130 @@
+"""A `Change`: the events that one decision adds to one or more logs, before they are committed.
+
+Whatever is asked of a run, or happens to it, is a command: a frozen value with a `decide` method. That looks at
+logs through a `Change`, and drafts events or raises a refusal. Each `Draft` folds its new events at once, so one
+command can call another and see its outcome. Nothing is stored here. The runtime commits the whole change on
+condition that no log which it looked at has moved, and otherwise makes a new one and decides again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Protocol, TypeVar
+
+from ..data.errors import NotFound
+from ..data.events import Event, RunStarted
+from ..data.frozen import changed
+from ..data.log_names import is_session_log, session_log
+from ..fold.run import apply
+from ..fold.session import NO_SESSION, Session, apply_to_session
+from ..fold.state import State, existing
+
+S = TypeVar("S", State, Session)
+T_co = TypeVar("T_co", covariant=True)
+
+
+class NotAtHand(Exception):
+    """A decision looked at a log that has to be read first, or that has a commit on its way."""
+
+
+class Draft(Generic[S]):
+    """One log's part of a change. `state` already has the new `events` folded in."""
+
+    __slots__ = ("_apply", "before", "change", "deleted", "events", "log", "state")
+
+    def __init__(
+        self, change: Change, log: str, before: S | None, state: S, apply: Callable[[S, Event], S]
+    ) -> None:
+        self.change = change
+        self.log = log
+        self.before: S | None = before
+        self.state: S = state
+        self.events: list[Event] = []
+        self.deleted = False
+        self._apply: Callable[[S, Event], S] = apply
+
+    def emit(self, event: Event) -> None:
+        """Add a copy of an event that has its place and its time."""
+        seq = self.state.next_seq
+        identity = self.state.identity if seq else self.change.id
+        self.copy(changed(event, run_id=self.log, seq=seq, at=self.change.now, identity=identity))
+        self.change.writes = True
+
+    def delete(self) -> None:
+        self.deleted = self.change.writes = True
+
+    def copy(self, event: Event) -> None:
+        """Add an event that already has its place and time."""
+        self.state = self._apply(self.state, event)
+        self.events.append(event)
+
+
+RunDraft = Draft[State]
+
+
+class Command(Protocol[T_co]):
+    """Something that was asked or that happened. Deciding it adds events, or raises a refusal."""
+
+    def decide(self, run: RunDraft, /) -> T_co: ...
+
+
+class Change:
+    """The logs that a decision has looked at. The commit holds only if none of them has moved since.
+
+    A decision may be made any number of times, so it must have no effect but on its change.
+    """
+
+    __slots__ = ("_read", "drafts", "id", "now", "unattended", "writes")
+
+    def __init__(self, read: Callable[[str], Any], now: int, id: int) -> None:
+        #: Gives a log's fold, or None if it does not exist. May raise `NotAtHand`.
+        self._read = read
+        self.now = now
+        #: The id of the commit. It becomes the identity of each log that this change begins.
+        self.id = id
+        self.drafts: dict[str, Draft[Any]] = {}
+        self.writes = False
+        #: Runs that the decision takes to have no live worker, and whether each may have a dead one.
+        self.unattended: dict[str, bool] = {}
+
+    def run(self, run_id: str, identity: int | None = None) -> RunDraft:
+        """Raises `NotFound` if there is no such run, or if `identity` is that of another with its id."""
+        draft = self.drafts.get(run_id)
+        if draft is None:
+            state = existing(run_id, None if is_session_log(run_id) else self._read(run_id), identity)
+            draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
+        return draft
+
+    def find(self, run_id: str) -> RunDraft | None:
+        try:
+            return self.run(run_id)
+        except NotFound:
+            return None
+
+    def find_all(self, run_ids: Iterable[str]) -> list[RunDraft]:
+        """Those that exist. All are asked for before any is missed, so that they are read together."""
+        found, missed = [], None
+        for run_id in run_ids:
+            try:
+                found.append(self.find(run_id))
+            except NotAtHand as error:
+                missed = error
+        if missed is not None:
+            raise missed
+        return [draft for draft in found if draft is not None]
+
+    def create(self, run_id: str, event: RunStarted) -> RunDraft:
+        """Begin a new run's log."""
+        event = changed(event, run_id=run_id, seq=0, at=event.at or self.now, identity=self.id)
+        draft = self.drafts[run_id] = Draft(self, run_id, None, apply(None, event), apply)
+        draft.events.append(event)
+        self.writes = True
+        return draft
+
+    def session(self, session_id: str) -> Draft[Session]:
+        log = session_log(session_id)
+        draft = self.drafts.get(log)
+        if draft is None:
+            state = self._read(log)
+            draft = self.drafts[log] = Draft(self, log, state, state or NO_SESSION, apply_to_session)
+        return draft

@@ -1,0 +1,109 @@
+"""Remembered approvals: making a grant from a decision, and finding one that answers a new request.
+
+A grant covers no more than its maker saw. Its key says which calls it is for, and its terms say which
+question it answers, and under what sandbox. A request that asks anything else goes to a person.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+from ..data import events as ev
+from ..data.edits import with_edit
+from ..data.errors import InvalidArguments, NotFound
+from ..data.values import JsonObject, copied, same
+from ..fold.record_ids import run_of
+from ..fold.record_views import moment
+from ..fold.session import Grant, Granted, Revoked, Terms, call_key
+from ..fold.state import Wait
+from .change import Change, RunDraft
+
+
+def remember(run: RunDraft, wait: Wait, decision: ev.WaitClosed, choice: bool | str) -> str:
+    """Add a grant to the run's session, and give its key."""
+    arguments: JsonObject | None = None
+    given = None
+    if choice is True:
+        call, arguments = (
+            run.state.calls[wait.call_id],
+            wait.arguments if decision.value is None else decision.value,
+        )
+        given = with_edit(call.given, call.arguments, arguments)
+        key = call_key(wait.agent, wait.tool, arguments or {})
+    elif isinstance(choice, str) and choice in wait.grant_keys:
+        key = choice
+    else:
+        offered = ", ".join(map(repr, wait.grant_keys)) or "none"
+        raise InvalidArguments(f"remember={choice!r} is not a key that {wait.tool} offers: {offered}")
+    terms = Terms(reason=wait.request, from_tool=wait.from_tool, sandbox=decision.sandbox, given=given)
+    run.change.session(wait.session_id).emit(
+        Granted(
+            key=key,
+            agent=wait.agent,
+            tool=wait.tool,
+            approval_id=wait.id,
+            arguments=arguments,
+            by=decision.by,
+            terms=terms,
+        )
+    )
+    return key
+
+
+def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
+    """The approval that one of the session's grants gives to a request, if any does."""
+    state = run.state
+    # A call that asks once more what it was granted has not got on, so this time a person looks.
+    is_repeat = wait.again or (wait.from_tool and wait.request in state.calls[wait.call_id].approved_for)
+    if is_repeat or not (state.member or state.granted or state.parent):
+        return None
+    grants = run.change.session(state.session_id).state.grants
+    for key in (call_key(state.agent, wait.tool, wait.arguments or {}), *wait.grant_keys) if grants else ():
+        for grant in reversed(grants.get((state.agent, wait.tool, key), ())):
+            terms = _terms_of(grant, run.change)
+            if terms is not None and _answers(terms, wait):
+                return ev.ApprovalDecided(outcome="approved", by=grant.by, grant=key, sandbox=terms.sandbox)
+    return None
+
+
+def _answers(terms: Terms, wait: Wait) -> bool:
+    is_same_call = terms.given is None or wait.given is None or same(terms.given, wait.given)
+    return is_same_call and (terms.reason, terms.from_tool) == (wait.request, wait.from_tool)
+
+
+def listed(change: Change, session_id: str) -> list[Grant]:
+    found = []
+    for one in itertools.chain.from_iterable(change.session(session_id).state.grants.values()):
+        terms = _terms_of(one, change) or Terms()
+        found.append(
+            Grant(
+                key=one.key,
+                agent=one.agent,
+                tool=one.tool,
+                approval_id=one.approval_id,
+                arguments=copied(one.arguments),
+                by=one.by,
+                created_at=moment(one.at),
+                reason=terms.reason,
+                sandbox=copied(terms.sandbox),
+            )
+        )
+    return found
+
+
+def revoke(change: Change, session_id: str, key: str) -> None:
+    session = change.session(session_id)
+    if not any(granted == key for _, _, granted in session.state.grants):
+        raise NotFound(f"the session {session_id!r} has no grant {key!r}")
+    session.emit(Revoked(key=key))
+
+
+def _terms_of(grant: Granted, change: Change) -> Terms | None:
+    """A grant of format 1 has no terms of its own, so they are read from the approval that made it."""
+    if grant.terms is not None:
+        return grant.terms
+    source = change.find(run_of(grant.approval_id))
+    wait = None if source is None else source.state.wait(grant.approval_id)
+    if wait is None or wait.closed is None:
+        return None
+    return Terms(reason=wait.request, from_tool=wait.from_tool, sandbox=wait.closed.sandbox)

@@ -1,0 +1,236 @@
+"""The one kind of wait: opening it, deciding it, and what its end does to the call.
+
+An approval, a question and an outside result differ in who answers and in what the answer means. In all else they
+are alike: each has a record, a revision and perhaps a deadline, survives a restart, and is ended by a cancel. So
+they are three faces of one `Wait`. Every wait begins in `open_wait`, and one that is decided, expires or loses its
+channel ends in `close_wait`. There the call either becomes ready to run again, or gets its result in the same commit.
+"""
+
+from __future__ import annotations
+
+import attrs
+
+from ..data import events as ev
+from ..data import wording
+from ..data.conflicts import AlreadyDecided, StaleRevision
+from ..data.errors import InvalidArguments, NotFound
+from ..data.frozen import changed
+from ..data.validation import validation_error
+from ..data.values import Json
+from ..fold.record_ids import next_record_id
+from ..fold.record_views import record_of
+from ..fold.stages import CLOSING
+from ..fold.state import Call, Wait
+from . import grants
+from .change import RunDraft
+from .ending import denial, error_result, give_result
+
+_NAMES: dict[ev.Face, str] = {"approval": "an approval", "input": "a question", "deferred": "a deferred call"}
+
+
+def deadline(now: int, seconds: float | None) -> int | None:
+    # The cap keeps a far deadline inside the years that a datetime can hold.
+    return None if seconds is None else now + round(min(seconds, 1e11) * 1000)
+
+
+def open_wait(run: RunDraft, event: ev.WaitOpened, expires_in: float | None = None) -> str:
+    """Begin a wait, and end it at once if a grant or a closed channel already decides it."""
+    name = next_record_id(run.state, event)
+    run.emit(changed(event, record_id=name, expires_at=deadline(run.change.now, expires_in)))
+    wait = run.state.waits[name]
+    if event.face == "approval" and (approval := grants.approval_by_grant(run, wait)) is not None:
+        close_wait(run, wait, approval)
+    elif event.face != "deferred" and event.face in run.state.closed:
+        _close_by_channel(run, wait, event.face)
+    return name
+
+
+def _close_by_channel(run: RunDraft, wait: Wait, channel: ev.Channel) -> None:
+    close_wait(run, wait, ev.CLOSING[channel](outcome="cancelled", reason=wording.CHANNEL_CLOSED[channel]))
+
+
+def close_wait(run: RunDraft, wait: Wait, event: ev.WaitClosed) -> None:
+    """End a wait. A call that is not to run again gets its result in the same append."""
+    run.emit(changed(event, record_id=wait.id, call_id=wait.call_id))
+    if (call := run.state.calls[wait.call_id]).stage is CLOSING:
+        give_result(run, _result(call, wait, event, remote=run.state.turn is not None))
+
+
+def why_unanswered(wait: Wait, event: ev.WaitClosed) -> str:
+    """What the call is told of a wait that expired or was cancelled."""
+    if event.outcome != "expired":
+        return event.reason or wording.interrupted("its wait was cancelled")
+    if wait.face == "approval":
+        return wording.not_approved("expired")
+    return wording.interrupted("expired")
+
+
+def _result(
+    call: Call, wait: Wait, event: ev.WaitClosed, *, remote: bool
+) -> ev.ToolCompleted | ev.ToolDenied:
+    call_id = wait.call_id
+    match event.outcome:
+        case "denied":
+            reason = event.reason or wording.NO_REASON
+            return denial(call, reason, call.arguments)
+        case "approved":
+            return ev.ToolCompleted(call_id=call_id, content={"approved": True})
+        case "answered" | "completed":
+            return ev.ToolCompleted(call_id=call_id, content=event.value)
+        case "failed":
+            is_error_object = isinstance(event.value, dict) and "error" in event.value
+            content = event.value if is_error_object else {"error": event.value}
+            return ev.ToolCompleted(call_id=call_id, content=content, is_error=True)
+        case "expired" if call.interrupted:
+            return error_result(call_id, wording.interrupted("expired"), cancelled=True)
+        case "expired" if wait.face == "approval" and call.may_have_acted:
+            return error_result(call_id, wording.interrupted("its approval expired"), cancelled=True)
+        case "cancelled" if wait.is_before_a_run and call.may_have_acted:
+            content = {"error": why_unanswered(wait, event), "note": wording.EARLIER_ATTEMPT}
+            return ev.ToolCompleted(call_id=call_id, content=content, is_error=True, cancelled=True)
+        case "cancelled" if remote and wait.face == "approval":
+            return error_result(call_id, wording.not_approved("no decision"), cancelled=True)
+        case _ if remote and wait.face == "deferred" and not wait.in_doubt:
+            return error_result(call_id, wording.NO_CLIENT_RESULT, cancelled=True)
+        case _:
+            return error_result(call_id, why_unanswered(wait, event), cancelled=True)
+
+
+@attrs.frozen
+class Expire:
+    """End each wait whose deadline has passed."""
+
+    def decide(self, run: RunDraft) -> None:
+        for wait in list(run.state.waits.values()):
+            if (
+                wait.expires_at is not None
+                and wait.expires_at <= run.change.now
+                and wait.id in run.state.waits
+            ):
+                close_wait(run, wait, ev.CLOSING[wait.face](outcome="expired"))
+
+
+@attrs.frozen
+class CloseChannel:
+    """End a run's approvals or its questions, now and later, and those of its children."""
+
+    channel: ev.Channel
+
+    def decide(self, run: RunDraft) -> None:
+        if not run.state.live or self.channel in run.state.closed:
+            return
+        run.emit(ev.ChannelClosed(channel=self.channel))
+        for child_id in run.state.live_children():
+            self.decide(run.change.run(child_id))
+        for wait in list(run.state.waits.values()):
+            if wait.face == self.channel and wait.id in run.state.waits:
+                _close_by_channel(run, wait, self.channel)
+
+
+def _pending(run: RunDraft, record: str, face: ev.Face | None, revision: int) -> Wait:
+    wait = run.state.wait(record)
+    if wait is None:
+        raise NotFound(f"there is no record {record!r}")
+    if face is not None and wait.face != face:
+        raise InvalidArguments(f"{record} is {_NAMES[wait.face]}, not {_NAMES[face]}")
+    if wait.closed is not None:
+        raise AlreadyDecided(record_of(wait))
+    if wait.revision != revision:
+        raise StaleRevision(record_of(wait), revision)
+    return wait
+
+
+def _expired_just_now(run: RunDraft, record: str) -> AlreadyDecided | None:
+    """The refusal is returned, not raised, so that the expiry is committed before the caller hears."""
+    wait = run.state.waits.get(record)
+    if wait is None or wait.expires_at is None or wait.expires_at > run.change.now:
+        return None
+    Expire().decide(run)
+    return AlreadyDecided(record_of(run.state.closed_waits[record]))
+
+
+def _check_edit(wait: Wait, arguments: Json) -> None:
+    if not isinstance(arguments, dict):
+        raise InvalidArguments(f"the arguments of {wait.tool} must be a JSON object")
+    if wait.schema is None:
+        raise InvalidArguments(f"the arguments of {wait.tool} cannot be edited")
+    problem = validation_error(wait.schema, arguments)
+    named = wait.schema.get("properties", {})
+    if problem is None and (
+        left := [key for key in wait.arguments or () if key in named and key not in arguments]
+    ):
+        problem = f"an edit replaces the whole object, and this one leaves out {', '.join(left)}"
+    if problem is not None:
+        raise InvalidArguments(f"the edit does not fit {wait.tool}: {problem}")
+
+
+@attrs.frozen
+class Decide:
+    """Someone's decision on a record. Gives the closed wait, or a refusal to raise after the commit."""
+
+    record_id: str
+    face: ev.Face
+    decision: ev.WaitClosed
+    revision: int
+    remember: bool | str = False
+
+    def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
+        decision = self.decision
+        if decision.decision_id is not None:
+            done = run.state.wait(self.record_id)
+            if (
+                done is not None
+                and done.closed is not None
+                and done.closed.decision_id == decision.decision_id
+            ):
+                return done
+        if (expired := _expired_just_now(run, self.record_id)) is not None:
+            return expired
+        wait = _pending(run, self.record_id, self.face, self.revision)
+        if decision.outcome == "approved" and decision.value is not None:
+            _check_edit(wait, decision.value)
+        elif (
+            decision.outcome == "answered"
+            and wait.schema
+            and (problem := validation_error(wait.schema, decision.value))
+        ):
+            raise InvalidArguments(f"the answer does not fit the question: {problem}")
+        if self.remember is not False:
+            decision = changed(decision, remembered=grants.remember(run, wait, decision, self.remember))
+        close_wait(run, wait, decision)
+        return run.state.closed_waits[wait.id]
+
+
+@attrs.frozen
+class Amend:
+    """Change a pending record without deciding it."""
+
+    record_id: str
+    revision: int
+    arguments: Json
+    expires_in: float | None
+    by: str | None
+    decision_id: str | None
+
+    def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
+        done = run.state.wait(self.record_id)
+        if done is not None and self.decision_id is not None and done.amendment == self.decision_id:
+            return done
+        if (expired := _expired_just_now(run, self.record_id)) is not None:
+            return expired
+        wait = _pending(run, self.record_id, None if self.arguments is None else "approval", self.revision)
+        if self.arguments is not None:
+            _check_edit(wait, self.arguments)
+        if wait.in_doubt:
+            raise InvalidArguments(f"{wait.id} is in doubt, and a call in doubt has no deadline")
+        expires_at = deadline(run.change.now, self.expires_in)
+        run.emit(
+            ev.RecordAmended(
+                record_id=wait.id,
+                arguments=self.arguments,
+                expires_at=expires_at,
+                by=self.by,
+                decision_id=self.decision_id,
+            )
+        )
+        return run.state.waits[wait.id]

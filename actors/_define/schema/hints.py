@@ -1,0 +1,224 @@
+"""From a type hint to its form."""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections import abc
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar, Union, get_args, get_origin
+
+from ..._core.data.errors import InvalidArguments, LimitExceeded
+from ..._core.data.validation import check_schema, validation_error
+from ..._core.data.values import Json, JsonObject, copied
+from . import containers
+from .form import Form, Mismatch, dump, is_pydantic
+from .members import ABSENT, Member, class_members, own_docstring, read_docstring, resolved
+from .pydantic_models import model_form
+from .scalars import SCALARS, choice
+from .unions import nullable, union
+
+_MAX_NESTING = 40
+_SEQUENCES = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
+_SETS = (set, frozenset, abc.Set, abc.MutableSet)
+_MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
+# The attributes of annotated-types' and pydantic's constraints, and their keywords by JSON type.
+_BOUNDS = {
+    "gt": "exclusiveMinimum",
+    "ge": "minimum",
+    "lt": "exclusiveMaximum",
+    "le": "maximum",
+    "multiple_of": "multipleOf",
+}
+_CONSTRAINTS = {
+    "integer": _BOUNDS,
+    "number": _BOUNDS,
+    "string": {"min_length": "minLength", "max_length": "maxLength", "pattern": "pattern"},
+    "array": {"min_length": "minItems", "max_length": "maxItems"},
+    "object": {"min_length": "minProperties", "max_length": "maxProperties"},
+}
+
+
+class Hints:
+    """Makes the forms within one schema. Raises `TypeError` for a hint that JSON cannot express."""
+
+    def __init__(self) -> None:
+        self._definitions: JsonObject = {}
+        self._classes: dict[str, Any] = {}
+        self._named: dict[Any, Form] = {}
+        self._references: dict[Any, str] = {}
+        self._open: set[Any] = set()
+        self._variables: dict[Any, Form] = {}
+        self._defaults: list[tuple[str, Form]] = []
+
+    def finish(self, root: Form) -> Form:
+        """The root's form, with all that its schema refers to."""
+        for label, form in self._defaults:  # only now can a recursive class be parsed
+            try:
+                form.parse(form.schema["default"])
+            except Mismatch as error:
+                raise TypeError(f"{label}: the default does not fit the hint: {error}") from None
+        schema = dict(root.schema)
+        if "$ref" in schema:  # providers want to see the root's own type
+            schema = self._definitions[schema.pop("$ref").removeprefix("#/$defs/")] | schema
+        return Form(
+            copied(schema | {"$defs": self._definitions} if self._definitions else schema), root.parse
+        )
+
+    def of(self, hint: Any) -> Form:
+        """The form of a hint whose strings are resolved."""
+        origin, arguments = get_origin(hint) or hint, get_args(hint)
+        if origin is Annotated:
+            return _annotated(self.of(arguments[0]), arguments[1:])
+        if origin in (Required, NotRequired) or getattr(origin, "_name", "") in ("ReadOnly", "Final"):
+            return self.of(arguments[0])
+        if origin is Literal:
+            return choice(arguments)
+        if origin in (Union, types.UnionType):
+            form = union([self.of(member) for member in arguments if member is not type(None)])
+            return nullable(form) if type(None) in arguments else form
+        if isinstance(hint, TypeVar):
+            return self._variables.get(hint) or self.of(hint.__bound__ or Any)
+        if hasattr(hint, "__supertype__"):
+            return self.of(hint.__supertype__)
+        if type(origin).__name__ == "TypeAliasType":
+            return self._once(hint, lambda: self.of(resolved(origin.__value__, origin, self._classes)))
+        if not isinstance(origin, type):
+            raise TypeError(f"{hint!r} has no JSON form")
+        return SCALARS.get(origin) or self._collection(hint) or self._once(hint, lambda: self._class(origin))
+
+    def fields(self, label: str, members: Iterable[Member], build: Callable[..., Any]) -> Form:
+        """The form of an object with these members. `label` turns a member's name into its place."""
+        forms, required = {}, []
+        for member in members:
+            place = label.replace("{}", member.name)
+            try:
+                forms[member.name], needed = self._member(member)
+            except (TypeError, InvalidArguments, LimitExceeded) as error:
+                raise TypeError(f"{place}: {error}") from None
+            if needed:
+                required.append(member.name)
+            if member.default is not ABSENT:
+                self._defaults.append((place, forms[member.name]))
+        return containers.fields(forms, required, build)
+
+    def _member(self, member: Member) -> tuple[Form, bool]:
+        if member.hint is ABSENT:
+            raise TypeError("it has no type hint")
+        hint = resolved(member.hint, member.owner, self._classes)
+        form = self.of(hint)
+        description = form.schema.get("description") if get_origin(hint) is Annotated else None
+        if member.default is None:
+            form = nullable(form)
+        if description := description or member.description:
+            form = form.noting(description=description)
+        if member.default is not ABSENT:
+            form = form.noting(default=_default(member.default))
+        # A TypedDict cannot see these marks in a hint that is a string.
+        mark = get_origin(get_args(hint)[0] if get_origin(hint) is Annotated else hint)
+        return form, mark is Required or (member.required and mark is not NotRequired)
+
+    def _collection(self, hint: Any) -> Form | None:
+        origin, arguments = get_origin(hint) or hint, get_args(hint)
+        if origin is tuple and (arguments[-1:] != (...,) and hasattr(hint, "__args__")):
+            return containers.fixed_array([self.of(item) for item in arguments])
+        first, second, *_ = *arguments, Any, Any
+        if origin is tuple or origin in _SEQUENCES:
+            return containers.array(self.of(first), tuple if origin is tuple else list)
+        if origin in _SETS:
+            if (get_origin(first) or first).__hash__ is None:
+                raise TypeError(f"a set cannot hold {first!r}, which is not hashable")
+            return containers.unique_array(self.of(first), frozenset if origin is frozenset else set)
+        return containers.mapping(self.of(first), self.of(second)) if origin in _MAPPINGS else None
+
+    def _class(self, cls: type) -> Form:
+        self._classes[cls.__name__] = cls
+        if issubclass(cls, enum.Enum):
+            return choice(cls)
+        if is_pydantic(cls):
+            return model_form(cls, self._definitions)
+        members = class_members(cls)
+        if members is None:
+            raise TypeError(f"{cls.__name__} has no JSON form")
+        form = self.fields(f"{cls.__name__}.{{}}", members, cls)
+        description = read_docstring(own_docstring(cls))[0]
+        return form.noting(description=description) if description else form
+
+    def _once(self, hint: Any, make: Callable[[], Form]) -> Form:
+        """The form of a class or alias: written in place, or under `$defs` if it holds itself."""
+        origin = get_origin(hint) or hint
+        variables = self._bindings(hint)
+        free = getattr(hint, "__parameters__", ()) if get_args(hint) else ()
+        key = origin, repr(get_args(hint)), tuple(self.of(variable).parse for variable in free)
+        if key in self._open:
+            return self._reference(key)
+        if key not in self._named:
+            if len(self._open) >= _MAX_NESTING:
+                raise TypeError("its classes nest without end")
+            outer, self._variables = self._variables, variables
+            self._open.add(key)
+            for base in getattr(origin, "__orig_bases__", ()):
+                self._variables = self._bindings(base) | self._variables
+            self._named[key] = make()
+            self._open.remove(key)
+            self._variables = outer
+            if key in self._references:
+                self._definitions[self._references[key]] = self._named[key].schema
+        return self._reference(key) if key in self._references else self._named[key]
+
+    def _bindings(self, hint: Any) -> dict[Any, Form]:
+        """The forms that a subscripted class gives to its type variables."""
+        pairs = zip(getattr(get_origin(hint), "__parameters__", ()), get_args(hint), strict=False)
+        return {variable: self.of(argument) for variable, argument in pairs}
+
+    def _reference(self, key: Any) -> Form:
+        if key not in self._references:
+            name = key[0].__name__ if key[0].__name__.isascii() else "Class"
+            self._references[key] = f"{name}{len(self._definitions)}" if name in self._definitions else name
+            self._definitions[self._references[key]] = {}
+        named = self._named
+        return Form({"$ref": f"#/$defs/{self._references[key]}"}, lambda value: named[key].parse(value))
+
+
+def _default(value: object) -> Json:
+    try:
+        return dump(value)
+    except InvalidArguments as error:
+        raise TypeError(f"the default cannot be stored: {error}") from None
+
+
+def _annotated(form: Form, notes: Sequence[object]) -> Form:
+    for note in notes:
+        description = note if isinstance(note, str) else getattr(note, "description", None)
+        if isinstance(description, str):
+            form = form.noting(description=description)
+        if not isinstance(note, str):
+            form = _annotated(_constrained(form, note), getattr(note, "metadata", ()))
+    return form
+
+
+def _constrained(form: Form, note: object) -> Form:
+    """A limit that was written down is enforced or refused, never dropped."""
+    if type(note).__name__.endswith("Validator") or type(note).__name__ == "Predicate":
+        raise TypeError(f"a {type(note).__name__} runs only within a pydantic model")
+    names = {
+        name for table in _CONSTRAINTS.values() for name in table if getattr(note, name, None) is not None
+    }
+    if not names:
+        return form
+    kinds = [
+        part.get("type") for part in form.schema.get("anyOf", [form.schema]) if part.get("type") != "null"
+    ]
+    table = _CONSTRAINTS.get(kinds[0], {}) if len(kinds) == 1 else {}
+    if not names <= table.keys():
+        raise TypeError(f"{note!r} cannot be expressed for this type")
+    keywords = {keyword: getattr(note, name) for name, keyword in table.items() if name in names}
+    check_schema(keywords)
+
+    def parse(value: Json) -> Any:
+        parsed = form.parse(value)
+        if problem := validation_error(keywords, dump(parsed)):
+            raise Mismatch(problem)
+        return parsed
+
+    return Form(form.schema | keywords, parse)

@@ -1,0 +1,244 @@
+"""Iterators that are places in the journal. One holds no task, so leaving it or reading slowly costs nothing."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from typing import Generic, Self, TypeVar
+
+import trio
+
+from ..._core.data.errors import DamagedLog, InvalidArguments, NotFound
+from ..._core.data.events import Event, RunEnded
+from ..._core.data.log_names import is_session_log
+from ..._core.data.records import Record
+from ..._core.fold.record_views import record_of
+from ..._core.format.codec import decode_wait
+from ..._core.format.rows import EventRow, Filter, WaitRow
+from ..signal import Signal
+from ..store.store import Store
+
+logger = logging.getLogger("actors")
+T = TypeVar("T")
+Row = TypeVar("Row")
+
+_PAGE = 256
+# Records that were fetched longer ago than this may have been decided since, and are fetched again.
+_SHELF_LIFE = 0.25
+EVERY_RUN = Filter()
+
+
+def position_of(cursor: str | int | None, start: int = 0) -> int:
+    if cursor is None:
+        return start
+    text = str(cursor)
+    if text != "-1" and not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise InvalidArguments(f"after= takes the .cursor of an earlier page or iterator, not {cursor!r:.80}")
+    return max(int(text), start)
+
+
+class Page(list[T]):
+    """A list, with the `cursor` to pass as `after=` for the next page. It is None on the last page."""
+
+    def __init__(self, items: Iterable[T], cursor: str | None) -> None:
+        super().__init__(items)
+        self.cursor = cursor
+
+
+class Cursor(ABC, Generic[T]):
+    """An async iterator over the journal. It ends when its runtime is closed, or by `aclose` from any task.
+
+    Cancelling a step loses nothing. Pass `cursor` as `after=` to go on from here, in any process.
+    """
+
+    def __init__(self, store: Store, position: int, suffix: str = "") -> None:
+        self._store = store
+        self._suffix = suffix
+        self._position = position
+        self._closed = False
+        self._fetching: trio.Event | None = None
+
+    @property
+    def cursor(self) -> str:
+        """The place after the last item that was yielded."""
+        return f"{self._position}{self._suffix}"
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        await trio.lowlevel.checkpoint()
+        while not self._closed and not self._store.closed:
+            if (item := self._next()) is not None:
+                return item
+            await self._fetch_once()
+        raise StopAsyncIteration
+
+    async def _fetch_once(self) -> None:
+        """Tasks that share a cursor share its fetches, so that each item goes to one of them."""
+        if self._fetching is not None:
+            await self._fetching.wait()
+            return
+        self._fetching = trio.Event()
+        try:
+            await self._fetch()
+        finally:
+            self._fetching.set()
+            self._fetching = None
+
+    async def aclose(self) -> None:
+        """End the iteration."""
+        self._closed = True
+        self._wake()
+        await trio.lowlevel.checkpoint()
+
+    @abstractmethod
+    def _next(self) -> T | None:
+        """An item that is at hand."""
+
+    @abstractmethod
+    async def _fetch(self) -> None:
+        """Bring more to hand, or wait until there may be more."""
+
+    @abstractmethod
+    def _wake(self) -> None:
+        """Make `_fetch` return."""
+
+
+class _IndexCursor(Cursor[T], Generic[T, Row]):
+    def __init__(self, store: Store, after: str | None, signal: Signal) -> None:
+        super().__init__(store, position_of(after))
+        self._signal = signal
+        self._rows: deque[Row] = deque()
+        self._fetched_at = 0.0
+        self._more: trio.Event | None = None
+
+    @abstractmethod
+    async def _query(self) -> Sequence[Row]: ...
+
+    async def _fetch(self) -> None:
+        await (trio.lowlevel.checkpoint() if self._more is None else self._more.wait())
+        if not self._closed and not self._store.closed:
+            more = self._signal.next()
+            self._rows = deque(await self._query())
+            self._more = more if len(self._rows) < _PAGE else None
+            self._fetched_at = trio.current_time()
+
+    def _wake(self) -> None:
+        self._signal.fire()
+
+
+def waiting_record(row: WaitRow, now: int) -> Record | None:
+    """None for one that has expired, or cannot be read."""
+    if row.expires_at is not None and row.expires_at <= now:
+        return None
+    try:
+        return record_of(decode_wait(row.id, row.data).wait())
+    except DamagedLog as error:
+        logger.error("run %s is damaged: %s", row.run_id, error)
+        return None
+
+
+class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
+    def __init__(self, store: Store, kind: str, after: str | None) -> None:
+        super().__init__(store, after, store.records)
+        self._kinds = (kind,)
+
+    async def _query(self) -> Sequence[tuple[int, WaitRow]]:
+        return await self._store.connection.waiting(EVERY_RUN, self._kinds, self._position, _PAGE)
+
+    def _next(self) -> Record | None:
+        if self._rows and trio.current_time() - self._fetched_at > _SHELF_LIFE:
+            self._rows, self._more = deque(), None
+        while self._rows:
+            self._position, row = self._rows.popleft()
+            cached = self._store.folds.get(row.run_id)
+            if cached is None or cached.state is None or cached.state.next_seq <= row.seq:
+                record = waiting_record(row, self._store.now())
+            else:
+                wait = cached.state.waits.get(row.id)
+                current = wait is not None and wait.seq == row.seq
+                record = record_of(wait) if current and (row.expires_at or 1e99) > self._store.now() else None
+            if record is not None:
+                return record
+        return None
+
+
+class FeedCursor(_IndexCursor[Event, EventRow]):
+    def __init__(self, store: Store, kinds: Collection[str] | None, after: str | None) -> None:
+        super().__init__(store, after, store.grown)
+        self._kinds = kinds
+
+    async def _query(self) -> Sequence[EventRow]:
+        return await self._store.connection.feed(self._position, _PAGE)
+
+    def _next(self) -> Event | None:
+        while self._rows:
+            row = self._rows.popleft()
+            self._position = row.position
+            if not is_session_log(row.log) and (self._kinds is None or row.kind in self._kinds):
+                try:
+                    return row.event()
+                except DamagedLog as error:
+                    logger.error("run %s is damaged: %s", row.log, error)
+        return None
+
+
+class RunEvents(Cursor[Event]):
+    """One run's events, through its last. The cursor is an event's `seq`, `@` and the run's identity."""
+
+    def __init__(self, store: Store, run_id: str, identity: int, after: str | int | None) -> None:
+        if isinstance(after, str) and "@" in after:
+            after, _, meant = after.partition("@")
+            if meant != str(identity):
+                raise NotFound(f"the cursor is not one of the run {run_id!r}, but of another that had its id")
+        super().__init__(store, position_of(after, -1), f"@{identity}")
+        self._run_id = run_id
+        self._identity = identity
+        self._rows: deque[EventRow] = deque()
+        self.woken = Signal()
+
+    def _next(self) -> Event | None:
+        if not self._rows:
+            return None
+        row = self._rows.popleft()
+        event = row.event()
+        self._position, self._closed = row.seq, isinstance(event, RunEnded)
+        return event
+
+    async def _fetch(self) -> None:
+        await self.fetch(self.woken)
+
+    async def fetch(self, woken: Signal) -> None:
+        """Bring new events to hand, or wait until the log moves or `woken` fires."""
+        store, moved = self._store, woken.next()
+        cached = store.pin(self._run_id)
+        cached.watchers.append(woken.fire)
+        try:
+            state = cached.state
+            is_current = not cached.is_stale and state is not None and state.identity == self._identity
+            if not is_current or state.end is not None or state.next_seq > self._position + 1:
+                await self._read()
+            if not self._rows and not self._closed and not store.closed:
+                cached.raise_fault()
+                await moved.wait()
+        finally:
+            cached.watchers.remove(woken.fire)
+            store.unpin(cached)
+
+    async def _read(self) -> None:
+        # From the last event that was yielded, to learn whether that one ended the run.
+        start = max(self._position, 0)
+        rows = (await self._store.connection.read({self._run_id: start}))[self._run_id]
+        rows = [row for row in rows if row.identity == self._identity]
+        self._rows = deque(row for row in rows if row.seq > self._position)
+        if not self._rows:
+            if rows:
+                self._closed = isinstance(rows[-1].event(), RunEnded)
+            else:
+                self._closed = (await self._store.state(self._run_id, self._identity)).end is not None
+
+    def _wake(self) -> None:
+        self.woken.fire()

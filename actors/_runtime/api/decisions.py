@@ -1,0 +1,321 @@
+"""The half of `Runtime` that finds what waits and decides it."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar, cast
+
+import trio
+
+from ..._core.data import events as ev
+from ..._core.data import inputs
+from ..._core.data.errors import DamagedLog, InvalidArguments, LimitExceeded, NotFound
+from ..._core.data.lifecycle import RUN_TRANSITIONS
+from ..._core.data.limits import check_number
+from ..._core.data.records import ApprovalRecord, DeferredToolRecord, DeferredToolResult, InputRecord, Record
+from ..._core.data.values import Json, JsonObject
+from ..._core.data.wording import DISMISSED
+from ..._core.decide.waits import Amend, CloseChannel, Decide, Expire
+from ..._core.fold.record_ids import run_of
+from ..._core.fold.record_views import record_of
+from ..._core.format.rows import Filter
+from ..run.environment import Environment
+from ..worker.decision_actors import DecisionActor
+from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+_LIVE = [status for status, following in RUN_TRANSITIONS.items() if following]
+_RESULTS: dict[str, ev.Outcome] = {"completed": "completed", "failed": "failed", "cancelled": "cancelled"}
+
+
+class Decisions:
+    """Every decision takes a record or its id, and gives the record once the decision is committed.
+
+    `revision` is the one that its maker saw: by default the record's own, and 1 for a bare id. Another
+    raises `StaleRevision`. A second decision raises `AlreadyDecided`, unless it repeats the first's
+    `decision_id`. A refused decision changes nothing, and a cancelled one is stored whole or not at all.
+    """
+
+    def __init__(self, env: Environment, approvals: DecisionActor, inputs: DecisionActor) -> None:
+        self._env = env
+        self._actors: dict[ev.Face, DecisionActor] = {
+            "approval": approvals,
+            "input": inputs,
+            "deferred": inputs,
+        }
+
+    def approvals(self, *, after: str | None = None) -> Cursor[ApprovalRecord]:
+        """The approvals that wait now, then each new or amended one, without end."""
+        return cast("Cursor[ApprovalRecord]", RecordCursor(self._env.store, "approval", after))
+
+    def questions(self, *, after: str | None = None) -> Cursor[InputRecord]:
+        """The questions that wait now, then each new one, without end."""
+        return cast("Cursor[InputRecord]", RecordCursor(self._env.store, "input", after))
+
+    def deferred(self, *, after: str | None = None) -> Cursor[DeferredToolRecord]:
+        """The calls that wait for an outside result, then each new one. Never a call in doubt."""
+        return cast("Cursor[DeferredToolRecord]", RecordCursor(self._env.store, "deferred", after))
+
+    def in_doubt(self, *, after: str | None = None) -> Cursor[DeferredToolRecord]:
+        """The calls whose outcome nobody knows, then each new one, without end."""
+        return cast("Cursor[DeferredToolRecord]", RecordCursor(self._env.store, "in_doubt", after))
+
+    async def pending(
+        self,
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        metadata: JsonObject | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> Page[Record]:
+        """Waiting records of every kind, oldest change first. `run_id` takes in the run's sub-agents."""
+        await self._before_listing(limit)
+        store = self._env.store
+        where = Filter(tree=run_id, session_id=session, metadata=self._metadata(metadata))
+        rows = await store.connection.waiting(where, None, position_of(after), limit + 1)
+        records = (waiting_record(row, store.now()) for _, row in rows[:limit])
+        return Page(filter(None, records), str(rows[limit - 1][0]) if len(rows) > limit else None)
+
+    async def _before_listing(self, limit: int) -> None:
+        await trio.lowlevel.checkpoint()
+        self._env.store.check_open()
+        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+            raise InvalidArguments(f"limit= must be a whole number of at least 1, not {limit!r:.80}")
+        if limit > self._env.limits.page:
+            raise LimitExceeded(f"limit= may be {self._env.limits.page} at most (Limits.page)")
+
+    def _metadata(self, metadata: object) -> JsonObject | None:
+        if metadata is None:
+            return None
+        checked = self._json(metadata, "metadata=")
+        if not isinstance(checked, dict):
+            raise InvalidArguments(f"metadata= must be a dict, not {type(metadata).__name__}")
+        return checked or None
+
+    def _json(self, value: object, what: str) -> Json:
+        return None if value is None else inputs.argument(value, what, self._env.limits)
+
+    async def record(self, id: str) -> Record:
+        """A record by its id, waiting or decided."""
+        await trio.lowlevel.checkpoint()
+        store, run_id = self._env.store, run_of(id)
+        [state] = await store.load([run_id])
+        wait = None if state is None else state.wait(id)
+        if wait is None:
+            raise NotFound(f"there is no record {id!r}")
+        if wait.closed is None and wait.expires_at is not None and wait.expires_at <= store.now():
+            await store.decide(run_id, Expire())
+            return await self.record(id)
+        return record_of(wait)
+
+    async def approve(
+        self,
+        approval: ApprovalRecord | str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        arguments: JsonObject | None = None,
+        remember: bool | str = False,
+        sandbox: Json = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> ApprovalRecord:
+        """Let the call run.
+
+        Args:
+            arguments: Run it on these instead. They replace the whole object and must fit the tool's schema.
+            remember: True lets identical calls in this session skip the prompt. One of the record's
+                `metadata["grant_keys"]` does so for every call that offers that key.
+            sandbox: JSON that the tool gets as `ctx.sandbox`, whenever it runs on this approval.
+        """
+        fields = {"value": self._json(arguments, "arguments="), "sandbox": self._json(sandbox, "sandbox=")}
+        decision = _decision("approval", "approved", by, reason, decision_id, fields)
+        return cast(ApprovalRecord, await self._decide(approval, "approval", decision, revision, remember))
+
+    async def deny(
+        self,
+        approval: ApprovalRecord | str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> ApprovalRecord:
+        """Refuse the call. The model is told `reason`, and the run goes on."""
+        decision = _decision("approval", "denied", by, reason, decision_id, {})
+        return cast(ApprovalRecord, await self._decide(approval, "approval", decision, revision))
+
+    async def amend(
+        self,
+        approval: AnyRecord | str,
+        *,
+        arguments: JsonObject | None = None,
+        expires_in: float | None = None,
+        by: str | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> AnyRecord:
+        """Give a pending approval other arguments, or any pending record another deadline. It still waits."""
+        if arguments is None and expires_in is None:
+            raise InvalidArguments("amend needs arguments= or expires_in=")
+        if expires_in is not None:
+            try:
+                check_number("expires_in=", expires_in)
+            except ValueError as error:
+                raise InvalidArguments(str(error)) from None
+        name, seen = _target(approval, revision)
+        edit, by = self._json(arguments, "arguments="), inputs.remark(by, "by=")
+        amend = Amend(name, seen, edit, expires_in, by, inputs.remark(decision_id, "decision_id="))
+        return cast(AnyRecord, await self._actors["approval"].submit(amend, _identity(approval)))
+
+    async def answer(
+        self,
+        question: InputRecord | str,
+        value: Json,
+        *,
+        by: str | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> InputRecord:
+        """Answer a question. A value that does not fit its schema raises `InvalidArguments`."""
+        decision = _decision(
+            "input", "answered", by, None, decision_id, {"value": self._json(value, "the answer")}
+        )
+        return cast(InputRecord, await self._decide(question, "input", decision, revision))
+
+    async def dismiss(
+        self,
+        question: InputRecord | str,
+        *,
+        by: str | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> InputRecord:
+        """Decline to answer. The call gets an error result, and the run goes on."""
+        decision = _decision("input", "cancelled", by, DISMISSED, decision_id, {})
+        return cast(InputRecord, await self._decide(question, "input", decision, revision))
+
+    async def resolve(
+        self,
+        deferred: DeferredToolRecord | DeferredToolResult | str,
+        result: Json = None,
+        *,
+        error: str | None = None,
+        by: str | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> DeferredToolRecord:
+        """Give a deferred call, or a call in doubt, its result or an error.
+
+        A `DeferredToolResult` may stand for the result, or for both the record and the result.
+        """
+        if error is not None and result is not None:
+            raise InvalidArguments("resolve takes a result or error=, not both")
+        if isinstance(deferred, DeferredToolResult):
+            deferred, result = deferred.deferred_id, deferred
+        outcome: ev.Outcome = "completed" if error is None else "failed"
+        fields: dict[str, Any] = {}
+        if isinstance(result, DeferredToolResult):
+            if result.deferred_id != _target(deferred, revision)[0] or result.status not in _RESULTS:
+                raise InvalidArguments(
+                    "a DeferredToolResult must name this record, and be completed, failed or cancelled"
+                )
+            outcome, fields["metadata"], result = (
+                _RESULTS[result.status],
+                self._metadata(result.metadata),
+                result.response,
+            )
+        fields["value"] = inputs.result(result if error is None else str(error), self._env.limits)
+        decision = _decision("deferred", outcome, by, None, decision_id, fields)
+        return cast(DeferredToolRecord, await self._decide(deferred, "deferred", decision, revision))
+
+    async def retry(
+        self,
+        deferred: DeferredToolRecord | str,
+        *,
+        by: str | None = None,
+        revision: int | None = None,
+        decision_id: str | None = None,
+    ) -> DeferredToolRecord:
+        """Run the call again, with the same idempotency key. For a call in doubt this may repeat its effect."""
+        decision = _decision("deferred", "retried", by, None, decision_id, {})
+        return cast(DeferredToolRecord, await self._decide(deferred, "deferred", decision, revision))
+
+    async def _decide(
+        self,
+        target: Record | str,
+        face: ev.Face,
+        decision: ev.WaitClosed,
+        revision: int | None,
+        remember: bool | str = False,
+    ) -> Record:
+        name, seen = _target(target, revision)
+        return await self._actors[face].submit(
+            Decide(name, face, decision, seen, remember), _identity(target)
+        )
+
+    async def close_approvals(self) -> None:
+        """End every approval, now and later, of the runs that this runtime starts or resumes by id.
+
+        Each call gets an error result and its run goes on. If cancelled, some runs may not have been reached.
+        """
+        await self._close("approval")
+
+    async def close_input(self) -> None:
+        """As `close_approvals`, for questions."""
+        await self._close("input")
+
+    async def _close(self, channel: ev.Channel) -> None:
+        await trio.lowlevel.checkpoint()
+        env = self._env
+        env.closed_channels = tuple(dict.fromkeys((*env.closed_channels, channel)))
+        await env.store.flush()
+        where, after = Filter(origin=env.origin, statuses=_LIVE), 0
+        while rows := await env.store.connection.runs(where, after, env.limits.mailbox):
+            after, errors = rows[-1][0], list[Exception]()
+            async with trio.open_nursery() as nursery:
+                for _, row in rows:
+                    nursery.start_soon(self._close_one, row.run_id, channel, errors)
+            if errors:
+                raise errors[0]
+
+    async def _close_one(self, run_id: str, channel: ev.Channel, errors: list[Exception]) -> None:
+        try:
+            await self._env.store.decide(run_id, CloseChannel(channel))
+        except (NotFound, DamagedLog):
+            pass
+        except Exception as error:
+            errors.append(error)
+
+
+def _target(target: object, revision: int | None) -> tuple[str, int]:
+    if revision is not None and (isinstance(revision, bool) or not isinstance(revision, int)):
+        raise InvalidArguments(f"revision= must be a whole number, not {revision!r:.80}")
+    if isinstance(target, str):
+        return target, 1 if revision is None else revision
+    if isinstance(target, Record):
+        return target.id, target.revision if revision is None else revision
+    raise InvalidArguments(f"a decision takes a record or its id, not {target!r:.80}")
+
+
+def _identity(target: Record | str) -> int | None:
+    """The identity of the run that a record was shown of. A bare id tells none."""
+    return None if isinstance(target, str) else target.metadata.get("identity", 0)
+
+
+def _decision(
+    face: ev.Face,
+    outcome: ev.Outcome,
+    by: object,
+    reason: object,
+    decision_id: object,
+    fields: dict[str, Any],
+) -> ev.WaitClosed:
+    return ev.CLOSING[face](
+        outcome=outcome,
+        by=inputs.remark(by, "by="),
+        reason=inputs.remark(reason, "reason="),
+        decision_id=inputs.remark(decision_id, "decision_id="),
+        **fields,
+    )

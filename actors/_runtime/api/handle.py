@@ -1,0 +1,209 @@
+"""`Run`: a handle on one run, wherever that run is being worked on."""
+
+from __future__ import annotations
+
+import logging
+from types import TracebackType
+from typing import Any, Generic, Self, TypeVar
+
+import trio
+
+from ..._core.data import inputs
+from ..._core.data.errors import ActorsError, JournalError, NotFound
+from ..._core.data.events import Event, RunCompleted
+from ..._core.data.log_names import session_log
+from ..._core.data.messages import Prompt
+from ..._core.decide.starting import check_seq
+from ..._core.decide.steps import Adopt, Send
+from ..._core.decide.waits import CloseChannel
+from ..._core.fold.need import only_waits
+from ..._core.fold.run import fold
+from ..._core.fold.stages import DELEGATED
+from ..._core.fold.state import State
+from ..._core.fold.view import RunState
+from ..._define.answers import typed_answer
+from ..run.environment import Environment
+from ..worker import cancelling
+from ..worker.supervisor import Supervisor
+from .cursors import Cursor, RunEvents
+from .stream import Stream, StreamItem
+from .summary import RunSummary, find_summary
+
+logger = logging.getLogger("actors")
+Output_co = TypeVar("Output_co", covariant=True)
+
+
+class Run(Generic[Output_co]):
+    """A handle on a run. It holds nothing: the run goes on whether or not the handle is kept.
+
+    As `async with run:`, leaving the block before the run has ended cancels it. Once the run is deleted
+    its methods raise `NotFound`, even if another run has taken its id.
+    """
+
+    __slots__ = ("_env", "_identity", "_supervisor", "id")
+
+    def __init__(self, env: Environment, supervisor: Supervisor, run_id: str, identity: int) -> None:
+        self._identity = identity
+        self._env = env
+        self._supervisor = supervisor
+        #: The run's id.
+        self.id = run_id
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    def _view(self, state: State) -> RunState[Output_co]:
+        agent, end = self._env.agents.get(state.agent), state.end
+        typed: Any = None
+        if agent and agent.output_shape and isinstance(end, RunCompleted) and end.structured is not None:
+            typed = typed_answer(agent.output_shape, end)
+        return RunState(state, typed)
+
+    def _check_sound(self) -> None:
+        if (damage := self._supervisor.damaged.get(self.id)) is not None:
+            raise type(damage)(*damage.args)
+
+    async def wait(self) -> RunState[Output_co]:
+        """The state once the run has ended. Cancelling this only stops the waiting.
+
+        Raises `JournalError` if the journal keeps the run from going on. It can then be waited for again.
+        """
+        await trio.lowlevel.checkpoint()
+        return await self._ended()
+
+    async def _ended(self) -> RunState[Output_co]:
+        self._check_sound()
+        return self._view(await self._env.store.until(self.id, self._identity, cancelling.has_ended))
+
+    async def settle(self) -> RunState[Output_co]:
+        """The state once the run has ended, or it and its sub-agents have nothing left to do but wait.
+
+        Cancelling this only stops the waiting.
+        """
+        await trio.lowlevel.checkpoint()
+        self._check_sound()
+        store = self._env.store
+        while True:
+            state = await store.until(self.id, self._identity, only_waits, fresh=True)
+            if not state.queued and not state.at_stage(DELEGATED):
+                return self._view(state)
+            grown = store.grown.next()
+            if (
+                await self._at_rest(state)
+                and (await store.state(self.id, self._identity)).next_seq == state.next_seq
+            ):
+                return self._view(state)
+            await grown.wait()
+
+    async def _at_rest(self, state: State) -> bool:
+        """Whether all that the run depends on only waits, as of one moment."""
+        store, root = self._env.store, state.run_id
+        if state.queued and state.end is None:
+            [session] = await store.load([session_log(state.session_id)])
+            root = next(iter(session.active), root)
+        tree = await cancelling.live_tree(store, root)
+        again = await store.load([each.run_id for each in tree])
+        unmoved = all(
+            new is not None and new.next_seq == old.next_seq for old, new in zip(tree, again, strict=True)
+        )
+        return unmoved and all(only_waits(each) for each in tree)
+
+    async def state(self, at: int | None = None) -> RunState[Output_co]:
+        """The state now, or just after the event whose `seq` is `at`."""
+        await trio.lowlevel.checkpoint()
+        if at is None:
+            return self._view(await self._env.store.state(self.id, self._identity))
+        events = await self.history()
+        check_seq(events, at)
+        state = fold(events[: at + 1])
+        assert state is not None
+        return self._view(state)
+
+    async def summary(self) -> RunSummary:
+        """The run's entry in lists. Unlike `state`, it costs the same however long the run is."""
+        await trio.lowlevel.checkpoint()
+        return await find_summary(self._env.store, self.id, self._identity)
+
+    async def history(self) -> list[Event]:
+        """Every event so far."""
+        await trio.lowlevel.checkpoint()
+        self._env.store.check_open()
+        rows = (await self._env.store.connection.read({self.id: 0}))[self.id]
+        if not rows or rows[0].identity != self._identity:
+            raise NotFound(f"there is no run {self.id!r}")
+        return [row.event() for row in rows]
+
+    def events(self, after: str | int | None = None) -> Cursor[Event]:
+        """The events past the `seq` or cursor `after`, stored and to come. It ends with the run."""
+        return RunEvents(self._env.store, self.id, self._identity, after)
+
+    def stream(self, after: str | int | None = None) -> Cursor[StreamItem]:
+        """`events`, and among them `TextDelta`, `ReasoningDelta`, `TextReset` and `Progress`.
+
+        Text comes as it is written if the run works in this runtime, and otherwise a reply at a time.
+        """
+        return Stream(
+            self._env.store, self.id, self._identity, self._env.live(self.id, self._identity), after
+        )
+
+    async def cancel(self, reason: str | None = None) -> RunState[Output_co]:
+        """Cancel the run and its sub-agents, and give its state once it has ended. An ended run stays as it is.
+
+        If this is itself cancelled, the request is stored whole or not at all, and a stored one holds.
+        """
+        reason = inputs.remark(reason, "reason=")
+        await trio.lowlevel.checkpoint()
+        return self._view(
+            await cancelling.cancel(self._env.store, self._supervisor, self.id, self._identity, reason)
+        )
+
+    async def send(self, text: Prompt) -> None:
+        """Add a message for the model, which sees it at the next step boundary. It takes what a prompt takes.
+
+        Raises `InvalidArguments` if the run has ended. If cancelled, it is stored whole or not at all.
+        """
+        message = inputs.prompt(text, self._env.limits)
+        await trio.lowlevel.checkpoint()
+        await self._env.store.decide(self.id, Send(message, self._env.limits), self._identity)
+
+    async def resume(self) -> None:
+        """Make the run this runtime's own, as if it had started it, and continue it if it can go on.
+
+        That matters for `claim="own"`, `close_approvals` and `close_input`. It does not wait for the run.
+        """
+        await trio.lowlevel.checkpoint()
+        env = self._env
+        state = await env.store.state(self.id, self._identity)
+        if state.end is not None:
+            return
+        env.register(state.root_agent)
+        await env.store.decide(self.id, Adopt(env.origin), self._identity)
+        for channel in tuple(env.closed_channels):
+            await env.store.decide(self.id, CloseChannel(channel), self._identity)
+        for each in await cancelling.live_tree(env.store, self.id):
+            self._supervisor.consider(each)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._cancel_for(error)
+        if error is None:
+            await trio.lowlevel.checkpoint()
+
+    async def _cancel_for(self, error: BaseException | None) -> None:
+        """A journal's failure leaves the run resumable. Anything else that ends its owner cancels it."""
+        limits = self._env.limits
+        if isinstance(error, JournalError):
+            return
+        with trio.move_on_after(limits.cancel_grace + limits.journal_timeout, shield=True):
+            try:
+                await cancelling.cancel(self._env.store, self._supervisor, self.id, self._identity, None)
+            except NotFound:
+                pass  # it has ended, and been deleted
+            except ActorsError as failure:
+                if error is None:
+                    raise
+                logger.error("run %s could not be cancelled: %s", self.id, failure)

@@ -1,0 +1,356 @@
+"""`Runtime`: starting, finding and forking runs, and their sessions."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, TypeVar
+
+import attrs
+import trio
+
+from ..._core.data import events as ev
+from ..._core.data import inputs
+from ..._core.data.errors import ActorsError, InvalidArguments, LimitExceeded, NotFound
+from ..._core.data.lifecycle import Status
+from ..._core.data.log_names import RESERVED
+from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult, detached
+from ..._core.data.values import JsonObject
+from ..._core.decide import grants
+from ..._core.decide.starting import DeleteSession, Fork, IfBusy, Started, StartRun, fork_point
+from ..._core.decide.waits import CloseChannel
+from ..._core.fold.session import Grant
+from ..._core.fold.view import RunState
+from ..._core.format.codec import RUN_KINDS
+from ..._core.format.rows import Filter
+from ..._define.agent import Agent
+from ..effects.observing import observing
+from ..run.environment import Environment
+from ..store.history import history_before, history_of
+from ..worker import cancelling
+from ..worker.decision_actors import DecisionActor
+from ..worker.supervisor import Supervisor
+from . import preflight
+from .cursors import Cursor, FeedCursor, Page, position_of
+from .decisions import Decisions
+from .handle import Run
+from .summary import RunSummary, find_summary, summary_of
+
+logger = logging.getLogger("actors")
+T = TypeVar("T")
+
+
+class Runtime(Decisions):
+    """What `open_runtime` gives. Where a method takes an agent, it also takes the name of one in `agents=`."""
+
+    def __init__(
+        self, env: Environment, supervisor: Supervisor, approvals: DecisionActor, inputs: DecisionActor
+    ) -> None:
+        super().__init__(env, approvals, inputs)
+        self._supervisor = supervisor
+
+    async def start(
+        self,
+        agent: Agent[T] | str,
+        prompt: Prompt,
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        owner: str | None = None,
+        metadata: JsonObject | None = None,
+        history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "reject",
+        seen: Iterable[RunSummary] | None = None,
+    ) -> Run[T]:
+        """Start a run that outlives its caller. If cancelled, the run is either made or not.
+
+        Args:
+            run_id: With the id of an earlier run, that run is resumed and returned. Another prompt, session
+                or metadata than it has raises `InvalidArguments`.
+            session: Runs of one session share history and grants, and take turns.
+            owner: Whose it is, such as a tenant. A session or a run takes starts only from the owner that
+                it was made with, and raises `InvalidArguments` for any other.
+            metadata: JSON that is stored with the run, reaches its tools and filters lists.
+            history: Messages that seed an empty session. Nothing in them is run, or counts as an approval.
+            if_busy: If the session has a run that has not ended: `reject` raises `SessionBusy`, `queue`
+                starts this one afterwards, and `replace` cancels the other first.
+            seen: For a host that checks access itself: the runs that it found under this id and in this
+                session. If there is any other by the time of the commit, this raises `SessionBusy`.
+        """
+        await trio.lowlevel.checkpoint()
+        made = await self._start(
+            *self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, seen
+        )
+        return await _handed_over(*made)
+
+    def _prompted(self, agent: Agent[Any] | str, prompt: Prompt) -> tuple[Agent[Any], Message]:
+        known = self._register(agent)
+        preflight.check_model(known, runs_here=self._supervisor.claims)
+        return known, inputs.prompt(prompt, self._env.limits)
+
+    async def run(
+        self,
+        agent: Agent[T] | str,
+        prompt: Prompt,
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        owner: str | None = None,
+        metadata: JsonObject | None = None,
+        history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "reject",
+    ) -> RunState[T]:
+        """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
+        await trio.lowlevel.checkpoint()
+        made = await self._start(
+            *self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, is_owned=True
+        )
+        return await _own(*made)
+
+    async def start_tools(
+        self,
+        agent: Agent[Any] | str,
+        calls: Iterable[ToolCall],
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        owner: str | None = None,
+        metadata: JsonObject | None = None,
+        if_busy: IfBusy = "reject",
+    ) -> Run[Any]:
+        """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
+        await trio.lowlevel.checkpoint()
+        made = await self._start(
+            *self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy
+        )
+        return await _handed_over(*made)
+
+    def _batched(self, agent: Agent[Any] | str, calls: Iterable[ToolCall]) -> tuple[Agent[Any], Message]:
+        known, limits, batch = self._register(agent), self._env.limits, list(calls)
+        if len(batch) > limits.calls_per_step:
+            raise LimitExceeded(
+                f"a batch may hold {limits.calls_per_step} calls at most (Limits.calls_per_step)"
+            )
+        for call in batch:
+            if not isinstance(call, ToolCall):
+                raise InvalidArguments(f"a batch holds actors.messages.ToolCall objects, not {call!r:.80}")
+        return known, Message("assistant", inputs.parts(batch, "the batch", limits))
+
+    async def call_tools(
+        self,
+        agent: Agent[Any] | str,
+        calls: Iterable[ToolCall],
+        *,
+        run_id: str | None = None,
+        session: str | None = None,
+        owner: str | None = None,
+        metadata: JsonObject | None = None,
+        if_busy: IfBusy = "reject",
+    ) -> list[ToolResult]:
+        """Take a host's own calls through the gate, the waits and the journal. Gives one result each, in order.
+
+        With the same `run_id` and calls it picks the same batch up, after a restart too. Cancelling this
+        cancels the batch.
+        """
+        await trio.lowlevel.checkpoint()
+        made = await self._start(
+            *self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy, is_owned=True
+        )
+        return (await _own(*made)).results
+
+    def _register(self, agent: Agent[Any] | str) -> Agent[Any]:
+        count = len(self._env.agents)
+        known = self._env.register(agent)
+        if len(self._env.agents) > count:
+            self._supervisor.look()
+        return known
+
+    def _new_id(self) -> str:
+        # The time comes first so that an index of ids grows at its end.
+        return f"{int(self._env.store.connection.now()):08x}{secrets.token_hex(6)}"
+
+    @trio.lowlevel.enable_ki_protection
+    async def _start(
+        self,
+        agent: Agent[Any],
+        message: Message,
+        run_id: str | None,
+        session: str | None,
+        owner: str | None,
+        metadata: JsonObject | None,
+        history: Sequence[Message] | None,
+        if_busy: IfBusy,
+        seen: Iterable[RunSummary] | None = None,
+        is_owned: bool = False,
+    ) -> tuple[Run[Any], bool]:
+        """Also gives whether the run is new. Once it is committed, nothing here can be cancelled."""
+        env, supervisor = self._env, self._supervisor
+        if if_busy not in ("reject", "queue", "replace"):
+            raise InvalidArguments(f"if_busy= is 'reject', 'queue' or 'replace', not {if_busy!r:.80}")
+        name = self._new_id() if run_id is None else inputs.name(run_id, "run_id=")
+        started = ev.RunStarted(
+            agent=agent.name,
+            prompt=message,
+            session_id=None if session is None else inputs.name(session, "session="),
+            metadata=self._metadata(metadata),
+            origins=(env.origin,),
+            trace=None if env.services.observer is None else self._trace(name),
+            owner=None if owner is None else inputs.label(owner, "owner="),
+            reuse=0 if run_id is None else await self._reuses(name),
+        )
+        seed = inputs.history(history, env.limits) if history else ()
+        if agent.fixed_tools is None and supervisor.claims:
+            await preflight.check_toolsets(env, agent)
+        if if_busy == "replace" and session is not None:
+            await cancelling.surface_doubts(env.store, supervisor, session)
+        checked = None if seen is None else {run.run_id: run.identity for run in seen}
+        command = StartRun(
+            name, started, run_id is None, metadata is not None, seed, if_busy, env.limits, checked
+        )
+        made: list[Started] = []
+        try:
+            with supervisor.starting(name) as lease:
+                await env.store.transact(
+                    lambda change: made.append(command.decide(change, env.closed_channels)), lease
+                )
+        except KeyboardInterrupt as interruption:
+            # Ctrl-C may come in the middle of the commit, and then the run has been made all the same.
+            if made and is_owned:
+                await Run(env, supervisor, name, made[-1].identity)._cancel_for(interruption)
+            raise
+        identity, is_new, replaced = made[-1]
+        for old in replaced:
+            supervisor.spawn(self._see_cancelled, old)
+        return Run(env, supervisor, name, identity), is_new
+
+    async def _reuses(self, run_id: str) -> int:
+        self._env.store.check_open()
+        return await self._env.store.connection.reuses(run_id)
+
+    def _trace(self, run_id: str) -> JsonObject | None:
+        assert self._env.services.observer is not None
+        with observing():
+            if (trace := self._env.services.observer.trace(run_id)) is not None:
+                return self._metadata({key: value for key, value in attrs.asdict(trace).items() if value})
+        return None
+
+    async def _see_cancelled(self, run_id: str) -> None:
+        try:
+            state = await self._env.store.state(run_id)
+            if not state.live:  # or else it was deleted, and this is another run with its id
+                await cancelling.cancel(self._env.store, self._supervisor, run_id, state.identity, None)
+        except NotFound:
+            pass  # it has ended, and been deleted
+        except ActorsError as error:
+            logger.warning("the replaced run %s could not be seen to its end: %s", run_id, error)
+
+    async def get(self, run_id: str) -> Run[Any]:
+        """The handle of a run, or `NotFound`."""
+        await trio.lowlevel.checkpoint()
+        return Run(
+            self._env, self._supervisor, run_id, (await find_summary(self._env.store, run_id)).identity
+        )
+
+    async def runs(
+        self,
+        *,
+        agent: Agent[Any] | str | None = None,
+        status: str | Collection[str] | None = None,
+        session: str | None = None,
+        metadata: JsonObject | None = None,
+        limit: int = 100,
+        after: str | None = None,
+        newest_first: bool = False,
+    ) -> Page[RunSummary]:
+        """Runs, in the order they were made. `metadata` matches those that have each of its keys with that value."""
+        await self._before_listing(limit)
+        statuses = [status] if isinstance(status, str) else status
+        for one in statuses or ():
+            if one not in list(Status):
+                raise InvalidArguments(f"status= is one of {', '.join(Status)}, not {one!r:.80}")
+        where = Filter(
+            agents=None if agent is None else [agent if isinstance(agent, str) else agent.name],
+            statuses=statuses,
+            session_id=session,
+            metadata=self._metadata(metadata),
+            newest_first=newest_first,
+        )
+        rows = await self._env.store.connection.runs(where, position_of(after), limit + 1)
+        return Page(
+            (summary_of(row) for _, row in rows[:limit]),
+            str(rows[limit - 1][0]) if len(rows) > limit else None,
+        )
+
+    def events(
+        self, after: str | None = None, kinds: str | Collection[str] | None = None
+    ) -> Cursor[ev.Event]:
+        """The events of all runs in the order of their commits, without end. `kinds` are tags to keep."""
+        wanted = [kinds] if isinstance(kinds, str) else kinds
+        for kind in wanted or ():
+            if kind not in RUN_KINDS:
+                raise InvalidArguments(f"{kind!r:.80} is not a kind of event: see actors.events")
+        return FeedCursor(self._env.store, None if wanted is None else frozenset(wanted), after)
+
+    async def latest(self) -> str:
+        """The cursor of this moment: as `after=`, it makes `events` and the like yield only what is new."""
+        await trio.lowlevel.checkpoint()
+        self._env.store.check_open()
+        return str(await self._env.store.connection.position())
+
+    async def fork(self, run_id: str, *, at: int | None = None, new_id: str | None = None) -> Run[Any]:
+        """Make a new run, in a new session, from this one's events through the `seq` `at`.
+
+        With no `at` it takes them all, or those before the run failed or spent its budget. The fork has
+        no grants and no approval of a call that had not run. A call that was running is in doubt.
+        """
+        env = self._env
+        name = self._new_id() if new_id is None else inputs.name(new_id, "new_id=")
+        if isinstance(run_id, str) and RESERVED in run_id:
+            raise InvalidArguments(
+                f"{run_id} is a sub-agent's run, bound by its parent's policy: fork the top run"
+            )
+        events = fork_point(await (await self.get(run_id)).history(), at)
+        history = await history_before(env.store, await env.store.state(run_id, events[0].identity))
+        fork = Fork(name, events, tuple(history.messages), env.origin, await self._reuses(name))
+        state = await env.store.transact(fork.decide)
+        for channel in env.closed_channels:
+            await env.store.decide(name, CloseChannel(channel))
+        return Run(env, self._supervisor, name, state.identity)
+
+    async def session_messages(self, session: str) -> list[Message]:
+        """A session's whole conversation so far."""
+        await trio.lowlevel.checkpoint()
+        return list(map(detached, (await history_of(self._env.store, session)).messages))
+
+    async def delete_session(self, session: str) -> None:
+        """Remove a session, its grants and all its runs, whole or not at all. `SessionBusy` if one has not ended."""
+        await trio.lowlevel.checkpoint()
+        await self._env.store.transact(DeleteSession(session).decide)
+
+    async def grants(self, session: str) -> list[Grant]:
+        """The approvals that a session remembers."""
+        await trio.lowlevel.checkpoint()
+        return await self._env.store.transact(lambda change: grants.listed(change, session))
+
+    async def revoke(self, session: str, key: Grant | str) -> None:
+        """Forget a grant, so that such calls ask again. `NotFound` if the session has none with that key."""
+        name = key.key if isinstance(key, Grant) else key
+        await trio.lowlevel.checkpoint()
+        await self._env.store.transact(lambda change: grants.revoke(change, session, name))
+
+
+async def _handed_over(run: Run[T], is_new: bool) -> Run[T]:
+    if not is_new:
+        await run.resume()
+    return run
+
+
+async def _own(run: Run[T], is_new: bool) -> RunState[T]:
+    try:
+        if not is_new:
+            await run.resume()
+        return await run._ended()
+    except BaseException as error:
+        await run._cancel_for(error)
+        raise

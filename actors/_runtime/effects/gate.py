@@ -1,0 +1,193 @@
+"""The gate: the one place that says whether a call may run. It serves every kind of tool, and fails closed.
+
+Ruling on a call takes user code: the tool's parser, its predicate, and the policies of its agent and of the
+agents above. That may be slow, and must not be repeated whenever a commit loses a race. So it is done here, in a
+child of the run, and never inside a transaction. The gate only gives rulings. The plan acts on them.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+import trio
+
+from ..._core.data import events as ev
+from ..._core.data.errors import InvalidArguments, LimitExceeded
+from ..._core.data.frozen import changed
+from ..._core.data.limits import MAX_REMARK
+from ..._core.data.messages import ToolCall
+from ..._core.data.values import JsonObject, copied
+from ..._core.decide.calls import AskApproval, DenyCall, FailCall, Permit
+from ..._core.decide.ending import Stop, failure
+from ..._core.decide.plan import Cleared, Ruling, Verdict
+from ..._core.fold.state import Call
+from ..._core.fold.view import RunState
+from ..._define.agent import Agent
+from ..._define.arguments import has_changed, parse_call
+from ..._define.policy import Misspelt
+from ..._define.tool import AnyTool, Tools
+from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, as_one
+from ..channels import tell
+from .assignment import Assignment
+from .reports import GateEnded, Invocation
+from .returns import approval_request
+from .toolbox import Unavailable
+from .user_code import Misdefined, ask, broke
+
+
+class Ancestor(NamedTuple):
+    agent: Agent[Any]
+    run_id: str
+    #: The names of the tools that the runs above this one have.
+    offered_above: frozenset[str] = frozenset()
+
+
+#: A run and its agent, and then each run above it.
+Lineage: TypeAlias = Sequence[Ancestor]
+
+
+class Gate:
+    """The child that rules on a step's ready calls.
+
+    It owns nothing that lasts. It is given the calls, and sends one `GateEnded` with all the rulings, so that
+    their approvals are committed together.
+    """
+
+    def __init__(self, assignment: Assignment, lineage: Lineage, calls: list[Call]) -> None:
+        self._assignment = assignment
+        self._lineage = lineage
+        self._calls = calls
+        self._rulings: dict[str, Ruling] = {}
+        self._invocations: dict[str, Invocation] = {}
+
+    @trio.lowlevel.enable_ki_protection
+    async def run(self) -> None:
+        services, agent, state, reports, _ = self._assignment
+        try:
+            tools = await services.toolbox.tools_of(agent, state)
+            if len(self._calls) == 1:
+                await self._rule(self._calls[0], tools)
+            else:
+                # A policy may wait on some service, so the calls are not made to queue behind each other.
+                async with trio.open_nursery() as nursery:
+                    for call in self._calls:
+                        nursery.start_soon(self._rule, call, tools)
+            ended = GateEnded(None, self._rulings, self._invocations)
+        except Misdefined as error:
+            ended = GateEnded(failure(str(error), "agent_error"))
+        except Unavailable as error:
+            ended = GateEnded(failure(str(error), "toolset_unavailable"))
+        except BaseException as error:
+            ended = GateEnded(failure(str(broke("the run's own code", error)), "internal_error"))
+        tell(reports, ended)
+
+    @trio.lowlevel.enable_ki_protection
+    async def _rule(self, call: Call, tools: Tools) -> None:
+        state, most = self._assignment.state, self._assignment.services.limits.calls_per_step
+        verdict: Verdict
+        if int(call.call_id[1:]) > state.calls_made - len(state.calls) + most:
+            verdict = FailCall(call.call_id, f"A reply may hold {most} calls at most. This one did not run.")
+        elif call.question is not None:
+            verdict = await self._on_providers_tool(call)
+        elif call.name in tools.by_name:
+            verdict = await self._on_our_tool(call, tools.by_name[call.name], tools)
+        else:
+            known = ", ".join(tools.by_name)[:2000] or "none"
+            verdict = FailCall(call.call_id, f"There is no tool named {call.name!r}. The tools are: {known}.")
+        self._rulings[call.call_id] = Ruling(call, verdict)
+
+    async def _on_providers_tool(self, call: Call) -> Verdict:
+        """A remote loop asks whether it may run a tool of its own. That always takes a person's approval."""
+        arguments = call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
+        if not isinstance(wanted := await self._consult(call, arguments, None, frozenset()), list):
+            return wanted
+        if call.approved:
+            return Permit(call.call_id)
+        request = ev.ApprovalRequested(call_id=call.call_id, request=call.question, arguments=arguments)
+        return AskApproval(request, self._assignment.agent.approval_expires_in)
+
+    async def _on_our_tool(self, call: Call, tool: AnyTool, tools: Tools) -> Verdict:
+        try:
+            keywords, arguments = parse_call(call, tool.shape, self._assignment.services.limits)
+        except (InvalidArguments, LimitExceeded) as error:
+            if call.fixed:
+                return FailCall(call.call_id, f"The reviewed arguments no longer fit {call.name}: {error}")
+            return FailCall(
+                call.call_id, f"The arguments do not fit {call.name}: {error}. Correct them and call again."
+            )
+        except BaseException as error:
+            said = broke(f"a type of {call.name}", error)
+            return FailCall(call.call_id, f"The arguments could not be parsed: {said}.")
+        above = self._lineage[0].offered_above
+        wanted = await self._consult(call, arguments, tool, tools.names | above if above else tools.names)
+        if not isinstance(wanted, list):
+            return wanted
+        invocation, agent = Invocation(tool, keywords, call.name in tools.served), self._assignment.agent
+        if call.approval is not None and has_changed(call, tool.shape, arguments):
+            again = NeedsApproval(call.approval.request, expires_in=as_one(wanted).expires_in)
+            request, expires_in = approval_request(agent, call, invocation, arguments, again)
+            return AskApproval(changed(request, again=True), expires_in)
+        if not call.approved and (wanted or tool.approval is True):
+            return AskApproval(*approval_request(agent, call, invocation, arguments, as_one(wanted)))
+        self._invocations[call.call_id] = invocation
+        return Cleared(
+            arguments=arguments,
+            effect=tool.effect,
+            alone=tool.alone,
+            key=call.key or secrets.token_hex(16),
+            sub_agent=None if tool.agent is None else tool.agent.name,
+            sub_agent_tools=tools.sub_agents,
+        )
+
+    async def _consult(
+        self, call: Call, arguments: JsonObject, tool: AnyTool | None, offered: frozenset[str]
+    ) -> Stop | DenyCall | list[NeedsApproval]:
+        """Ask the predicate and each policy. The strictest answer wins; failing a refusal, all who want approval."""
+        answers = []
+        if tool is not None and not isinstance(tool.approval, bool):
+            answer = await self._answer(call, "approval check", tool.approval, copied(arguments))
+            answers.append((self._lineage[0], NeedsApproval() if answer is True else answer or Allow()))
+        for ancestor in self._lineage:
+            if ancestor.agent.policy is not None:
+                shown = ToolCall(call.name, copied(arguments), call.call_id)
+                view: RunState[Any] = RunState(self._assignment.state, None, offered)
+                answers.append(
+                    (
+                        ancestor,
+                        await self._answer(call, "policy", ancestor.agent.policy, shown, view) or Deny(),
+                    )
+                )
+        refusal, wanted = None, []
+        for ancestor, answer in answers:
+            match answer:
+                case Stop():
+                    return answer
+                case Halt(message=message, code=code):
+                    return attrs.evolve(failure(message, code, policy=True), run_id=ancestor.run_id)
+                case Deny(reason=reason):
+                    refusal = DenyCall(call.call_id, reason[:MAX_REMARK], arguments)
+                case DenyCall():
+                    refusal = refusal or answer
+                case NeedsApproval(expires_in=None):
+                    wanted.append(attrs.evolve(answer, expires_in=ancestor.agent.approval_expires_in))
+                case NeedsApproval():
+                    wanted.append(answer)
+        return refusal or wanted
+
+    async def _answer(self, call: Call, who: str, function: Any, *args: object) -> object:
+        """A verdict or a bool. For a function that breaks, a denial that is not remembered."""
+        try:
+            answer = await ask(self._assignment.services.host, function, *args)
+        except Misspelt as error:
+            return failure(str(error), "agent_error")
+        except BaseException as error:
+            broke(f"the {who} of {call.name}", error)
+            return DenyCall(call.call_id, f"the {who} raised {type(error).__name__}", None)
+        if isinstance(answer, Allow | Deny | Halt | NeedsApproval | bool):
+            return answer
+        return DenyCall(
+            call.call_id, f"the {who} returned {type(answer).__name__}, which is no verdict", None
+        )

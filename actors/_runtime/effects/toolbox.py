@@ -1,0 +1,120 @@
+"""An agent's tools by name, and the one task that owns each toolset's connection."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import trio
+
+from ..._core.data.errors import ActorsError, ToolError
+from ..._core.data.limits import Limits
+from ..._core.fold.state import State
+from ..._core.fold.view import RunState
+from ..._define.agent import Agent, by_name, names_below
+from ..._define.policy import Policy, check_names, check_spelling
+from ..._define.tool import AnyTool, Tools, Toolset
+from .user_code import Misdefined, ask_plain, contain, leaves
+
+logger = logging.getLogger("actors")
+
+
+class Unavailable(ActorsError):
+    """A toolset could not be reached."""
+
+
+@attrs.define(eq=False)
+class _Link:
+    tried: trio.Event = attrs.field(factory=trio.Event)
+    tools: Sequence[AnyTool] | None = None
+    problem: str = "it closed the connection"
+
+
+def listed(agent: Agent[Any], state: State) -> Sequence[AnyTool | Toolset]:
+    tools = agent.tools
+    if isinstance(tools, tuple):
+        return tools
+    return ask_plain(f"tools= of {agent.name}", lambda: tuple(tools(RunState(state))))
+
+
+class Toolbox:
+    def __init__(self, limits: Limits, spawn: Callable[..., None]) -> None:
+        self._limits = limits
+        self._spawn = spawn
+        self._links: dict[Toolset, _Link] = {}
+
+    async def tools_of(self, agent: Agent[Any], state: State) -> Tools:
+        return agent.fixed_tools or await self.connected(agent, listed(agent, state))
+
+    async def connected(self, agent: Agent[Any], entries: Sequence[AnyTool | Toolset]) -> Tools:
+        """Raises `Unavailable`, or `Misdefined` for a clash of names."""
+        links = {entry: self._link(entry) for entry in entries if isinstance(entry, Toolset)}
+        for link in links.values():
+            if link.tools is None:
+                await link.tried.wait()
+        own, served = [entry for entry in entries if not isinstance(entry, Toolset)], list[AnyTool]()
+        for toolset, link in links.items():
+            if link.tools is None:
+                raise Unavailable(f"the server {toolset.name} is not available: {link.problem}")
+            served += link.tools
+        try:
+            named = by_name(agent.name, own + served)
+            tools = Tools(named, frozenset(tool.name for tool in served))
+            # A function may give each tenant a few of the tools that the policy names.
+            if isinstance(agent.tools, tuple) and (names := names_below(named.values())) is not None:
+                check_names(agent.policy, agent.name, names)
+            elif isinstance(agent.policy, Policy):
+                check_spelling(agent.policy, tools.names, tools.names)
+        except (TypeError, ValueError) as error:
+            raise Misdefined(str(error)) from None
+        return tools
+
+    def _link(self, toolset: Toolset) -> _Link:
+        if toolset not in self._links:
+            self._links[toolset] = _Link()
+            self._spawn(self._own, toolset, self._links[toolset])
+        return self._links[toolset]
+
+    @trio.lowlevel.enable_ki_protection
+    async def _own(self, toolset: Toolset, link: _Link) -> None:
+        scope = trio.move_on_after(self._limits.connect_timeout)
+
+        def offer(tools: Sequence[AnyTool] | None) -> None:
+            if tools is None:
+                self._lose(toolset, link)
+            elif self._links.get(toolset) is link:
+                scope.relative_deadline = float("inf")
+                link.tools = tuple(tools)
+                link.tried.set()
+
+        try:
+            with scope:
+                await toolset.serve(offer)
+            if scope.cancelled_caught:
+                link.problem = (
+                    f"it did not start in {self._limits.connect_timeout:g} s (Limits.connect_timeout)"
+                )
+        except BaseException as group:
+            contain(group)
+            error = leaves(group)[0]
+            link.problem = f"it raised {type(error).__name__}"
+            if isinstance(error, ToolError):
+                with contextlib.suppress(Misdefined):
+                    link.problem = ask_plain("the text of an error", error.__str__)
+            logger.warning(
+                "the server %s failed: %s",
+                toolset.name,
+                link.problem,
+                exc_info=not isinstance(error, ToolError),
+            )
+        finally:
+            self._lose(toolset, link)
+
+    def _lose(self, toolset: Toolset, link: _Link) -> None:
+        if self._links.get(toolset) is link:
+            del self._links[toolset]
+        link.tools = None
+        link.tried.set()

@@ -1,0 +1,317 @@
+"""The supervisor: it finds the runs that need a worker, and gives each an actor.
+
+A sleeping run is only rows in the journal, whose index says what it needs and when its next wait expires. So the
+supervisor keeps no list of them. It sweeps that index when there may be news: after a commit here or elsewhere,
+when a slot is released, and at the next deadline. A sweep expires what is due and claims as many runs as there
+are slots for. A run that is started here skips the search, and takes its lease with its first event.
+
+One actor must hold each lease. The danger is the sweep that gives up stray leases after a failure, since it
+keeps only the leases that it knows of. So a start is known from before its commit, and none takes a lease while
+strays are being given up.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeAlias
+
+import attrs
+import trio
+
+from ..._core.data.errors import DamagedLog, JournalError, NotFound
+from ..._core.decide.waits import Expire
+from ..._core.fold.need import FINISH, NOTHING, SOLITUDE, WORK, Need, need
+from ..._core.fold.state import State
+from ..._core.format.rows import TAKE, Append, Filter, Lease
+from ..channels import tell
+from ..effects.observing import tell_observer
+from ..effects.slot import Slot
+from ..run.actor import RunActor
+from ..run.environment import Environment
+from ..run.messages import Decided, Leave, LogMoved
+from ..signal import Signal
+from ..store.cached_fold import CachedFold
+from ..store.store import Fencing
+from .quarantine import Quarantine
+
+logger = logging.getLogger("actors")
+
+Claim: TypeAlias = Literal["all", "own", "none"]
+
+_ANY_NEED = (FINISH, SOLITUDE, WORK)
+_LOG_MOVED = LogMoved()
+# Runs in one claim, and expiries in one round.
+_PAGE = 256
+# How many runs that wait for a slot are remembered, so that a normal exit can see them through.
+_MAX_OWED = 100_000
+# The journal's clock may move against Trio's, as over a suspend, so a far deadline is looked at again.
+_LONGEST_SLEEP = 3600.0
+RETRY_AFTER = 0.5
+
+
+class Supervisor:
+    """It owns the directory of awake runs, and the choice of which to claim.
+
+    It hears of each commit from the store, and of each released slot and exit from the run actors. It sends
+    them `LogMoved` and `Leave`.
+    """
+
+    def __init__(self, env: Environment, claim: Claim, spawn: Callable[..., None]) -> None:
+        self._env = env
+        self._store = env.store
+        self._connection = env.store.connection
+        self._claim = claim
+        self.spawn = spawn
+        self.actors: dict[str, RunActor] = {}
+        #: Set once the runtime is being left.
+        self._leave: Leave | None = None
+        #: The slot of each start that is on its way to take a lease.
+        self._starting: dict[str, Slot] = {}
+        #: Runs that this runtime made runnable and has yet to claim.
+        self._owed: dict[str, None] = {}
+        #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
+        self._kept: list[CachedFold] = []
+        self.damaged: dict[str, DamagedLog] = {}
+        self._look_for = set(_ANY_NEED)
+        self._due_at: float = 0
+        self._has_stray_leases = self._is_releasing = self._is_sweeping = False
+        self._quarantine = Quarantine(env.run_slots, env.limits)
+        self._nudged = trio.Event()
+        #: Fired when the first actor starts, when the last exits, and after each sweep.
+        self.activity = Signal()
+        env.store.listener = self
+
+    @property
+    def claims(self) -> bool:
+        return self._claim != "none"
+
+    def is_crowded(self) -> bool:
+        return len(self.actors) > self._env.limits.awake_runs
+
+    def tell(self, run_id: str, news: Decided | LogMoved) -> None:
+        """Tell a run, if it is awake here. One that has anything to read will look at its log in any case."""
+        actor = self.actors.get(run_id)
+        if actor is not None and not actor.address.statistics().current_buffer_used:
+            tell(actor.address, news)
+
+    @contextlib.contextmanager
+    def starting(self, run_id: str) -> Iterator[Fencing | None]:
+        """Around the commit that makes a run. It may take the lease if there is room, and no other run queues."""
+        slots = self._env.run_slots
+        may_take = self.claims and self._leave is None and slots.available_tokens > len(self._owed)
+        if (
+            not may_take
+            or self._is_releasing
+            or run_id in self._starting
+            or not (slot := Slot.if_free(slots))
+        ):
+            yield None
+            return
+        self._starting[run_id] = slot
+        try:
+            yield Fencing(run_id, TAKE, 1)
+        finally:
+            if self._starting.pop(run_id, None) is not None:
+                slot.release()
+                self._nudge_if_room()
+
+    def look(self) -> None:
+        """Look at everything again: the journal has changed in some way that is not known here."""
+        self._look_for.update(_ANY_NEED)
+        self._due_at = 0
+        self._nudged.set()
+
+    def consider(self, state: State) -> None:
+        """Claim the run if it needs a worker and this runtime may be that worker."""
+        if state.run_id in self.actors or (wanted := need(state)) is NOTHING:
+            return
+        mine = self._claim == "all" or (self._claim == "own" and self._env.origin in state.origins)
+        if mine and state.root_agent in self._env.agents and state.run_id not in self.damaged:
+            if len(self._owed) < _MAX_OWED:
+                self._owed[state.run_id] = None
+            if len(self._kept) < _PAGE:
+                self._kept.append(self._store.pin(state.run_id))
+            self._look_for.add(wanted)
+            self._nudged.set()
+
+    def committed(self, state: State, append: Append, *, wakes: bool) -> None:
+        if wakes:
+            self.tell(append.log, _LOG_MOVED)
+        if append.fence is TAKE:
+            self._launch(Lease(append.log, 1), self._starting.pop(append.log), is_new=True)
+        else:
+            self.consider(state)
+        if not state.takeovers and self._quarantine.leave(append.log):
+            self._nudged.set()
+        if append.opened and append.run and (append.run.deadline or math.inf) < self._due_at:
+            self._due_at = append.run.deadline or math.inf
+            self._nudged.set()
+        if self._env.services.observer is not None:
+            tell_observer(self._env.services.observer, state, append)
+
+    def moved(self, log: str) -> None:
+        self.tell(log, _LOG_MOVED)
+
+    def failed_to_commit(self) -> None:
+        if not self._has_stray_leases:
+            self._has_stray_leases = True
+            self._due_at = min(self._due_at, self._store.now() + RETRY_AFTER * 1000)
+            self._nudged.set()
+
+    def _launch(
+        self, lease: Lease, slot: Slot | None, *, is_new: bool = False, is_isolated: bool = False
+    ) -> None:
+        # An actor that lost this run's lease, and has not found out yet, does so when it reads the log.
+        self.tell(lease.run_id, _LOG_MOVED)
+        actor = self.actors[lease.run_id] = RunActor(self._env, self, lease, slot, is_isolated=is_isolated)
+        if self._leave is not None:
+            tell(actor.address, self._leave)
+        self._owed.pop(lease.run_id, None)
+        self.spawn(actor.run, is_new, name=f"run actor {lease.run_id}")
+        if len(self.actors) == 1:
+            self.activity.fire()
+
+    def exited(self, actor: RunActor, error: JournalError | None) -> None:
+        """Whatever came for the run while its actor was leaving is in the journal, and is seen here."""
+        run_id, cached = actor.run_id, self._store.folds[actor.run_id]
+        if self.actors.get(run_id) is actor:
+            del self.actors[run_id]
+        if error is not None:
+            cached.report(error)
+            if isinstance(error, DamagedLog):
+                # Its lease is kept, so that it is not claimed over and over.
+                self.damaged[run_id] = error
+            else:
+                self.failed_to_commit()
+        elif cached.state is not None and cached.state.end is None:
+            cached.notify()
+            self.consider(cached.state)
+        if not self.actors:
+            self.activity.fire()
+
+    def slot_released(self, run_id: str) -> None:
+        self._quarantine.leave(run_id)
+        self._nudge_if_room()
+
+    def _nudge_if_room(self) -> None:
+        if self._look_for and self._claimable_needs():
+            self._nudged.set()
+
+    def _claimable_needs(self) -> list[Need]:
+        room = {
+            FINISH: True,
+            SOLITUDE: self._quarantine.has_room,
+            WORK: self._env.run_slots.available_tokens > 0,
+        }
+        return [one for one in _ANY_NEED if one in self._look_for and room[one]]
+
+    @trio.lowlevel.enable_ki_protection
+    async def run(self) -> None:
+        while True:
+            now, seconds = trio.current_time(), (self._due_at - self._store.now()) / 1000
+            deadline = math.inf if seconds == math.inf else now + min(max(seconds, 0.001), _LONGEST_SLEEP)
+            patient_until = self._quarantine.patient_until
+            with trio.move_on_at(min(deadline, patient_until) if patient_until > now else deadline):
+                await self._nudged.wait()
+            await self.sweep()
+
+    async def sweep(self) -> None:
+        """Expire what is due, and claim what there is room for."""
+        self._nudged, self._is_sweeping = trio.Event(), True
+        kept, self._kept = self._kept, []
+        try:
+            with trio.fail_after(self._env.limits.journal_timeout):
+                if self._store.now() >= self._due_at:
+                    await self._when_due()
+                for wanted in _ANY_NEED:
+                    if wanted in self._claimable_needs():
+                        await self._claim_runs(wanted)
+            if SOLITUDE in self._look_for:
+                self._quarantine.one_may_wait()
+            self._nudge_if_room()
+        except Exception as error:
+            logger.warning("the journal could not be searched for work: %r", error)
+            self._has_stray_leases, self._due_at = True, self._store.now() + RETRY_AFTER * 1000
+            self._owed = self._owed if self._leave is None else {}
+        finally:
+            self._store.unpin(*kept)
+            self._is_sweeping = False
+            self.activity.fire()
+
+    async def _when_due(self) -> None:
+        self._due_at = math.inf
+        if self._has_stray_leases:
+            self._has_stray_leases, self._is_releasing = False, True
+            try:
+                await self._connection.release({*self.actors, *self._starting, *self.damaged})
+            finally:
+                self._is_releasing = False
+        # This is also when another worker's lease may have run out.
+        self._look_for.update(_ANY_NEED)
+        due = await self._connection.due(_PAGE + len(self.damaged))
+        if run_ids := [run_id for run_id in due.run_ids if run_id not in self.damaged]:
+            async with trio.open_nursery() as nursery:
+                for run_id in run_ids:
+                    nursery.start_soon(self._expire, run_id)
+            self.look()
+        elif due.next_at is not None:
+            self._due_at = min(self._due_at, due.next_at)
+
+    async def _expire(self, run_id: str) -> None:
+        try:
+            await self._store.decide(run_id, Expire())
+        except DamagedLog as error:
+            logger.error("run %s cannot go on: %s", run_id, error)
+            self.damaged[run_id] = error
+        except NotFound:
+            pass
+
+    async def _claim_runs(self, wanted: Need) -> None:
+        self._look_for.discard(wanted)
+        agents, is_leaving = tuple(self._env.agents), self._leave is not None
+        if not self.claims or not agents or (self._leave is not None and self._leave.by is not None):
+            return
+        where = Filter(root_agents=agents, origin=self._env.origin if self._claim == "own" else None)
+        owed = list(itertools.islice(self._owed, _PAGE if is_leaving else _MAX_OWED if wanted is WORK else 0))
+        if is_leaving:
+            where = attrs.evolve(where, run_ids=owed)
+        limit = {FINISH: _PAGE, SOLITUDE: 1, WORK: int(min(self._env.run_slots.available_tokens, _PAGE))}[
+            wanted
+        ]
+        leases = await self._connection.claim(where, wanted, limit)
+        self._take(leases, wanted)
+        if len(leases) < limit and wanted is WORK:
+            # Those that are left have another worker, or need none.
+            for run_id in owed:
+                self._owed.pop(run_id, None)
+        if len(leases) == limit:
+            self._look_for.add(wanted)
+        if self._leave is not None and self._owed:
+            self._look_for.update(_ANY_NEED if wanted is WORK else [WORK])
+
+    def _take(self, leases: Sequence[Lease], wanted: Need) -> None:
+        if wanted is SOLITUDE and not leases:
+            self._quarantine.none_waits()
+        for lease in leases:
+            # The worker may have stopped being idle while it claimed. The suspect's actor then gives it back.
+            is_isolated = wanted is SOLITUDE and self._quarantine.has_room
+            slot = Slot.if_free(self._env.run_slots) if is_isolated or wanted is WORK else None
+            if is_isolated:
+                self._quarantine.enter(lease.run_id)
+            self._launch(lease, slot, is_isolated=is_isolated)
+
+    async def drain(self, by: float | None) -> None:
+        """Claim no one else's runs, and wait until no actor is left. With `by`, start nothing more."""
+        self._leave = Leave(by)
+        if by is not None:
+            self._owed.clear()
+        elif self._owed:
+            self.look()
+        for actor in self.actors.values():
+            tell(actor.address, self._leave)
+        while self.actors or self._is_sweeping or (self._owed and by is None):
+            await self.activity.next().wait()
