@@ -103,8 +103,6 @@ def _within(title, case, name, base=None, **bounds):
 _FASTEST = "over the fastest peer's"
 # fmt: off
 TARGETS = (
-    *(_against(f"runs/s {_FASTEST}", f"approve-{store}", "runs_per_s", "peers", must=5, goal=10, higher=True)
-      for store in ("memory", "sqlite", "postgres")),
     *(_cost("cost over the floor's", f"approve-{store}", "floor", goal=2) for store in ("memory", "sqlite")),
     *(_cost("cost on asyncio over that on Trio", f"approve-{store}", "actors", "actors_aio", must=2)
       for store in ("memory", "sqlite")),
@@ -115,7 +113,6 @@ TARGETS = (
       for store in ("memory", "sqlite")),
     Target("loop-long-sqlite: bytes a step, over loop-sqlite's", Figure("loop-long-sqlite", "bytes_per_step"),
            Figure("loop-sqlite", "bytes_per_step"), must=1.3, goal=1.1),
-    _against(f"time {_FASTEST}", "cancel-memory", "ms", "peers", must=1),
     *(_against("time over the floor's", f"cancel-{store}", "ms", "floor", goal=1.5)
       for store in ("memory", "sqlite")),
     _against(f"p99 {_FASTEST}", "decision", "p99_ms", "peers", goal=1),

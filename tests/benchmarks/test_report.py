@@ -12,17 +12,15 @@ from benchmarks.targets import TARGETS, judge
 
 
 def cell(contender, *rates, **options):
-    samples = [{"runs_per_s": rate} for rate in rates]
-    return Cell("approve-memory", contender, CASES["approve-memory"].sizes, samples, **options)
+    samples = [{"steps_per_s": rate} for rate in rates]
+    return Cell("loop-memory", contender, CASES["loop-memory"].sizes, samples, **options)
 
 
 def field(*ours):
     return [cell("actors", *ours), cell("langgraph", 50), cell("pydantic_ai", 100), cell("openai_agents", 20)]
 
 
-@pytest.mark.parametrize(
-    ("rate", "verdict"), [(499, "MISSED"), (500, "met, goal missed"), (1000, "goal met")]
-)
+@pytest.mark.parametrize(("rate", "verdict"), [(199, "MISSED"), (200, "met, goal missed"), (400, "goal met")])
 def test_our_median_is_judged_against_the_fastest_peer(rate, verdict):
     outcome = judge(field(1, rate, 99_999))[0]
     assert (outcome.value, outcome.verdict) == (rate / 100, verdict)
@@ -38,7 +36,7 @@ def test_nothing_is_won_against_a_peer_that_is_missing():
 
 def test_a_smaller_size_is_not_judged():
     cells = field(1000)
-    cells[0].sizes = {"seconds": 1, "at_once": 2}
+    cells[0].sizes = {"seconds": 1, "steps": 2}
     assert judge(cells)[0].verdict == "not judged at this size"
 
 
