@@ -1,6 +1,10 @@
 """A cancel, an exit or an answer that comes while a run's actor is busy with something else is still heeded."""
 
+import signal
+
+import pytest
 import trio
+import trio.testing
 
 import actors
 from actors.abc import ModelError
@@ -172,3 +176,25 @@ async def test_a_call_that_waited_for_a_siblings_slow_gate_is_ruled_on_again(aut
             await trio.sleep(0.1)
         await run.wait()
     assert bank.paid == [2]
+
+
+def test_ctrl_c_in_the_commit_that_starts_an_owned_run_cancels_that_run(bank):
+    journal = slow_to_confirm("run_started")
+
+    async def press_ctrl_c():
+        await trio.sleep(0.5)
+        trio.lowlevel.enable_ki_protection(lambda: signal.raise_signal(signal.SIGINT))()
+
+    async def main():
+        async with actors.open_runtime(journal) as runtime, trio.open_nursery() as nursery:
+            nursery.start_soon(press_ctrl_c)
+            with pytest.raises(KeyboardInterrupt):
+                await runtime.run(bank.agent(call("pay", cents=5)), "Go", run_id="r")
+            return await (await runtime.get("r")).state()
+
+    # Trio handles the signal only if Python's own handler is in place, which a background job's is not.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0)).status == "cancelled"
+    finally:
+        signal.signal(signal.SIGINT, inherited)
