@@ -13,7 +13,8 @@ from .planted import BUGS
 from .process import FAULTS
 from .schedule import simulate
 
-SEEDS = range(600)
+# The last two have an actor that goes on retrying a release which was stored, while its run is claimed again.
+SEEDS = [*range(600), 5869, 11978]
 ROOT = Path(__file__).parents[2]
 
 

@@ -70,6 +70,8 @@ class Supervision(Protocol):
 
     def slot_released(self, run_id: str) -> None: ...
 
+    def look_for_stray_leases(self) -> None: ...
+
     def exited(self, actor: RunActor, error: JournalError | None) -> None:
         """The actor holds nothing any more. With an error, the journal may still show its lease."""
 
@@ -130,7 +132,9 @@ class RunActor:
                     with self.winding_down:
                         await self._wind_down()
             except (Fenced, NotFound):
-                # Another worker has the run, or it has ended elsewhere and been deleted.
+                # Another worker has the run, or it has ended elsewhere and been deleted. Or else this worker
+                # claimed it again and lost the reply, and that lease has been taken for this actor's.
+                self._supervision.look_for_stray_leases()
                 if self._children.tools or self._children.has_model or self._children.commands:
                     logger.warning(
                         "run %s is no longer this worker's: what it had not stored is dropped", self.run_id

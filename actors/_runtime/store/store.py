@@ -53,7 +53,7 @@ class Listener(Protocol):
     def moved(self, log: str) -> None:
         """A log that is cached has changed, or may have, in some way that is not known yet."""
 
-    def failed_to_commit(self) -> None:
+    def look_for_stray_leases(self) -> None:
         """A commit failed, and so may have left a lease or a runnable run behind."""
 
 
@@ -253,7 +253,7 @@ class Store:
         elif isinstance(outcome, JournalError):
             # It may have been stored all the same.
             self.invalidate(change.drafts)
-            self.listener.failed_to_commit()
+            self.listener.look_for_stray_leases()
         # A cancel is raised again at the caller's next checkpoint, but Ctrl-C comes only once.
         if isinstance(interruption, KeyboardInterrupt):
             raise interruption

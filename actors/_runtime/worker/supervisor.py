@@ -156,7 +156,7 @@ class Supervisor:
     def moved(self, log: str) -> None:
         self.tell(log, _LOG_MOVED)
 
-    def failed_to_commit(self) -> None:
+    def look_for_stray_leases(self) -> None:
         if not self._has_stray_leases:
             self._has_stray_leases = True
             self._due_at = min(self._due_at, self._store.now() + RETRY_AFTER * 1000)
@@ -165,8 +165,9 @@ class Supervisor:
     def _launch(
         self, lease: Lease, slot: Slot | None, *, is_new: bool = False, is_isolated: bool = False
     ) -> None:
-        # An actor that lost this run's lease, and has not found out yet, does so when it reads the log.
-        self.tell(lease.run_id, _LOG_MOVED)
+        if (former := self.actors.get(lease.run_id)) is not None:
+            # It has lost this run's lease and not found out yet. It must go now, as no later exit will reach it.
+            tell(former.address, Leave(trio.current_time()))
         actor = self.actors[lease.run_id] = RunActor(self._env, self, lease, slot, is_isolated=is_isolated)
         if self._leave is not None:
             tell(actor.address, self._leave)
@@ -178,15 +179,16 @@ class Supervisor:
     def exited(self, actor: RunActor, error: JournalError | None) -> None:
         """Whatever came for the run while its actor was leaving is in the journal, and is seen here."""
         run_id, cached = actor.run_id, self._store.folds[actor.run_id]
-        if self.actors.get(run_id) is actor:
-            del self.actors[run_id]
+        if self.actors.get(run_id) is not actor:
+            return  # A newer actor has taken its place.
+        del self.actors[run_id]
         if error is not None:
             cached.report(error)
             if isinstance(error, DamagedLog):
                 # Its lease is kept, so that it is not claimed over and over.
                 self.damaged[run_id] = error
             else:
-                self.failed_to_commit()
+                self.look_for_stray_leases()
         elif cached.state is not None and cached.state.end is None:
             cached.notify()
             self.consider(cached.state)
