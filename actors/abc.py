@@ -1,7 +1,19 @@
 """What users may implement: a model, a remote loop, a toolset, a journal, a host's bridge, an observer."""
 
 from ._core.fold.need import Need
-from ._core.format.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
+from ._core.format.rows import (
+    ANY_LENGTH,
+    Append,
+    Commit,
+    Due,
+    EventRow,
+    Fence,
+    Filter,
+    Lease,
+    Outcome,
+    RunRow,
+    WaitRow,
+)
 from ._define.host import Host, Observer
 from ._define.journal import Connection, Journal
 from ._define.model import Model, ModelError, Reply, Request, ToolSpec
@@ -9,6 +21,7 @@ from ._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ._define.tool import Toolset
 
 __all__ = [
+    "ANY_LENGTH",
     "Append",
     "Commit",
     "Connection",

@@ -19,7 +19,7 @@ PUBLIC = {
         ToolContext ToolError ask_user open_runtime tool
     """,
     "actors.abc": """
-        Append Commit Connection Due EventRow Fence Filter Host Journal Lease Model ModelError Need Observer
+        ANY_LENGTH Append Commit Connection Due EventRow Fence Filter Host Journal Lease Model ModelError Need Observer
         Outcome RemoteAction RemoteLoop RemoteStep Reply Request RunRow ToolSpec Toolset WaitRow
     """,
     "actors.aio": "open_runtime run_trio",

@@ -27,6 +27,9 @@ class Connection(ABC):
 
     Many tasks may call it at once. A method that fails raises `JournalError`. One that is cancelled or
     fails takes effect whole or not at all, and before any call that is made after it.
+
+    Where a method takes `limit`, it gives that many rows at most. Where it is given `size`, its rows also
+    end with the one that brings their `data` to that many bytes.
     """
 
     @abstractmethod
@@ -38,12 +41,26 @@ class Connection(ABC):
         """Judge each commit in order, and store those that pass, durably, before returning."""
 
     @abstractmethod
-    async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
-        """Each log's events from the given `seq` on, all as of one moment. An unknown log has none."""
+    async def read(
+        self, logs: Mapping[str, int], limit: int | None = None, size: int | None = None
+    ) -> Mapping[str, Sequence[EventRow]]:
+        """Each log's events from the given `seq` on, all as of one moment. An unknown log has none.
+
+        `limit` and `size` hold for each log by itself.
+        """
 
     @abstractmethod
-    async def feed(self, after: int, limit: int) -> Sequence[EventRow]:
-        """Events of all logs past the position `after`. No later commit is ever placed before them."""
+    async def snapshot(self, log: str) -> bytes | None:
+        """The latest `Append.snapshot` of a log. It is only a cache, so None is always a safe answer."""
+
+    @abstractmethod
+    async def feed(
+        self, after: int, limit: int, size: int | None = None, kinds: Collection[str] | None = None
+    ) -> Sequence[EventRow]:
+        """Events of all logs past the position `after`. No later commit is ever placed before them.
+
+        Given `kinds`, an event of any other kind comes with empty `data`.
+        """
 
     @abstractmethod
     async def position(self) -> int:
@@ -59,7 +76,7 @@ class Connection(ABC):
 
     @abstractmethod
     async def waiting(
-        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int
+        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, WaitRow]]:
         """Waiting records past the position `after`, in order, each with its position."""
 
@@ -80,7 +97,7 @@ class Connection(ABC):
 
     @abstractmethod
     async def due(self, limit: int) -> Due:
-        """The runs whose deadline has passed, earliest first.
+        """The logs whose deadline has passed, earliest first.
 
         `next_at` is the earliest of the deadlines still ahead, and of the times ahead at which another
         connection would die unless it is heard from.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from .._core.format.rows import (
+    ANY_LENGTH,
     COMMITTED,
     CONFLICT,
     FENCED,
@@ -34,9 +35,10 @@ def judge(commit: Commit, heads: Mapping[str, Head], me: str, alive: Callable[[s
     outcome = COMMITTED
     for append in commit.appends:
         head = heads.get(append.log)
-        if append.expected != (0 if head is None else head.next_seq):
-            return CONFLICT
-        if head is not None and append.identity != head.identity:
+        if head is None:
+            if append.expected != 0:
+                return CONFLICT
+        elif append.identity != head.identity or append.expected not in (head.next_seq, ANY_LENGTH):
             return CONFLICT
         fence = append.fence
         if fence is HOLD or fence is RELEASE:

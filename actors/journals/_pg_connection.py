@@ -16,6 +16,7 @@ _MAX_JOINED = 256
 @attrs.define(eq=False)
 class _Read:
     logs: Mapping[str, int]
+    bounds: tuple[int | None, int | None]
     found: Mapping[str, Sequence[EventRow]] | None = None
 
 
@@ -29,21 +30,23 @@ class PostgresConnection(ThreadedConnection):
         self._reads = deque()
         return await super().append(commits)
 
-    async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
-        read, queued = _Read(logs), self._reads
+    async def read(
+        self, logs: Mapping[str, int], limit: int | None = None, size: int | None = None
+    ) -> Mapping[str, Sequence[EventRow]]:
+        read, queued = _Read(logs, (limit, size)), self._reads
         queued.append(read)
         return await self._call(lambda: self._answer(read, queued))
 
     def _answer(self, read: _Read, queued: deque[_Read]) -> Mapping[str, Sequence[EventRow]]:
         if read.found is None:
-            group = {read, *(queued.popleft() for _ in range(min(len(queued), _MAX_JOINED)))}
-            starts: dict[str, int] = {}
-            for log, start in (pair for one in group for pair in one.logs.items()):
-                starts[log] = min(start, starts.get(log, start))
-            rows = self._store.read(starts)
+            group, starts = [read], dict(read.logs)
+            for one in [queued.popleft() for _ in range(min(len(queued), _MAX_JOINED))]:
+                fits = all(starts.get(log, seq) == seq for log, seq in one.logs.items())
+                if fits and one.bounds == read.bounds and one.found is None:
+                    group.append(one)
+                    starts.update(one.logs)
+            rows = self._store.read(starts, *read.bounds)
             for one in group:
-                one.found = {
-                    log: [row for row in rows[log] if row.seq >= seq] for log, seq in one.logs.items()
-                }
+                one.found = {log: rows[log] for log in one.logs}
         assert read.found is not None
         return read.found

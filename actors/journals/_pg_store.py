@@ -20,6 +20,7 @@ from ._clock import wall_clock
 from ._pg_address import Address
 from ._pg_link import TRUCE, Link
 from ._pg_listener import Listener
+from ._portion import portion
 from ._sql import FORMAT_VERSION, _Log, _storable
 from ._threaded import BlockingStore
 
@@ -31,7 +32,7 @@ _READ = """
     SELECT l.name, e.seq, e.kind, e.data, e.commit_id, e.position, l.identity
     FROM unnest((SELECT ?::text[]), (SELECT ?::bigint[])) wanted (name, seq),
     LATERAL (SELECT name, number, identity FROM logs WHERE name = wanted.name OFFSET 0) l,
-    LATERAL (SELECT * FROM events WHERE log = l.number AND seq >= wanted.seq ORDER BY seq) e"""
+    LATERAL (SELECT * FROM events WHERE log = l.number AND seq >= wanted.seq ORDER BY seq LIMIT ?) e"""
 # `free` has a row as it is once locked, and `l` as it was when the workers were looked at. Their tokens
 # differ if it was claimed in between, by a worker that this statement may wrongly take for dead.
 _CLAIM = """
@@ -165,12 +166,14 @@ class PostgresStore(BlockingStore):
         rows = self.execute(_HEADS, [wanted])
         return {row[1]: _Log(*row) for row in rows}
 
-    def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
+    def read(
+        self, logs: Mapping[str, int], limit: int | None, size: int | None
+    ) -> Mapping[str, Sequence[EventRow]]:
         found: dict[str, list[EventRow]] = {name: [] for name in logs}
-        self._send(_READ, list(map(_storable, logs)), list(logs.values()))
+        self._send(_READ, list(map(_storable, logs)), list(logs.values()), limit)
         for row in self._link.session.finish()[-1]:
             found[row[0]].append(EventRow._make(row))
-        return found
+        return {name: portion(rows, size, lambda row: row.data) for name, rows in found.items()}
 
     def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
         # Looking first keeps an idle worker from writing.

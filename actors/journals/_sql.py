@@ -19,6 +19,7 @@ from .._core.fold.need import Need
 from .._core.format.rows import Append, Commit, Due, EventRow, Fence, Filter, Lease, Outcome, RunRow, WaitRow
 from ._arbiter import advance, judge
 from ._news import MAX_UNREAD
+from ._portion import portion
 
 FORMAT_VERSION = 2
 
@@ -50,6 +51,7 @@ TABLES = (
     "CREATE INDEX waiting_by_kind ON waiting (kind, position)",
     "CREATE TABLE heartbeats (id {text} PRIMARY KEY, expires_at {int} NOT NULL)",
     "CREATE TABLE retired (tag {text} PRIMARY KEY, times {int} NOT NULL)",
+    "CREATE TABLE snapshots (log {int} PRIMARY KEY, data {blob} NOT NULL)",
 )
 
 _MUTABLE = ("next_seq", "owner", "token", "updated_at", "status", "need", "deadline", "origins")
@@ -57,6 +59,8 @@ _UPSERT_LOGS = "ON CONFLICT (number) DO UPDATE SET " + ", ".join(
     f"{one} = excluded.{one}" for one in _MUTABLE
 )
 _UPSERT_RETIRED = "ON CONFLICT (tag) DO UPDATE SET times = retired.times + excluded.times"
+_UPSERT_SNAPSHOTS = "ON CONFLICT (log) DO UPDATE SET data = excluded.data"
+_NO_LIMIT = 2**62
 # Rows in one statement. Few statements matter: each takes a round trip, or Python's lock from the event loop.
 _CHUNK = 500
 
@@ -91,6 +95,7 @@ class _Writes:
     events: list[tuple[object, ...]] = attrs.field(factory=list)
     opened: dict[str, tuple[object, ...]] = attrs.field(factory=dict)
     closed: dict[str, int] = attrs.field(factory=dict)
+    snapshots: dict[int, bytes] = attrs.field(factory=dict)
     deleted: list[int] = attrs.field(factory=list)
     retired: Counter[str] = attrs.field(factory=Counter)
 
@@ -108,6 +113,10 @@ class _Writes:
                 metadata = json.dumps(run.metadata) if run.metadata else "{}"
                 self.runs.append((log.number, *fixed, metadata, run.created_at, run.owner))
                 self.tags += [(log.number, _tag(key, value)) for key, value in run.metadata.items()]
+        elif append.due_at is not None:
+            log.deadline = append.due_at
+        if append.snapshot is not None:
+            self.snapshots[log.number] = append.snapshot
         for record_id in append.closed:
             self.closed[record_id] = log.number
             self.opened.pop(record_id, None)
@@ -259,7 +268,7 @@ class SqlStore(ABC):
                 writes.deleted.append(gone.number)
                 if append.retire:
                     writes.retired[_retired_tag(append.log)] += 1
-        elif append.events or append.fence is Fence.RELEASE:
+        elif append.events or append.run or append.fence is Fence.RELEASE:
             log = heads.get(append.log)
             if log is None:
                 log = heads[append.log] = _Log(writes.position + 1, append.log, identity=append.identity)
@@ -274,10 +283,12 @@ class SqlStore(ABC):
         self._insert("tags", writes.tags)
         self._insert("events", writes.events)
         self._insert("waiting", writes.opened.values())
+        self._insert("snapshots", writes.snapshots.items(), _UPSERT_SNAPSHOTS)
         for chunk in _chunks(writes.deleted):
-            for table, column in (("events", "log"), ("waiting", "log"), ("tags", "log"), ("runs", "number")):
-                self.execute(f"DELETE FROM {table} WHERE {column} IN {_marks(len(chunk))}", chunk)
-            self.execute(f"DELETE FROM logs WHERE number IN {_marks(len(chunk))}", chunk)
+            for table in ("events", "waiting", "tags", "snapshots"):
+                self.execute(f"DELETE FROM {table} WHERE log IN {_marks(len(chunk))}", chunk)
+            for table in ("runs", "logs"):
+                self.execute(f"DELETE FROM {table} WHERE number IN {_marks(len(chunk))}", chunk)
         self._insert("retired", writes.retired.items(), _UPSERT_RETIRED)
         deleted = set(writes.deleted)
         self._insert(
@@ -300,18 +311,19 @@ class SqlStore(ABC):
         with self.writing():
             self.execute("DELETE FROM heartbeats WHERE id = ?", [worker])
 
-    def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
-        found: dict[str, list[EventRow]] = {name: [] for name in logs}
-        by_start: dict[int, list[str]] = {}
-        for name, start in logs.items():
-            by_start.setdefault(start, []).append(_storable(name))
+    def read(
+        self, logs: Mapping[str, int], limit: int | None, size: int | None
+    ) -> Mapping[str, Sequence[EventRow]]:
+        found, where = {}, "l.name = ? AND e.seq >= ? ORDER BY e.seq LIMIT ?"
         with self.reading():
-            for start, names in by_start.items():
-                for chunk in _chunks(names):
-                    where = f"l.name IN {_marks(len(chunk))} AND e.seq >= ?"
-                    for row in self._events(where, [*chunk, start]):
-                        found[row.log].append(row)
-        return {name: sorted(rows, key=lambda row: row.seq) for name, rows in found.items()}
+            for name, start in logs.items():
+                rows = self._events(where, [_storable(name), start, limit or _NO_LIMIT])
+                found[name] = portion(rows, size, lambda row: row.data)
+        return found
+
+    def snapshot(self, log: str) -> bytes | None:
+        sql = "SELECT data FROM snapshots WHERE log = (SELECT number FROM logs WHERE name = ?)"
+        return next((data for (data,) in self.execute(sql, [_storable(log)])), None)
 
     def _events(self, where: str, values: Sequence[object]) -> list[EventRow]:
         columns = "l.name, e.seq, e.kind, e.data, e.commit_id, e.position, l.identity"
@@ -320,8 +332,12 @@ class SqlStore(ABC):
         )
         return list(map(EventRow._make, rows))
 
-    def feed(self, after: int, limit: int) -> Sequence[EventRow]:
-        return self._events("e.position > ? ORDER BY e.position LIMIT ?", [after, limit])
+    def feed(
+        self, after: int, limit: int, size: int | None, kinds: Collection[str] | None
+    ) -> Sequence[EventRow]:
+        rows = self._events("e.position > ? ORDER BY e.position LIMIT ?", [after, limit])
+        shown = (row if kinds is None or row.kind in kinds else row._replace(data=b"") for row in rows)
+        return portion(shown, size, lambda row: row.data)
 
     def reuses(self, run_id: str) -> int:
         rows = self.execute("SELECT times FROM retired WHERE tag = ?", [_retired_tag(run_id)])
@@ -340,7 +356,7 @@ class SqlStore(ABC):
         return [(row[0], _run_row(*row[1:])) for row in rows]
 
     def waiting(
-        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int
+        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None
     ) -> Sequence[tuple[int, WaitRow]]:
         conditions, values = _conditions(where)
         if kinds is not None:
@@ -352,7 +368,7 @@ class SqlStore(ABC):
             f" WHERE w.position > ?{conditions} ORDER BY w.position LIMIT ?",
             [after, *values, limit],
         )
-        return [(row[0], WaitRow._make(row[1:])) for row in rows]
+        return [(row[0], WaitRow._make(row[1:])) for row in portion(rows, size, lambda row: row[-1])]
 
     def claimable(self, where: Filter, need: Need, limit: int) -> list[Any]:
         return self.execute(*self.claimable_query(where, need, limit))

@@ -139,11 +139,18 @@ class ThreadedConnection(Connection):
     async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
         return await self._call(lambda: self._store.append(commits))
 
-    async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
-        return await self._call(lambda: self._store.read(logs))
+    async def read(
+        self, logs: Mapping[str, int], limit: int | None = None, size: int | None = None
+    ) -> Mapping[str, Sequence[EventRow]]:
+        return await self._call(lambda: self._store.read(logs, limit, size))
 
-    async def feed(self, after: int, limit: int) -> Sequence[EventRow]:
-        return await self._call(lambda: self._store.feed(after, limit))
+    async def snapshot(self, log: str) -> bytes | None:
+        return await self._call(lambda: self._store.snapshot(log))
+
+    async def feed(
+        self, after: int, limit: int, size: int | None = None, kinds: Collection[str] | None = None
+    ) -> Sequence[EventRow]:
+        return await self._call(lambda: self._store.feed(after, limit, size, kinds))
 
     async def position(self) -> int:
         return await self._call(self._store.position)
@@ -155,9 +162,9 @@ class ThreadedConnection(Connection):
         return await self._call(lambda: self._store.runs(where, after, limit))
 
     async def waiting(
-        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int
+        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, WaitRow]]:
-        return await self._call(lambda: self._store.waiting(where, kinds, after, limit))
+        return await self._call(lambda: self._store.waiting(where, kinds, after, limit, size))
 
     async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
         return await self._call(lambda: self._store.claim(where, need, limit))

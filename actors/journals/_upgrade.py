@@ -20,6 +20,7 @@ _STEPS = {
         "ALTER TABLE logs ADD COLUMN identity {int} NOT NULL DEFAULT 0",
         "ALTER TABLE runs ADD COLUMN owner {text}",
         "CREATE TABLE retired (tag {text} PRIMARY KEY, times {int} NOT NULL)",
+        "CREATE TABLE snapshots (log {int} PRIMARY KEY, data {blob} NOT NULL)",
         # An append of format 1 begins by reading this column.
         "ALTER TABLE counter RENAME COLUMN position TO last_position",
         # Its claims and heartbeats write to this table.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Mapping, Reversible, Sequence
 from typing import TypeAlias
@@ -33,9 +34,11 @@ from .._define.journal import Connection, Journal
 from ._arbiter import advance, judge
 from ._clock import wall_clock
 from ._news import News
+from ._portion import portion
 
 # An `EventRow` as a plain tuple, which the cycle collector need not keep visiting.
 _Stored: TypeAlias = tuple[str, int, str, bytes, int, int, int]
+_DATA = operator.attrgetter("data")
 
 
 @attrs.define(eq=False)
@@ -44,6 +47,7 @@ class _Log:
     identity: int
     events: list[_Stored]
     run: RunRow | None = None
+    snapshot: bytes | None = None
     deadline: int | None = None
     next_seq: int = 0
     owner: str | None = None
@@ -103,12 +107,16 @@ class MemoryJournal(Journal):
                 self._needy.pop(name, None)
             if run.deadline != log.deadline:
                 self._move_deadline(name, log, run.deadline)
+        elif append.due_at is not None:
+            self._move_deadline(name, log, append.due_at)
+        if append.snapshot is not None:
+            log.snapshot = append.snapshot
         if append.closed or append.opened:
             self._index_waits(log, append)
 
     def _index_waits(self, log: _Log, append: Append) -> None:
         for record_id in append.closed:
-            del self._waiting[self._wait_positions.pop(record_id)]
+            self._waiting.pop(self._wait_positions.pop(record_id, 0), None)
         for wait in append.opened:
             if wait.id in self._wait_positions:
                 del self._waiting[self._wait_positions[wait.id]]
@@ -147,7 +155,7 @@ def _matches(run: RunRow | None, where: Filter) -> bool:
 
 
 def _touched(commit: Commit) -> list[str]:
-    return [one.log for one in commit.appends if one.events or one.delete or one.fence is RELEASE]
+    return [one.log for one in commit.appends if one.events or one.run or one.delete or one.fence is RELEASE]
 
 
 def _has(metadata: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
@@ -190,15 +198,27 @@ class _MemoryConnection(Connection):
                 self.announce(touched)
         return outcome
 
-    async def read(self, logs: Mapping[str, int]) -> Mapping[str, Sequence[EventRow]]:
-        stored = self._journal._logs
-        found = {name: stored[name].events[seq:] if name in stored else [] for name, seq in logs.items()}
-        return {name: list(map(EventRow._make, rows)) for name, rows in found.items()}
+    async def read(
+        self, logs: Mapping[str, int], limit: int | None = None, size: int | None = None
+    ) -> Mapping[str, Sequence[EventRow]]:
+        stored, found = self._journal._logs, {}
+        for name, seq in logs.items():
+            rows = stored[name].events[seq : None if limit is None else seq + limit] if name in stored else ()
+            found[name] = portion(map(EventRow._make, rows), size, _DATA) if rows else []
+        return found
 
-    async def feed(self, after: int, limit: int) -> Sequence[EventRow]:
+    async def snapshot(self, log: str) -> bytes | None:
+        stored = self._journal._logs.get(log)
+        return None if stored is None else stored.snapshot
+
+    async def feed(
+        self, after: int, limit: int, size: int | None = None, kinds: Collection[str] | None = None
+    ) -> Sequence[EventRow]:
         feed = self._journal._feed
-        rows = (feed[index] for index in range(after, len(feed)))
-        return list(map(EventRow._make, itertools.islice(filter(None, rows), limit)))
+        stored = (feed[index] for index in range(after, len(feed)))
+        rows = map(EventRow._make, itertools.islice(filter(None, stored), limit))
+        shown = (row if kinds is None or row.kind in kinds else row._replace(data=b"") for row in rows)
+        return portion(shown, size, _DATA)
 
     async def position(self) -> int:
         return len(self._journal._feed)
@@ -219,14 +239,14 @@ class _MemoryConnection(Connection):
         return list(itertools.islice(found, limit))
 
     async def waiting(
-        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int
+        self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, WaitRow]]:
         waiting, logs = self._journal._waiting, self._journal._logs
         rows = ((position, waiting[position]) for position in waiting.irange(after + 1))
         found = (one for one in rows if kinds is None or one[1].kind in kinds)
         if where != Filter():
             found = (one for one in found if _matches(logs[one[1].run_id].run, where))
-        return list(itertools.islice(found, limit))
+        return portion(itertools.islice(found, limit), size, lambda one: one[1].data)
 
     async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
         needy = self._journal._needy

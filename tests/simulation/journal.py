@@ -115,11 +115,14 @@ class FaultyJournal(Journal, Connection):
             self._world.note(self._process.name, "takeover" if lease.taken_over else "claim", lease.run_id)
         return leases
 
-    async def read(self, logs):
-        return await self._call(self._inner.read, logs)
+    async def read(self, *args):
+        return await self._call(self._inner.read, *args)
 
-    async def feed(self, after, limit):
-        return await self._call(self._inner.feed, after, limit)
+    async def snapshot(self, log):
+        return await self._call(self._inner.snapshot, log)
+
+    async def feed(self, *args):
+        return await self._call(self._inner.feed, *args)
 
     async def position(self):
         return await self._call(self._inner.position)
@@ -130,8 +133,8 @@ class FaultyJournal(Journal, Connection):
     async def runs(self, where, after, limit):
         return await self._call(self._inner.runs, where, after, limit)
 
-    async def waiting(self, where, kinds, after, limit):
-        return await self._call(self._inner.waiting, where, kinds, after, limit)
+    async def waiting(self, *args):
+        return await self._call(self._inner.waiting, *args)
 
     async def release(self, keep):
         await self._call(self._release, keep)

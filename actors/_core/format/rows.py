@@ -86,16 +86,20 @@ class Fence(enum.Enum):
 TAKE, HOLD, RELEASE, VACANT = Fence.TAKE, Fence.HOLD, Fence.RELEASE, Fence.VACANT
 
 
+#: As an append's `expected`: the log must exist, with any number of events. Such an append brings none.
+ANY_LENGTH = -1
+
+
 @attrs.define
 class Append:
-    """One log's part of a commit. With no events it only checks `expected`, `identity` and the fence."""
+    """One log's part of a commit. It may bring nothing, and only check `expected`, `identity` and the fence."""
 
     log: str
     #: How many events the log must have now.
     expected: int
     #: The kind and the data of each new event.
     events: Sequence[tuple[str, bytes]] = ()
-    #: The run's new index entry. It is None for a session's log, and where there are no events.
+    #: The run's new index entry. It is None for any other log, and where the entry stays as it is.
     run: RunRow | None = None
     #: Waiting records to add or replace, and the ids of those to remove.
     opened: Sequence[WaitRow] = ()
@@ -109,6 +113,10 @@ class Append:
     retire: bool = False
     #: The identity that the log must have or, if it is new, gets. A deleted log's name may be taken again.
     identity: int = 0
+    #: What `Connection.snapshot` is to give from now on. None leaves it as it is.
+    snapshot: bytes | None = None
+    #: For a log that is not a run's, and gets events: the time from which `Connection.due` lists it.
+    due_at: int | None = None
 
 
 @attrs.define
@@ -158,7 +166,7 @@ class Filter:
 
 
 class Due(NamedTuple):
-    """The runs whose deadline has passed, and when to ask again (Unix milliseconds), if ever."""
+    """The logs whose deadline has passed, and when to ask again (Unix milliseconds), if ever."""
 
     run_ids: Sequence[str]
     next_at: int | None
