@@ -4,7 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from typing import Any
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """A function's signature, whose hints may name what is imported only for type checkers."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def check_signature(function: Any, what: str, *parameters: str) -> None:
@@ -13,7 +23,7 @@ def check_signature(function: Any, what: str, *parameters: str) -> None:
     if not callable(function):
         raise TypeError(f"{usage}, not {function!r:.80}")
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except ValueError:  # some built-ins have none
         return
     try:

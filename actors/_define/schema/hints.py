@@ -6,7 +6,9 @@ import enum
 import types
 from collections import abc
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Any, Literal, NotRequired, Required, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Final, Literal, NotRequired, Required, TypeVar, Union, get_args, get_origin
+
+from typing_extensions import ReadOnly, get_original_bases
 
 from ..._core.data.errors import InvalidArguments, LimitExceeded
 from ..._core.data.validation import check_schema, validation_error
@@ -70,7 +72,7 @@ class Hints:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
         if origin is Annotated:
             return _annotated(self.of(arguments[0]), arguments[1:])
-        if origin in (Required, NotRequired) or getattr(origin, "_name", "") in ("ReadOnly", "Final"):
+        if origin in (Required, NotRequired, ReadOnly, Final):
             return self.of(arguments[0])
         if origin is Literal:
             return choice(arguments)
@@ -157,7 +159,7 @@ class Hints:
                 raise TypeError("its classes nest without end")
             outer, self._variables = self._variables, variables
             self._open.add(key)
-            for base in getattr(origin, "__orig_bases__", ()):
+            for base in get_original_bases(origin) if isinstance(origin, type) else ():
                 self._variables = self._bindings(base) | self._variables
             self._named[key] = make()
             self._open.remove(key)

@@ -12,6 +12,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
+from typing_extensions import Format, get_annotations, is_typeddict
+
+from ..signatures import signature_of
 
 #: In place of a hint or a default that a member does not have.
 ABSENT: Any = inspect.Parameter.empty
@@ -29,20 +32,15 @@ class Member:
     description: str | None = None
 
 
-def is_typed_dict(cls: type) -> bool:
-    """Whether `cls` is a TypedDict, from `typing` or from `typing_extensions`."""
-    return issubclass(cls, dict) and hasattr(cls, "__required_keys__")
-
-
 def class_members(cls: type) -> list[Member] | None:
     """What the constructor of an attrs class, a dataclass or a TypedDict takes; None for other classes."""
     if attrs.has(cls):
         members = [_attrs_member(cls, field) for field in attrs.fields(cls) if field.init]
     elif dataclasses.is_dataclass(cls):
         members = list(_dataclass_members(cls))
-    elif is_typed_dict(cls):
+    elif is_typeddict(cls):
         required = vars(cls)["__required_keys__"]
-        members = [Member(name, hint, cls, name in required) for name, hint in cls.__annotations__.items()]
+        members = [Member(name, hint, cls, name in required) for name, hint in _own_hints(cls).items()]
     else:
         return None
     notes = read_docstring(own_docstring(cls))[1]
@@ -66,7 +64,7 @@ def _attrs_member(cls: type, field: Any) -> Member:
 
 def _dataclass_members(cls: type) -> Iterator[Member]:
     fields = [field for field in dataclasses.fields(cls) if field.init]
-    for name in vars(cls).get("__dataclass_fields__", {}).keys() & inspect.signature(cls).parameters.keys():
+    for name in vars(cls).get("__dataclass_fields__", {}).keys() & signature_of(cls).parameters.keys():
         if all(field.name != name for field in fields):
             raise TypeError(f"{cls.__name__}.{name} is an InitVar, which an instance does not keep")
     for field in fields:
@@ -77,7 +75,11 @@ def _dataclass_members(cls: type) -> Iterator[Member]:
 
 
 def _declarer(cls: type, name: str) -> type:
-    return next((base for base in cls.__mro__ if name in inspect.get_annotations(base)), cls)
+    return next((base for base in cls.__mro__ if name in _own_hints(base)), cls)
+
+
+def _own_hints(cls: type) -> dict[str, Any]:
+    return get_annotations(cls, format=Format.FORWARDREF)
 
 
 def own_docstring(cls: type) -> str:
@@ -155,7 +157,7 @@ def _local_names(owner: Any) -> dict[str, Any]:
     """The variables of the functions and classes that `owner` is defined in, while those still run."""
     names: dict[str, Any] = {}
     path = getattr(owner, "__qualname__", "")
-    frame: types.FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     while frame and "." in path:
         if (
             path.startswith(f"{frame.f_code.co_qualname}.")

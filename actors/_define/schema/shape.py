@@ -13,6 +13,7 @@ import attrs
 from ..._core.data.errors import InvalidArguments, LimitExceeded
 from ..._core.data.validation import check_schema, validation_error
 from ..._core.data.values import Json, JsonObject, plain
+from ..signatures import signature_of
 from .form import MAX_DEPTH, Mismatch, Parser, dump
 from .hints import Hints
 from .members import ABSENT, Member, innermost, read_docstring, resolved
@@ -79,7 +80,7 @@ def describe(fn: Callable[..., Any], *, context_type: type) -> Described:
     owner, bound = innermost(fn)
     label = f"parameter '{{}}' of {getattr(owner, '__name__', 'the function')}()"
     description, notes = read_docstring(_docstring(fn, owner))
-    parameters = [each for each in inspect.signature(fn).parameters.values() if each.name not in bound]
+    parameters = [each for each in signature_of(fn).parameters.values() if each.name not in bound]
     contexts = [each for each in parameters if _is_context(each.annotation, owner, context_type)]
     for each in parameters:
         if problem := _unusable(each, each in contexts, each is parameters[0]):
@@ -95,7 +96,8 @@ def describe(fn: Callable[..., Any], *, context_type: type) -> Described:
 
 def _docstring(fn: object, owner: object) -> str:
     """A wrapper's own docstring if it has one, then the wrapped function's, then a callable object's."""
-    own = getattr(fn, "__dict__", {}).get("__doc__") or (fn.__doc__ if inspect.isroutine(fn) else None)
+    is_function = inspect.isfunction(fn) or inspect.ismethod(fn)
+    own = fn.__doc__ if is_function else getattr(fn, "__dict__", {}).get("__doc__")
     if not own and getattr(owner, "__name__", "") == "__call__":
         own = owner.__doc__ or fn.__doc__ or ""
         return inspect.cleandoc(own)
@@ -116,7 +118,8 @@ def _is_context(hint: Any, owner: object, context_type: type) -> bool:
     try:
         hint = resolved(hint, owner, {})
     except TypeError:  # the context, or its type argument, may be imported only for type checkers
-        return isinstance(hint, str) and bool(re.match(rf"['\"]?(\w+\.)*{context_type.__name__}\b", hint))
+        if isinstance(text := getattr(hint, "__forward_arg__", hint), str):
+            return bool(re.match(rf"['\"]?(\w+\.)*{context_type.__name__}\b", text))
     if get_origin(hint) in (Annotated, Union, types.UnionType):
         return any((get_origin(member) or member) is context_type for member in get_args(hint))
     return (get_origin(hint) or hint) is context_type
