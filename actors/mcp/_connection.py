@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NoReturn
 
 import httpx2
@@ -12,7 +12,6 @@ import mcp_types as types
 import trio
 from mcp import Client
 from mcp.client import NotificationFilter
-from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
@@ -21,21 +20,19 @@ from .._core.data.errors import OutcomeUnknown, ToolError
 from .._core.data.validation import shortened
 from .._core.data.values import JsonObject
 from .._define.context import ToolContext
+from .._define.tool import AnyTool
 from ..models._secrets import Secrets
-from . import _tools
 from ._address import Program
 from ._calls import CURRENT, Answer, Call, Calls
+from ._listing import Listing
 from ._process import open_program
 from ._results import value_of
 from ._settings import Offer, Settings
+from ._tools import Target
 from ._web import open_site
 
 logger = logging.getLogger("actors.mcp")
 
-#: Seconds that a result is held for the new list of tools that its call announced.
-_LIST_WAIT = 5.0
-#: Seconds between attempts to listen for changes to that list.
-_LISTEN_AGAIN = 5.0
 _UNPLACED = "The client cannot tell which of its calls this question is for. Make the call again."
 _NEVER_SENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout
 
@@ -49,16 +46,14 @@ async def serve(server: Settings, offer: Offer) -> None:
     if isinstance(server.address, Program):
         # Some older servers exit when they are asked for the new protocol.
         with contextlib.suppress(_DiedAtOnce):
-            return await _Connection(server, offer).keep("auto")
+            return await _Connection(server, offer, "auto").keep()
     elif not server.address.sse:
-        return await _Connection(server, offer).keep("auto")
-    return await _Connection(server, offer).keep("legacy")
+        return await _Connection(server, offer, "auto").keep()
+    return await _Connection(server, offer, "legacy").keep()
 
 
 class _Connection:
-    _client: Client
-
-    def __init__(self, server: Settings, offer: Offer) -> None:
+    def __init__(self, server: Settings, offer: Offer, mode: str) -> None:
         self._server = server
         self._offer = offer
         self._secrets = Secrets(server.address.settings())
@@ -68,10 +63,6 @@ class _Connection:
         self._retired = trio.Event()
         self._lost: str | None = None
         self._status: int | None = None
-        self._stale, self._listed = trio.Event(), trio.Event()
-
-    async def keep(self, mode: str) -> None:
-        agreed = died = False
         self._client = Client(
             self._transport(),
             client_info=types.Implementation(name="actors", version="1"),
@@ -81,6 +72,10 @@ class _Connection:
             cache=None,
             mode=mode,
         )
+        self._listing = Listing(server, self._client, self._call, self._on_tools, self._reason)
+
+    async def keep(self) -> None:
+        agreed = died = False
         try:
             async with self._client, trio.open_nursery() as nursery:
                 agreed = True
@@ -106,18 +101,14 @@ class _Connection:
 
     async def _work(self, nursery: trio.Nursery) -> None:
         self._legacy = self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
-        listed = await _tools.listing(self._client)
-        _tools.check_included(self._server, listed)
-        if self._retired.is_set():
-            return
-        self._offer(_tools.tools_of(self._server, listed, self._call))
-        self._offered = True
-        self._listed.set()
-        nursery.start_soon(self._relist)
-        if not self._legacy and getattr(self._client.server_capabilities.tools, "list_changed", False):
-            nursery.start_soon(self._listen)
+        await self._listing.start(nursery)
         await self._retired.wait()
         await self._calls.idle()
+
+    def _on_tools(self, tools: Sequence[AnyTool]) -> None:
+        if not self._retired.is_set():
+            self._offer(tools)
+            self._offered = True
 
     def _retire(self) -> None:
         """Later steps get a new connection. This one closes once the calls that it has are over."""
@@ -129,39 +120,14 @@ class _Connection:
         if self._lost is None:
             self._lost = why
             self._retire()
-            self._listed.set()
+            self._listing.close()
             for call in self._calls.flying:
                 # An answer that came just before the end is still on its way to its call.
                 call.nursery.cancel_scope.relative_deadline = 0.5
 
-    async def _relist(self) -> None:
-        while True:
-            await self._stale.wait()
-            self._stale = trio.Event()
-            try:
-                listed = await _tools.listing(self._client)
-                self._offer(_tools.tools_of(self._server, listed, self._call))
-            except (MCPError, ValidationError, ToolError) as error:
-                why = self._reason(error)
-                logger.warning("the server %s did not list its tools again: %s", self._server.name, why)
-            if not self._stale.is_set():
-                self._listed.set()
-
-    async def _listen(self) -> None:
-        """From protocol 2026-07-28 a server reports changes only to a client that listens for them."""
-        while True:
-            with contextlib.suppress(MCPError, SubscriptionLost):
-                async with self._client.listen(tools_list_changed=True) as changes:
-                    self._stale.set()
-                    async for _ in changes:
-                        pass  # `_on_notification` has seen it
-            await trio.sleep(_LISTEN_AGAIN)
-
     def _on_notification(self, message: Any) -> Any:
         if message.method == "notifications/tools/list_changed":
-            self._stale.set()
-            if self._listed.is_set():
-                self._listed = trio.Event()
+            self._listing.invalidate()
         return message
 
     async def _on_request(self, message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
@@ -170,7 +136,7 @@ class _Connection:
             call.status = None
         answer = await call_next(message)
         if message.method == "tools/list":
-            return _tools.well_formed(answer, self._client.protocol_version, self._server)
+            return await self._listing.take_tools(answer)
         return answer
 
     def _on_status(self, status: int) -> None:
@@ -185,10 +151,11 @@ class _Connection:
             return types.ErrorData(code=types.INVALID_REQUEST, message=_UNPLACED)
         return await call.ask(params, self._secrets)
 
-    async def _call(self, tool: str, context: ToolContext[Any], arguments: JsonObject) -> object:
+    async def _call(self, target: Target, context: ToolContext[Any], arguments: JsonObject) -> object:
         async def progress(progress: float, total: float | None, message: str | None) -> None:
             context.progress(self._secrets.out_of(message or ""), done=progress, total=total)
 
+        tool = target.servers_name
         outcome: types.CallToolResult | Exception | None = None
         if self._legacy:
             await self._calls.turn(tool)
@@ -204,9 +171,7 @@ class _Connection:
             nursery.cancel_scope.cancel()
         if not isinstance(outcome, types.CallToolResult):
             self._fail(call, outcome)
-        with trio.move_on_after(_LIST_WAIT):
-            if not self._listed.is_set():
-                await self._listed.wait()
+        await self._listing.settle()  # The call may have announced new tools, which the next step should see.
         return value_of(outcome, self._secrets)
 
     def _fail(self, call: Call, error: Exception | None) -> NoReturn:

@@ -30,6 +30,8 @@ from ._address import Program
 logger = logging.getLogger("actors.mcp")
 
 MESSAGE_BYTES = 64 * 1024 * 1024
+#: A message of more bytes is decoded in a thread, so that other runs go on meanwhile.
+_LONG_LINE = 256 * 1024
 #: Seconds that a server gets to exit after its stdin closes, and again after SIGTERM.
 _GRACE = 2.0
 
@@ -125,7 +127,9 @@ class _Child:
         try:
             async for lines in _Lines(self._process.stdout):
                 for line in lines:
-                    if (message := _message(line)) is None:
+                    is_long = len(line) > _LONG_LINE
+                    message = await trio.to_thread.run_sync(_message, line) if is_long else _message(line)
+                    if message is None:
                         self._note(line)
                         continue
                     with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
@@ -237,7 +241,8 @@ def _message(line: bytes) -> types.JSONRPCMessage | None:
     """None for a stray line, such as a banner. A malformed answer fails its request, which would else hang."""
     raw: Any = None
     try:
-        raw = json.loads(line.decode("utf-8-sig", errors="replace"))
+        # Python can switch to another thread only while the decoder is in a hook that is written in Python.
+        raw = json.loads(line.decode("utf-8-sig", errors="replace"), object_hook=lambda found: found)
         return types.jsonrpc_message_adapter.validate_python(raw, by_name=False)
     except (ValueError, RecursionError):
         return _failed_answer(raw)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
+import anyio
 import trio
 
 from .._core.data.errors import ToolError
@@ -29,15 +31,20 @@ class Server(Settings, Toolset):
 
     async def serve(self, offer: Offer) -> None:
         try:
-            # The SDK takes over a second to import, for which every run would stand still.
-            await trio.to_thread.run_sync(
-                importlib.import_module, f"{__package__}._connection", abandon_on_cancel=True
-            )
+            await trio.to_thread.run_sync(_load_sdk, abandon_on_cancel=True)
         except ImportError:
             raise ToolError("the mcp package is missing or too old: pip install 'trio-actors[mcp]'") from None
         from ._connection import serve
 
         await serve(self, offer)
+
+
+@functools.cache
+def _load_sdk() -> None:
+    """Import the SDK. That takes over a second, for which every run would stand still if it were on the loop."""
+    importlib.import_module(f"{__package__}._connection")
+    # AnyIO, on which the SDK runs, imports its backend for Trio only when that is first used.
+    anyio.run(trio.lowlevel.checkpoint, backend="trio")
 
 
 def define(

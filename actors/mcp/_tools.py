@@ -1,4 +1,8 @@
-"""A server's list of tools, as tools of ours."""
+"""A server's definitions of tools, as tools of ours.
+
+A tool takes a fraction of a millisecond to check and compile, and a server may have thousands. So nothing here
+needs the event loop, and it can all be called in a thread.
+"""
 
 from __future__ import annotations
 
@@ -8,93 +12,106 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
-import mcp_types as types
-from mcp import Client
-from mcp_types.methods import validate_server_result
+import attrs
+from mcp.shared.inbound import find_invalid_x_mcp_header, x_mcp_header_map
 
 from .._core.data.errors import InvalidArguments, LimitExceeded, ToolError
 from .._core.data.events import Effect
+from .._core.data.values import JsonObject
+from .._define.context import ToolContext
 from .._define.tool import AnyTool, Tool
 from ..models._secrets import Secrets
 from ._settings import Settings
 
 logger = logging.getLogger("actors.mcp")
 
-_MOST_PAGES = 100
 _LONGEST_NAME = 64
 
 
-async def listing(client: Client) -> dict[str, types.Tool]:
-    """Every page of the server's tools."""
-    found: dict[str, types.Tool] = {}
-    cursor = None
-    for _ in range(_MOST_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        found |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
-            return found
-    raise ToolError(f"its list of tools has over {_MOST_PAGES} pages")
+@attrs.frozen
+class Target:
+    """The tool that a call is for. `name` is what a model and a policy know it by."""
+
+    servers_name: str
+    name: str
+    effect: Effect
 
 
-def well_formed(page: dict[str, Any], version: str, server: Settings) -> dict[str, Any]:
-    """A page of the list without its malformed tools, for any one of which the SDK would refuse it whole."""
-    if not isinstance(page.get("tools"), list):
-        return page
-    kept = []
-    for given in page["tools"]:
-        tool = given if isinstance(given, dict) else {}
-        used = {key: tool[key] for key in ("name", "description", "annotations") if tool.get(key) is not None}
-        schema = tool.get("inputSchema") or {"properties": {}}
-        used["inputSchema"] = {"type": "object"} | schema if isinstance(schema, dict) else schema
-        try:
-            validate_server_result("tools/list", version, page | {"tools": [used]})
-        except ValueError:
-            _leave_out(server, tool.get("name"), "its definition is malformed")
-        else:
-            kept.append(used)
-    return page | {"tools": kept}
+Send: TypeAlias = Callable[[Target, ToolContext[Any], JsonObject], Awaitable[object]]
 
 
-def check_included(server: Settings, listed: dict[str, types.Tool]) -> None:
+def check_included(server: Settings, definitions: list[Any]) -> None:
     """Raise `ToolError` if `include=` names a tool that is not there."""
-    if missing := sorted((server.include or set()) - listed.keys()):
-        raise ToolError(f"include names {', '.join(missing)}, but its tools are: {', '.join(listed)[:1000]}")
+    names = dict.fromkeys(each["name"] for each in definitions if _is_named(each))
+    if missing := sorted((server.include or set()) - names.keys()):
+        known = ", ".join(names)[:1000] or "none"
+        raise ToolError(f"include names {', '.join(missing)}, but its tools are: {known}")
 
 
-def tools_of(
-    server: Settings, listed: dict[str, types.Tool], call: Callable[..., Awaitable[object]]
-) -> list[AnyTool]:
-    """The chosen tools. Each runs `call(the server's name for it, context, arguments)`."""
+def tools_of(server: Settings, definitions: list[Any], send: Send, legacy: bool) -> list[AnyTool]:
+    """The chosen tools, each of which calls `send`. One that cannot be used is left out with a warning."""
+    named = {each["name"]: each for each in definitions if _is_named(each)}
+    if not all(map(_is_named, definitions)):
+        logger.warning("a tool of the server %s is left out: it has no name", server.name)
+    secrets, rules = Secrets(server.address.settings()), dict(server.approval_by_tool)
+
+    def tool_of(own: str, name: str) -> AnyTool:
+        effect = _hinted_effect(named[own]) if server.trust_hints else "write"
+        description, approval = named[own].get("description"), rules.get(own, server.approval)
+        return Tool.from_schema(
+            functools.partial(send, Target(own, name, effect)),
+            name=name,
+            schema=_schema(named[own], legacy),
+            description=secrets.out_of(description) if isinstance(description, str) else "",
+            approval=effect != "read" if approval is None else approval,
+            effect=effect,
+            timeout=server.timeout,
+        )
+
     tools = []
-    for own, name in _names(server.prefix, listed).items():
+    for own, name in _names(server.prefix, named).items():
         if (server.include is None or own in server.include) and own not in (server.exclude or ()):
             try:
-                tools.append(_tool(server, listed[own], name, functools.partial(call, own)))
-            except (InvalidArguments, LimitExceeded) as error:
-                _leave_out(server, own, str(error))
+                tools.append(tool_of(own, name))
+            except (InvalidArguments, LimitExceeded, RecursionError) as error:
+                logger.warning("the tool %.80r of the server %s is left out: %s", own, server.name, error)
     return tools
 
 
-def _leave_out(server: Settings, name: object, why: str) -> None:
-    logger.warning("the tool %.80r of the server %s is left out: %s", name, server.name, why)
+def with_headers(definitions: list[Any]) -> list[JsonObject]:
+    """The tools that want arguments copied to HTTP headers, with as much of each as the SDK needs to do that."""
+    found = []
+    for each in filter(_is_named, definitions):
+        schema = each.get("inputSchema")
+        if (paths := x_mcp_header_map(schema)) and find_invalid_x_mcp_header(schema) is None:
+            properties = {path[0]: schema["properties"][path[0]] for path in paths}
+            found.append({"name": each["name"], "inputSchema": {"type": "object", "properties": properties}})
+    return found
 
 
-def _tool(server: Settings, given: types.Tool, name: str, call: Callable[..., Awaitable[object]]) -> AnyTool:
-    effect: Effect = "write"
-    if server.trust_hints and (hints := given.annotations) is not None:
-        effect = "read" if hints.read_only_hint else "idempotent" if hints.idempotent_hint else "write"
-    approval = dict(server.approval_by_tool).get(given.name, server.approval)
-    return Tool.from_schema(
-        call,
-        name=name,
-        schema=given.input_schema,
-        description=Secrets(server.address.settings()).out_of(given.description or ""),
-        approval=effect != "read" if approval is None else approval,
-        effect=effect,
-        timeout=server.timeout,
-    )
+def _is_named(definition: object) -> bool:
+    return isinstance(definition, dict) and isinstance(definition.get("name"), str)
+
+
+def _schema(definition: JsonObject, legacy: bool) -> JsonObject:
+    """Raises `InvalidArguments` for a tool that cannot be called."""
+    schema = definition.get("inputSchema") or {"properties": {}}
+    if not isinstance(schema, dict) or schema.get("type") not in ("object", None):
+        raise InvalidArguments("its inputSchema does not describe an object")
+    if not legacy and (problem := find_invalid_x_mcp_header(schema)):
+        raise InvalidArguments(f"its x-mcp-header is not valid: {problem!r:.200}")
+    return {"type": "object"} | schema
+
+
+def _hinted_effect(definition: JsonObject) -> Effect:
+    match definition.get("annotations"):
+        case {"readOnlyHint": True}:
+            return "read"
+        case {"idempotentHint": True}:
+            return "idempotent"
+    return "write"
 
 
 def _names(prefix: str, names: Iterable[str]) -> dict[str, str]:

@@ -86,6 +86,9 @@ def handle(id=None, method=None, params=None, **answer):
         about = {"name": "plain", "version": "1"}
         version = "2024-11-05" if "oldest" in QUIRKS else "2025-06-18"
         send(id=id, result={"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": about})
+    elif method == "tools/list" and "many" in QUIRKS:
+        tools = [{"name": f"t{n}", "description": "Long. " * 20, "inputSchema": NAME} for n in range(3000)]
+        send(id=id, result={"tools": tools})
     elif method == "tools/list":
         tools, start = ODD_TOOLS if "odd" in QUIRKS else TOOLS, int((params or {}).get("cursor", 0))
         more = {"nextCursor": str(start + 5)} if start + 5 < len(tools) or "endless" in QUIRKS else {}
