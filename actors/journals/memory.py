@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import operator
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Mapping, Reversible, Sequence
 from typing import TypeAlias
 
 import attrs
+import trio
 from sortedcontainers import SortedDict, SortedList
 
 from .._core.data.log_names import RESERVED
@@ -32,7 +34,7 @@ from .._core.format.rows import (
 )
 from .._define.journal import Connection, Journal
 from ._arbiter import advance, judge
-from ._clock import wall_clock
+from ._clock import steady_clock, wall_clock
 from ._news import News
 from ._portion import portion
 
@@ -168,7 +170,8 @@ class _MemoryConnection(Connection):
         self._journal = journal
         self._lease = lease
         self._clock = wall_clock()
-        self._expires = 0.0
+        self._steady_clock = steady_clock()
+        self._expires = -math.inf
         self._news = News()
 
     def now(self) -> float:
@@ -181,7 +184,15 @@ class _MemoryConnection(Connection):
 
     def _alive(self, name: str) -> bool:
         holder = self._journal._connections.get(name)
-        return holder is not None and holder._expires > self._clock()
+        return holder is not None and holder._life_left() > 0
+
+    def _life_left(self) -> float:
+        return self._expires - self._steady_clock()
+
+    def _living_others(self) -> list[_MemoryConnection]:
+        return [
+            one for one in self._journal._connections.values() if one is not self and one._life_left() > 0
+        ]
 
     async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
         return [self._append(commit) for commit in commits]
@@ -279,7 +290,7 @@ class _MemoryConnection(Connection):
         self._renew()
 
     def _renew(self) -> None:
-        now = self._clock()
+        now = self._steady_clock()
         if self._expires <= now:
             # The others must learn that there is a lease to watch.
             self.announce(())
@@ -288,10 +299,16 @@ class _MemoryConnection(Connection):
     async def due(self, limit: int) -> Due:
         now, deadlines = round(self._clock() * 1000), self._journal._deadlines
         split = deadlines.bisect_left((now + 1, ""))
-        others = (other for other in self._journal._connections.values() if other is not self)
-        ahead = [at for other in others if (at := round(other._expires * 1000) + 1) > now]
+        ahead = [now + round(other._life_left() * 1000) + 1 for other in self._living_others()]
         ahead += [at for at, _ in deadlines[split : split + 1]]
         return Due([name for _, name in deadlines[: min(split, limit)]], min(ahead, default=None))
 
     async def changes(self) -> Collection[str] | None:
-        return await self._news.take()
+        # A death is news too, since a caller who waits for `next_at` is late if the wall clock steps back.
+        while True:
+            living = self._living_others()
+            left = min((other._life_left() for other in living), default=math.inf)
+            with trio.move_on_after(max(left, 0) + 0.002):
+                return await self._news.take()
+            if any(other._life_left() <= 0 for other in living):
+                return ()
