@@ -10,6 +10,7 @@ from .._core.data import events as ev
 from .._core.data import inputs
 from .._core.data.errors import InvalidArguments, LimitExceeded
 from .._core.data.limits import Limits
+from .._core.data.results import text_result
 from .._core.data.values import Json
 from .._core.decide.ending import Stop, failure
 from .._core.decide.steps import Answer
@@ -25,11 +26,10 @@ def answer(agent: Agent[Any], state: State, text: str, limits: Limits) -> Answer
     shape = agent.output_shape
     if shape is None:
         # A sub-agent's answer is the result of its parent's call.
-        return Answer(text if state.parent is None else inputs.result(text, limits))
+        return Answer(text if state.parent is None else text_result(text, limits))
     try:
-        return Answer(
-            text, reparsing.parse(shape, inputs.argument(_json_in(text), "the answer", limits)).form
-        )
+        form = reparsing.parse(shape, inputs.argument(_json_in(text), "the answer", limits)).form
+        return Answer(text, inputs.argument(form, "the answer with its defaults", limits))
     except (InvalidArguments, LimitExceeded) as error:
         return Answer(text, problem=str(error))
     except (ValueError, RecursionError) as error:

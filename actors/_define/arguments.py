@@ -14,7 +14,10 @@ def parse_call(call: Call, shape: Shape, limits: Limits) -> reparsing.Parsed:
     """A call that has been reviewed or attempted gets the arguments that it had then, if the tool allows."""
     given = call.given if type(call.given) is dict else inputs.arguments_of(call.given, limits)
     if not call.fixed:
-        return reparsing.parse(shape, given)
+        parsed = reparsing.parse(shape, given)
+        if parsed.form != given:
+            inputs.argument(parsed.form, "arguments with their defaults", limits)
+        return parsed
     if call.approval is None or (call.approval.again and call.approval.schema == shape.schema):
         return reparsing.parse_again(shape, given, call.arguments)
     if call.approval.schema != shape.schema:

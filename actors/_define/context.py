@@ -10,7 +10,8 @@ import attrs
 from .._core.data import inputs
 from .._core.data.errors import InvalidArguments, LimitExceeded
 from .._core.data.events import Update
-from .._core.data.limits import Limits
+from .._core.data.excerpts import quoted
+from .._core.data.limits import MAX_REMARK, Limits
 from .._core.data.messages import Progress
 from .._core.data.values import Json, JsonObject, encode
 from .._core.fold import state_map
@@ -64,10 +65,10 @@ class ToolState:
         operation, key, value = update
         if not isinstance(key, str) or key.startswith("__"):
             raise InvalidArguments(
-                f"a key of the state map is text that does not start with __, not {key!r:.80}"
+                f"a key of the state map is text that does not start with __, not {quoted(key)}"
             )
-        update = (operation, key, inputs.argument(value, f"the state under {key!r:.80}", self._limits))
-        size = self._size + len(encode(update))
+        update = (operation, key, inputs.argument(value, f"the state under {quoted(key)}", self._limits))
+        size = self._size + (len(key) if len(key) > self._limits.result_bytes else len(encode(update)))
         if size > self._limits.result_bytes:
             raise LimitExceeded("this call's state updates are over the limit (Limits.result_bytes)")
         self._size = size
@@ -126,4 +127,4 @@ class ToolContext(Generic[Deps_co]):
 
     def progress(self, message: str = "", *, done: float | None = None, total: float | None = None) -> None:
         """Tell those who watch `run.stream()` how the work goes. It never blocks, and nothing is stored."""
-        self._progress(Progress(self.call_id, str(message), done, total))
+        self._progress(Progress(self.call_id, str(message)[:MAX_REMARK], done, total))

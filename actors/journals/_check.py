@@ -7,6 +7,7 @@ import functools
 from collections.abc import Iterator
 
 from .._core.data.errors import DamagedLog, JournalError
+from .._core.data.limits import MAX_FILTER_KEYS
 from .._core.data.log_names import RESERVED, is_session_log, session_log
 from .._core.fold.state import State
 from .._core.format.codec import decode_wait
@@ -61,11 +62,18 @@ async def _index_problems(connection: Connection, audit: Audit, runs: dict[str, 
     found = [Problem(log, "events are missing from its end") for log in await _cut_short(connection, audit)]
     for run_id, state in audit.states.items():
         found += [Problem(run_id, said) for said in _differences(state, runs[run_id], waits.get(run_id, []))]
-        if state.metadata and not await connection.runs(
-            Filter(run_ids=[run_id], metadata=state.metadata), 0, 1
-        ):
+        if not await _is_found_by(connection, run_id, list(state.metadata.items())):
             found.append(Problem(run_id, "it cannot be found by its metadata"))
     return found
+
+
+async def _is_found_by(connection: Connection, run_id: str, pairs: list[tuple[str, object]]) -> bool:
+    """A run may have more keys than one filter takes."""
+    for start in range(0, len(pairs), MAX_FILTER_KEYS):
+        where = Filter(run_ids=[run_id], metadata=dict(pairs[start : start + MAX_FILTER_KEYS]))
+        if not await connection.runs(where, 0, 1):
+            return False
+    return True
 
 
 async def _cut_short(connection: Connection, audit: Audit) -> list[str]:

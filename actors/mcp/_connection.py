@@ -17,7 +17,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from .._core.data.errors import OutcomeUnknown, ToolError
-from .._core.data.validation import shortened
+from .._core.data.excerpts import shortened
 from .._core.data.values import JsonObject
 from .._define.context import ToolContext
 from .._define.tool import AnyTool

@@ -104,7 +104,7 @@ def test_text_is_left_alone_and_the_rest_becomes_json():
 
 def test_a_bound_counts_bytes_and_names_the_value():
     assert bounded("é", "the answer", size=4, depth=1) == "é"
-    with pytest.raises(LimitExceeded, match="the answer: 4 bytes"):
+    with pytest.raises(LimitExceeded, match=r"the answer: .* 3 bytes"):
         bounded("é", "the answer", size=3, depth=1)
     with pytest.raises(InvalidArguments, match=r"the answer: .*bytes has no"):
         bounded(b"", "the answer", size=3, depth=1)
@@ -120,3 +120,28 @@ def test_a_pydantic_model_has_a_plain_form_only_if_its_fields_do():
     assert plain(box(item=(1,))) == {"item": [1]}
     with pytest.raises(InvalidArguments, match="Box"):
         plain(box(item=object()))
+
+
+def test_what_has_no_plain_form_is_named_by_its_path():
+    with pytest.raises(InvalidArguments, match=r"^rows\[1\]\.cells\[0\]: a value of type bytes has no"):
+        plain({"rows": [Row([]), Row([b"x"])]})
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(JSON)
+@example([1e-7, 1e22, 0.0, -1, 2**64, [], {}, {"": []}, None, True, "\ud800\U0001f600"])
+@example("\ud800" + "\U0001f600" * 50)
+def test_a_bound_is_exact_to_the_byte(value):
+    size = len(encode(value))
+    assert bounded(value, "it", size=size, depth=64) == value
+    with pytest.raises(LimitExceeded):
+        bounded(value, "it", size=size - 1, depth=64)
+
+
+def test_a_bound_stops_counting_at_the_limit():
+    vast = ["x"]
+    for _ in range(60):
+        vast = [vast, vast]
+    for value in (vast, range(10**15)):
+        with pytest.raises(LimitExceeded, match="over the limit"):
+            bounded(value, "it", size=1000, depth=64)

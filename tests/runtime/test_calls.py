@@ -229,7 +229,7 @@ async def test_a_result_with_no_json_form_is_an_error_that_says_the_tool_did_run
     cycle.append(cycle)
     for _ in range(5000):
         deep = [deep]
-    values = [float("nan"), {"x": [float("inf")]}, io.StringIO(), object(), print, cycle, deep, actors.Allow]
+    values = [{"x": [b""]}, io.StringIO(), object(), print, cycle, deep, actors.Allow]
     for result in await results_of(world, values):
         assert result.is_error and "did run" in result.content["error"]
 

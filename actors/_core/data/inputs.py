@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..data.log_names import RESERVED
 from .errors import InvalidArguments, LimitExceeded
-from .limits import MAX_NAME, MAX_REMARK, Limits
+from .excerpts import quoted
+from .limits import MAX_FILTER_KEYS, MAX_METADATA_KEYS, MAX_NAME, MAX_REMARK, Limits
 from .messages import NO_USAGE, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
-from .values import Json, JsonObject, as_text, bounded, encode, plain
+from .results import whole_result
+from .values import MOST_PER_COUNTED_BYTE, Json, JsonObject, as_text, bounded, json_size
 
 _NO_RESULT = {"error": "No result of this call was recorded. It may have taken effect."}
+# What stands around a text in a message's JSON. No part takes less.
+_AROUND_TEXT = len('{"type":"text","text":""}')
 
 
 def label(value: object, what: str) -> str:
     """A short text that is stored in an index, such as an owner."""
     if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME or not value.isprintable():
-        raise InvalidArguments(f"{what} must be 1 to {MAX_NAME} printable characters, not {value!r:.80}")
+        raise InvalidArguments(f"{what} must be 1 to {MAX_NAME} printable characters, not {quoted(value)}")
     return value
 
 
@@ -43,6 +49,21 @@ def argument(value: object, what: str, limits: Limits) -> Json:
     return bounded(value, what, size=limits.argument_bytes, depth=limits.json_depth)
 
 
+def metadata(value: object, limits: Limits, most_keys: int = MAX_METADATA_KEYS) -> JsonObject | None:
+    """A run's metadata, or None if it has no keys."""
+    if isinstance(value, Mapping) and len(value) > most_keys:
+        raise LimitExceeded(f"metadata= has {len(value):,} keys, and the limit here is {most_keys}")
+    checked = argument(value, "metadata=", limits)
+    if not isinstance(checked, dict | None):
+        raise InvalidArguments(f"metadata= must be a dict, not {type(value).__name__}")
+    return checked or None
+
+
+def metadata_filter(value: object, limits: Limits) -> JsonObject | None:
+    """The metadata that a list is filtered by."""
+    return metadata(value, limits, MAX_FILTER_KEYS)
+
+
 def arguments_of(raw: Json, limits: Limits) -> JsonObject:
     """A call's arguments as an object. The error tells a model what to correct."""
     if isinstance(raw, str):
@@ -55,7 +76,7 @@ def arguments_of(raw: Json, limits: Limits) -> JsonObject:
         except ValueError as error:
             raise InvalidArguments(f"they are not valid JSON ({error}): {raw:.200}") from None
     if not isinstance(raw, dict):
-        raise InvalidArguments(f"they must be one JSON object, not {raw!r:.200}")
+        raise InvalidArguments(f"they must be one JSON object, not {quoted(raw)}")
     parsed: JsonObject = argument(raw, "arguments", limits)
     return parsed
 
@@ -75,40 +96,78 @@ def tool_call(call: ToolCall, limits: Limits) -> ToolCall:
     return ToolCall(str(call.name or "")[:MAX_NAME], arguments, str(call.id or "")[:MAX_REMARK])
 
 
-def parts(content: Iterable[object], what: str, limits: Limits) -> tuple[Part, ...]:
-    """The parts of a message, checked and copied."""
-    kept: list[Part] = []
-    size = 0
-    for part in content:
+class _MessageRoom:
+    """What is left of `Limits.message_bytes`, as one message or a whole history is checked and copied."""
+
+    def __init__(self, what: str, limits: Limits) -> None:
+        self._what, self._limits = what, limits
+        self._left = limits.message_bytes
+
+    def take(self, size: int) -> None:
+        self.expect(size)
+        self._left -= size
+
+    def expect(self, size: int) -> None:
+        if size > self._left:
+            most = self._limits.message_bytes
+            raise LimitExceeded(f"{self._what} is over the limit of {most:,} bytes (Limits.message_bytes)")
+
+    def parts(self, content: Sequence[object], where: str = "") -> tuple[Part, ...]:
+        self.expect(len(content) * _AROUND_TEXT)
+        return tuple([self._part(part, where or self._what) for part in content])
+
+    def _part(self, part: object, where: str) -> Part:
         match part:
+            case Text(str(text)):
+                self._count(type="text", text=text)
+                return Text(text)
             case ToolCall():
-                kept.append(tool_call(part, limits))
-            case Text() if isinstance(part.text, str):
-                kept.append(Text(part.text))
-                size += len(part.text)
+                call = tool_call(part, self._limits)
+                self._count(type="tool_call", name=call.name, arguments=call.arguments, id=call.id)
+                return call
             case Image(str(url)):
-                kept.append(Image(url))
-                size += len(url)
-            case Reasoning(str(text), str() | None, str() | None, dict() | None):
-                kept.append(
-                    Reasoning(text, part.signature, part.provider, plain(part.data, limits.json_depth))
-                )
-                size += len(text)
+                self._count(type="image", url=url)
+                return Image(url)
+            case Reasoning(str(text), str() | None as signature, str() | None as provider, dict() | None):
+                data = self._data(part.data)
+                self._count(type="reasoning", text=text, signature=signature, provider=provider, data=data)
+                return Reasoning(text, signature, provider, data)
             case ToolResult(said, bool(is_error), str(call_id), str(wire_id), str(tool)):
-                images = tuple(one for one in parts(part.images, what, limits) if isinstance(one, Image))
-                kept.append(ToolResult(result(said, limits), is_error, call_id, wire_id, tool, images))
-            case _:
-                raise InvalidArguments(f"{what} holds {part!r:.80}, which is not a part of a message")
-    if size > limits.message_bytes:
-        raise LimitExceeded(f"{what} is over the limit of {limits.message_bytes:,} (Limits.message_bytes)")
-    return tuple(kept)
+                said, found = whole_result(said, self._limits)
+                self._count(type="tool_result", content=said, call_id=call_id, id=wire_id, name=tool)
+                images = [one for one in self.parts([*found, *part.images], where) if isinstance(one, Image)]
+                return ToolResult(said, is_error, call_id, wire_id, tool, tuple(images))
+        raise InvalidArguments(f"{where} holds {quoted(part)}, which is not a part of a message")
+
+    def _data(self, data: JsonObject | None) -> Json:
+        limits = self._limits
+        return bounded(
+            data, self._what, size=limits.message_bytes, depth=limits.json_depth, limit="message_bytes"
+        )
+
+    def _count(self, **fields: Json) -> None:
+        """A field that is None is not stored. Each takes two quotes, a colon and a comma beside its name."""
+        sizes = [len(key) + 4 + json_size(one, self._left) for key, one in fields.items() if one is not None]
+        self.take(sum(sizes) + 2)
+
+
+def batch(calls: Iterable[object], limits: Limits) -> Message:
+    """A host's own calls, as the message that holds them."""
+    taken = list(itertools.islice(calls, limits.calls_per_step + 1))
+    if len(taken) > limits.calls_per_step:
+        raise LimitExceeded(f"a batch may hold {limits.calls_per_step} calls at most (Limits.calls_per_step)")
+    for call in taken:
+        if not isinstance(call, ToolCall):
+            raise InvalidArguments(f"a batch holds actors.messages.ToolCall objects, not {quoted(call)}")
+    return Message("assistant", _MessageRoom("the batch", limits).parts(taken))
 
 
 def reply(content: Sequence[object], limits: Limits) -> tuple[Part, ...]:
     """A model's reply. Calls past the limit each get an error result, unless they are beyond all reason."""
     if len(content) > (most := 2 * limits.calls_per_step + 64):
         raise LimitExceeded(f"the model's reply has more than {most} parts (Limits.calls_per_step)")
-    return parts([part for part in content if not isinstance(part, ToolResult)], "the model's reply", limits)
+    said = [part for part in content if not isinstance(part, ToolResult)]
+    return _MessageRoom("the model's reply", limits).parts(said)
 
 
 def usage(value: object) -> Usage:
@@ -124,55 +183,41 @@ def usage(value: object) -> Usage:
 
 def prompt(value: object, limits: Limits) -> Message:
     """What a person wrote: text, a list of text and images, or a user's message."""
-    if type(value) is str and len(value) <= limits.message_bytes:
+    if type(value) is str and (len(value) + _AROUND_TEXT) * MOST_PER_COUNTED_BYTE <= limits.message_bytes:
         return Message("user", value)
+    room = _MessageRoom("the prompt", limits)
     items = value.content if isinstance(value, Message) and value.role == "user" else value
     items = items if isinstance(items, list | tuple) else [items]
-    if not items or not all(isinstance(item, str | Text | Image) for item in items):
-        raise InvalidArguments(
-            f"a prompt is text, a list of text and images, or a user's Message, not {value!r:.80}"
-        )
-    return Message(
-        "user", parts((Text(one) if isinstance(one, str) else one for one in items), "the prompt", limits)
-    )
+    room.expect(len(items) * _AROUND_TEXT)
+    for item in items or [value]:
+        if not isinstance(item, str | Text | Image):
+            raise InvalidArguments(
+                f"a prompt is text, a list of text and images, or a user's Message, not {quoted(item)}"
+            )
+    return Message("user", room.parts([Text(one) if isinstance(one, str) else one for one in items]))
 
 
-def history(messages: Sequence[object], limits: Limits) -> tuple[Message, ...]:
+def history(messages: Iterable[object], limits: Limits) -> tuple[Message, ...]:
     """A conversation that any provider accepts: a call with no result gets one that says so."""
-    kept: list[Message] = []
-    open_calls: list[ToolCall] = []
+    room, kept, open_calls = _MessageRoom("the history", limits), list[Message](), list[ToolCall]()
+    room.expect(operator.length_hint(messages) * _AROUND_TEXT)
     for index, message in enumerate(messages):
         if not isinstance(message, Message) or message.role not in ("system", "user", "assistant"):
             raise InvalidArguments(f"history[{index}] is not a Message: see actors.messages.from_openai")
-        if (count := len(message.tool_results)) and count != len(open_calls):
+        room.take(len(f'{{"role":"{message.role}","content":[]}}'))
+        copy = Message(message.role, room.parts(message.content, f"history[{index}]"))
+        if (count := len(copy.tool_results)) and count != len(open_calls):
             raise InvalidArguments(f"history[{index}] has {count} results for {len(open_calls)} calls")
         if open_calls and not count:
-            kept.append(_unanswered(open_calls))
-        kept.append(Message(message.role, parts(message.content, f"history[{index}]", limits)))
-        open_calls = kept[-1].tool_calls
+            kept.append(_unanswered(open_calls, room))
+        kept.append(copy)
+        open_calls = copy.tool_calls
     if open_calls:
-        kept.append(_unanswered(open_calls))
-    bounded(kept, "the history", size=limits.message_bytes, depth=limits.json_depth + 8)
+        kept.append(_unanswered(open_calls, room))
     return tuple(kept)
 
 
-def _unanswered(calls: list[ToolCall]) -> Message:
-    return Message("user", [ToolResult(dict(_NO_RESULT), True, id=call.id, name=call.name) for call in calls])
-
-
-def result(value: object, limits: Limits) -> Json:
-    """A result's plain form. One that is too large is cut, with a note that the model can see."""
-    form = plain(value, limits.json_depth)
-    if type(form) is str and len(form) * 6 < limits.result_bytes:
-        return form
-    if (size := len(encode(form))) <= limits.result_bytes:
-        return form
-    note = f"\n[The result was cut here: it had {size:,} bytes, and the limit is {limits.result_bytes:,}.]"
-    text = as_text(form)[: limits.result_bytes]
-    while text and (found := len(encode(text + note))) > limits.result_bytes:
-        text = (
-            text[: len(text) * limits.result_bytes // found - 1]
-            if len(text) > found // limits.result_bytes
-            else ""
-        )
-    return text + note
+def _unanswered(calls: list[ToolCall], room: _MessageRoom) -> Message:
+    return Message(
+        "user", room.parts([ToolResult(_NO_RESULT, True, id=one.id, name=one.name) for one in calls])
+    )

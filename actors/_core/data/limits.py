@@ -20,6 +20,12 @@ MAX_ORIGINS = 8
 MAX_NAME = 200
 #: Characters kept of a reason, an error or an approver's name.
 MAX_REMARK = 10_000
+#: Keys at the top of a run's metadata. Each is a row of an index.
+MAX_METADATA_KEYS = 256
+#: Keys of metadata that one list may be filtered by.
+MAX_FILTER_KEYS = 64
+#: Bytes of live text and progress that are kept for the streams of one run.
+MAX_LIVE_BYTES = 1024 * 1024
 
 #: The deepest value that `Limits.json_depth` may allow, with room for the layers of an event around it.
 MAX_NESTING = 210
@@ -48,12 +54,14 @@ class Limits:
         connect_timeout: How long a toolset, such as an MCP server, may take to start.
         argument_bytes: The JSON of a call's arguments, an edit, an answer, a request or a run's metadata.
         result_bytes: The JSON of a tool's result, past which it is cut; also of its state updates.
-        message_bytes: A prompt, a seeded history, a model's reply, or the images of one result.
+        message_bytes: The JSON of a prompt, a seeded history, a reply, a batch, or the images of one result.
         json_depth: How deeply any JSON value may nest; 200 at most.
         calls_per_step: Calls in one reply or batch. A model's further calls get an error result.
         events_per_run: A run fails at this many events, and a session takes no more runs.
         awake_runs: Runs that work at once; more queue in the journal. Past it, waiting runs sleep at once.
         concurrent_tools: Tool bodies that run at once.
+        abandoned_threads: Threads of one agent's tool that may run on after a timeout or a cancel, and never more
+            than `concurrent_tools`. Until some end, its further calls get an error result.
         concurrent_models: Model calls in flight at once.
         mailbox: Commits or decisions that queue for their actor, and messages that `send` holds for one run.
         queued_runs: Runs that may queue in one session.
@@ -79,6 +87,7 @@ class Limits:
     events_per_run: int = 500_000
     awake_runs: int = 2_000
     concurrent_tools: int = 2_000
+    abandoned_threads: int = 200
     concurrent_models: int = 1_000
     mailbox: int = 1_024
     queued_runs: int = 1_000

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from .errors import InvalidArguments
+from .excerpts import located, shortened
 from .values import Json, JsonObject, decode, encode
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -32,18 +32,6 @@ def validation_error(schema: JsonObject, value: Json) -> str | None:
             return _first_validation_error(validator, _without_surrogates(value))
     except (ValueError, TypeError, RecursionError) as error:
         return f"the value cannot be checked: {shortened(str(error), 200)}"
-
-
-def located(path: Iterable[str | int], problem: str) -> str:
-    """A problem and its place, as in `items[2].price: ...`, bounded in length."""
-    where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
-    problem = shortened(problem, 300)
-    return f"{shortened(where, 120)}: {problem}" if where else problem
-
-
-def shortened(text: str, limit: int) -> str:
-    """`text` with its middle cut out: what is wrong with a long value is said after the value."""
-    return text if len(text) <= limit else f"{text[: limit // 2]}...{text[3 - limit // 2 :]}"
 
 
 def _first_validation_error(validator: Any, value: Json) -> str | None:

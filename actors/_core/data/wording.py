@@ -43,6 +43,10 @@ def never_started(why: str) -> str:
     return f"The tool call was stopped before it started ({why}). It did not run."
 
 
+def hung(tool: str, count: int) -> str:
+    return f"The tool {tool} is not responding: {count} of its calls still hang. This call did not run."
+
+
 def edited(arguments: JsonObject) -> str:
     return f"A reviewer edited this call. Its arguments were changed to {as_text(arguments)}."
 

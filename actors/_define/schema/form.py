@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from ..._core.data.errors import InvalidArguments, ToolError
-from ..._core.data.validation import located, shortened
+from ..._core.data.excerpts import located, shortened
 from ..._core.data.values import Json, JsonObject, canonical, plain
 
 logger = logging.getLogger("actors")

@@ -18,6 +18,7 @@ from ..._core.decide.waits import Amend, CloseChannel, Decide, Expire
 from ..._core.fold.record_ids import run_of
 from ..._core.fold.record_views import record_of
 from ..._core.format.rows import Filter
+from ..effects.returns import outside_result
 from ..run.environment import Environment
 from ..worker.decision_actors import DecisionActor
 from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
@@ -72,7 +73,9 @@ class Decisions:
         """Waiting records of every kind, oldest change first. `run_id` takes in the run's sub-agents."""
         await self._before_listing(limit)
         store = self._env.store
-        where = Filter(tree=run_id, session_id=session, metadata=self._metadata(metadata))
+        where = Filter(
+            tree=run_id, session_id=session, metadata=inputs.metadata_filter(metadata, self._env.limits)
+        )
         rows = await store.connection.waiting(where, None, position_of(after), limit + 1)
         records = (waiting_record(row, store.now()) for _, row in rows[:limit])
         return Page(filter(None, records), str(rows[limit - 1][0]) if len(rows) > limit else None)
@@ -86,12 +89,7 @@ class Decisions:
             raise LimitExceeded(f"limit= may be {self._env.limits.page} at most (Limits.page)")
 
     def _metadata(self, metadata: object) -> JsonObject | None:
-        if metadata is None:
-            return None
-        checked = self._json(metadata, "metadata=")
-        if not isinstance(checked, dict):
-            raise InvalidArguments(f"metadata= must be a dict, not {type(metadata).__name__}")
-        return checked or None
+        return None if metadata is None else inputs.metadata(metadata, self._env.limits)
 
     def _json(self, value: object, what: str) -> Json:
         return None if value is None else inputs.argument(value, what, self._env.limits)
@@ -226,7 +224,7 @@ class Decisions:
                 self._metadata(result.metadata),
                 result.response,
             )
-        fields["value"] = inputs.result(result if error is None else str(error), self._env.limits)
+        fields["value"] = await outside_result(result, error, self._env.services)
         decision = _decision("deferred", outcome, by, None, decision_id, fields)
         return cast(DeferredToolRecord, await self._decide(deferred, "deferred", decision, revision))
 

@@ -72,6 +72,7 @@ async def open_runtime(
             deps=deps,
             host=host or Host(),
             observer=observer,
+            spawn=spawn,
             toolbox=Toolbox(limits, spawn),
             tool_slots=trio.CapacityLimiter(limits.concurrent_tools),
             model_slots=trio.CapacityLimiter(limits.concurrent_models),

@@ -12,7 +12,7 @@ import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
-from ..._core.data.errors import ActorsError, InvalidArguments, LimitExceeded, NotFound
+from ..._core.data.errors import ActorsError, InvalidArguments, NotFound
 from ..._core.data.lifecycle import Status
 from ..._core.data.log_names import RESERVED
 from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult, detached
@@ -127,15 +127,7 @@ class Runtime(Decisions):
         return await _handed_over(*made)
 
     def _batched(self, agent: Agent[Any] | str, calls: Iterable[ToolCall]) -> tuple[Agent[Any], Message]:
-        known, limits, batch = self._register(agent), self._env.limits, list(calls)
-        if len(batch) > limits.calls_per_step:
-            raise LimitExceeded(
-                f"a batch may hold {limits.calls_per_step} calls at most (Limits.calls_per_step)"
-            )
-        for call in batch:
-            if not isinstance(call, ToolCall):
-                raise InvalidArguments(f"a batch holds actors.messages.ToolCall objects, not {call!r:.80}")
-        return known, Message("assistant", inputs.parts(batch, "the batch", limits))
+        return self._register(agent), inputs.batch(calls, self._env.limits)
 
     async def call_tools(
         self,
@@ -273,7 +265,7 @@ class Runtime(Decisions):
             agents=None if agent is None else [agent if isinstance(agent, str) else agent.name],
             statuses=statuses,
             session_id=session,
-            metadata=self._metadata(metadata),
+            metadata=inputs.metadata_filter(metadata, self._env.limits),
             newest_first=newest_first,
         )
         rows = await self._env.store.connection.runs(where, position_of(after), limit + 1)

@@ -18,6 +18,7 @@ from .live import LiveItem
 from .observing import observed
 from .reports import Report
 from .throttle import Throttle
+from .tool_thread import AbandonedThreads
 from .toolbox import Toolbox
 
 _UNOBSERVED = contextlib.nullcontext()
@@ -34,7 +35,12 @@ class Services:
     toolbox: Toolbox
     tool_slots: trio.CapacityLimiter
     model_slots: trio.CapacityLimiter
+    #: Starts a task that belongs to the runtime.
+    spawn: Callable[..., None]
     throttle: Throttle = attrs.Factory(Throttle)
+    abandoned: AbandonedThreads = attrs.Factory(AbandonedThreads)
+    #: Held while a piece of a large result is copied.
+    copying: trio.Lock = attrs.Factory(trio.Lock)
     #: One provider of each account that was used, to close on exit.
     providers: dict[object, Provider] = attrs.Factory(dict)
 

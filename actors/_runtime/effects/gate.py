@@ -7,6 +7,7 @@ child of the run, and never inside a transaction. The gate only gives rulings. T
 
 from __future__ import annotations
 
+import logging
 import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +16,7 @@ import attrs
 import trio
 
 from ..._core.data import events as ev
+from ..._core.data import wording
 from ..._core.data.errors import InvalidArguments, LimitExceeded
 from ..._core.data.frozen import changed
 from ..._core.data.limits import MAX_REMARK
@@ -36,6 +38,8 @@ from .reports import GateEnded, Invocation
 from .returns import approval_request
 from .toolbox import Unavailable
 from .user_code import Misdefined, ask, broke
+
+logger = logging.getLogger("actors")
 
 
 class Ancestor(NamedTuple):
@@ -132,6 +136,8 @@ class Gate:
             return AskApproval(changed(request, again=True), expires_in)
         if not call.approved and (wanted or tool.approval is True):
             return AskApproval(*approval_request(agent, call, invocation, arguments, as_one(wanted)))
+        if (refusal := self._if_hung(call)) is not None:
+            return refusal
         self._invocations[call.call_id] = invocation
         return Cleared(
             arguments=arguments,
@@ -141,6 +147,19 @@ class Gate:
             sub_agent=None if tool.agent is None else tool.agent.name,
             sub_agent_tools=tools.sub_agents,
         )
+
+    def _if_hung(self, call: Call) -> FailCall | None:
+        services, agent, *_ = self._assignment
+        count = services.abandoned.of(agent.name, call.name)
+        if count < min(services.limits.abandoned_threads, services.limits.concurrent_tools):
+            return None
+        logger.warning(
+            "%s of %s is not called, as %d of its threads hang (Limits.abandoned_threads)",
+            call.name,
+            agent.name,
+            count,
+        )
+        return FailCall(call.call_id, wording.hung(call.name, count))
 
     async def _consult(
         self, call: Call, arguments: JsonObject, tool: AnyTool | None, offered: frozenset[str]

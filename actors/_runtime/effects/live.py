@@ -6,6 +6,7 @@ import itertools
 from collections import deque
 from typing import NamedTuple, TypeAlias
 
+from ..._core.data.limits import MAX_LIVE_BYTES
 from ..._core.data.messages import Progress, ReasoningDelta, TextDelta
 from ..signal import Signal
 
@@ -20,17 +21,30 @@ class Said(NamedTuple):
 
 
 class Live:
-    """The latest items of one run. Readers keep their own place, so a slow one holds nothing back."""
+    """The latest items of one run, bounded in number and in bytes.
+
+    Readers keep their own place, so a slow one holds nothing back.
+    """
 
     def __init__(self, size: int) -> None:
-        self._items: deque[Said] = deque(maxlen=size)
+        self._items: deque[Said] = deque()
+        self._size = size
+        self._bytes = 0
         self.count = 0
         self.changed = Signal()
 
     def add(self, said: Said) -> None:
         self._items.append(said)
+        self._bytes += _bytes_of(said.item)
+        while len(self._items) > self._size or self._bytes > MAX_LIVE_BYTES:
+            self._bytes -= _bytes_of(self._items.popleft().item)
         self.count += 1
         self.changed.fire()
 
     def since(self, count: int) -> list[Said]:
         return list(itertools.islice(reversed(self._items), self.count - count))[::-1]
+
+
+def _bytes_of(item: LiveItem) -> int:
+    text = item.message if isinstance(item, Progress) else item.text
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))

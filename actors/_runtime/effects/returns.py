@@ -2,56 +2,103 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 from collections.abc import Callable
 from typing import Any
+
+import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import InvalidArguments, LimitExceeded
 from ..._core.data.frozen import changed
 from ..._core.data.limits import MAX_REMARK, Limits
-from ..._core.data.messages import Image, Text
+from ..._core.data.messages import Image
+from ..._core.data.results import ResultCopy, text_result
 from ..._core.data.validation import check_schema
-from ..._core.data.values import JsonObject, copied
+from ..._core.data.values import Json, JsonObject, copied
 from ..._core.decide.calls import Returned, Suspended
 from ..._core.decide.ending import error_result
 from ..._core.fold.state import Call
 from ..._define.agent import Agent
 from ..._define.schema.form import models_in
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, Replace
-from .assignment import Assignment
+from .assignment import Assignment, Services
 from .reports import Invocation
-from .user_code import broke
+from .user_code import broke, contain, is_cancelled
 
 logger = logging.getLogger("actors")
 
 _WAITS = (NeedsApproval, NeedsInput, NeedsResult)
 _VERDICTS = (Allow, Deny, Halt, Replace)
+# A result of up to so many values and bytes is copied at once, so that no other task can change it meanwhile.
+_STEPS_AT_ONCE = 10_000
+_BYTES_AT_ONCE = 131_072
+# A larger one is copied in turns of a few milliseconds. While one is, only a small result goes before it.
+_STEPS_IN_A_TURN = 4_000
+_STEPS_OUT_OF_TURN = 500
+_MOST_GRANT_KEYS = 256
 
 
-def returned(
+async def returned(
     value: object,
     assignment: Assignment,
     call: Call,
     invocation: Invocation,
     updates: tuple[ev.Update, ...],
     ms: int,
+    is_urgent: Callable[[], bool],
 ) -> Returned | Suspended:
-    limits = assignment.services.limits
+    """No cancel interrupts this, and it gives way to other tasks only if the value is large."""
     try:
         if isinstance(value, _WAITS):
             request, expires_in = _request(value, assignment, call, invocation)
             return Suspended(call.attempt, changed(request, updates=updates, ms=ms), expires_in)
         if isinstance(value, _VERDICTS):
             raise InvalidArguments(f"{type(value).__name__} is a verdict for a policy or a guardrail")
-        value, images = _split_images(value, limits.message_bytes)
-        result = ev.ToolCompleted(call_id=call.call_id, content=inputs.result(value, limits), images=images)
+        content, images = await _copied_in_turns(value, assignment.services, is_urgent)
+        result = ev.ToolCompleted(call_id=call.call_id, content=content, images=images)
     except BaseException as error:
+        contain(error)
         logger.error("what %s returned is unusable", call.name, exc_info=error)
         why = error if isinstance(error, InvalidArguments | LimitExceeded) else type(error).__name__
         result = error_result(call.call_id, f"The tool did run, but what it returned is unusable: {why}.")
     return Returned(call.attempt, changed(result, updates=updates, ms=ms))
+
+
+async def outside_result(value: object, error: object, services: Services) -> Json:
+    """What a host gives a call as its result, or as its error."""
+    if error is not None:
+        return text_result(str(error), services.limits, is_error=True)
+    content, images = await _copied_in_turns(value, services, is_cancelled)
+    await trio.lowlevel.checkpoint_if_cancelled()
+    if images:
+        raise InvalidArguments("an outside result cannot hold an Image: send that with run.send")
+    return content
+
+
+async def _copied_in_turns(
+    value: object, services: Services, is_urgent: Callable[[], bool]
+) -> tuple[Json, tuple[Image, ...]]:
+    """Large results take turns, so that however many there are, one pass of the event loop has one piece of one."""
+    if type(value) is str and len(value) < _BYTES_AT_ONCE:
+        return text_result(value, services.limits), ()
+    if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 64):
+        return value, ()
+    copy = ResultCopy(value, services.limits)
+    copy.advance(_STEPS_OUT_OF_TURN if services.copying.locked() else _STEPS_AT_ONCE)
+    if copy.is_complete and copy.counted < _BYTES_AT_ONCE:
+        return copy.finish()
+    while True:
+        with trio.CancelScope(shield=True):
+            await services.copying.acquire()
+        try:
+            if copy.is_complete or is_urgent():
+                return copy.finish()
+            copy.advance(_STEPS_IN_A_TURN)
+        finally:
+            services.copying.release()
 
 
 def _request(
@@ -92,9 +139,13 @@ def _grant_keys(offer: Callable[[JsonObject], Any], tool: str, arguments: JsonOb
     """A function that breaks offers none."""
     try:
         offered = offer(copied(arguments))
-        keys = (offered,) if isinstance(offered, str) else tuple(offered)
-        if len(keys) > 256 or not all(isinstance(key, str) and len(key) <= MAX_REMARK for key in keys):
-            raise TypeError("grant_keys must give at most 256 strings")
+        keys = (
+            (offered,) if isinstance(offered, str) else tuple(itertools.islice(offered, _MOST_GRANT_KEYS + 1))
+        )
+        if len(keys) > _MOST_GRANT_KEYS or not all(
+            isinstance(key, str) and len(key) <= MAX_REMARK for key in keys
+        ):
+            raise TypeError(f"grant_keys must give at most {_MOST_GRANT_KEYS} strings")
     except BaseException as error:
         broke(f"grant_keys of {tool}", error)
         return ()
@@ -106,17 +157,3 @@ def input_request(call_id: str, asked: NeedsInput, limits: Limits) -> ev.InputRe
     if schema is not None:
         check_schema(schema)
     return ev.InputRequested(call_id=call_id, request=question, schema=schema, mode=asked.resume_mode)
-
-
-def _split_images(value: object, most: int) -> tuple[object, tuple[Image, ...]]:
-    """A tool may return an image, or a list of text and images."""
-    if type(value) is str or not isinstance(value, Image | list | tuple):
-        return value, ()
-    items = [value] if isinstance(value, Image) else value
-    if not any(isinstance(item, Image | Text) for item in items):
-        return value, ()
-    images = tuple(Image(str(item.url)) for item in items if isinstance(item, Image))
-    rest = [item.text if isinstance(item, Text) else item for item in items if not isinstance(item, Image)]
-    if sum(len(image.url) for image in images) > most:
-        images, rest = (), [*rest, f"[Images were left out here: they are over the limit of {most:,} bytes.]"]
-    return "\n".join(rest) if all(isinstance(item, str) for item in rest) else rest, images

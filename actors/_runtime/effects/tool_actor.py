@@ -14,15 +14,16 @@ import inspect
 import logging
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
 
-from ..._core.data import inputs, wording
+from ..._core.data import wording
 from ..._core.data.errors import OutcomeUnknown, ToolError
 from ..._core.data.frozen import changed
 from ..._core.data.messages import Progress
+from ..._core.data.results import text_result
 from ..._core.data.values import Json, copied
 from ..._core.decide.calls import AskAbandoned, Asked, Interrupted, NeverEntered, Returned
 from ..._core.decide.change import Command
@@ -46,8 +47,8 @@ class ToolActor:
     """The child that runs a tool's body.
 
     It owns a tool slot, the attempt's timeout and its updates of the state map. It sends `Ask` for each question
-    of the body and receives the answer, and ends by sending `ToolEnded`. A thread cannot be cancelled, so one that
-    is left running takes over the slot and that last report.
+    of the body and receives the answer, and ends by sending `ToolEnded`. A thread cannot be cancelled, so if one
+    is left running, that last report waits for it.
     """
 
     def __init__(self, assignment: Assignment, call: Call, invocation: Invocation, slot: Slot) -> None:
@@ -64,6 +65,7 @@ class ToolActor:
         self._since: float | None = None
         self._questions = self._open_questions = 0
         self._is_over = False
+        self._cancelled_at = math.inf
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
@@ -74,15 +76,14 @@ class ToolActor:
             command = failure(str(broke("the run's own code", error)), "internal_error")
         finally:
             self._is_over, thread = True, self._thread
+            if thread is not None:
+                self._services.abandoned.add(self._assignment.agent.name, self._call.name, thread)
             if thread is not None and command is None:
-                thread.when_done(lambda: self._report(self._outcome_of(thread)))
+                self._cancelled_at = trio.current_time()
+                thread.when_done(lambda: self._thread_ended(thread))
             else:
                 self._report(command)
-            # A thread keeps its slot while it runs, or a service that hangs would breed threads without end.
-            if thread is None:
-                self._release_slot()
-            else:
-                thread.when_done(self._release_slot)
+            self._release_slot()
 
     def _report(self, command: Command[object] | None) -> None:
         tell(self._assignment.reports, ToolEnded(command, self._call.call_id))
@@ -97,7 +98,7 @@ class ToolActor:
                 self._timeout or contextlib.nullcontext(),
                 self._services.working(self._assignment.state, call),
             ):
-                return self._returned(await self._body())
+                return await self._returned(await self._body())
         except BaseException as error:
             contain(error)
             # If it broke while it was being stopped, the exception says nothing of its effect.
@@ -119,9 +120,23 @@ class ToolActor:
         self._thread = None
         return await host.call(awaited, value) if inspect.isawaitable(value) else value
 
-    def _outcome_of(self, thread: ToolThread) -> Command[object] | None:
+    def _thread_ended(self, thread: ToolThread) -> None:
         """A thread that finishes after its run was cancelled has a true result, unless it raised."""
-        return self._returned(thread.value) if thread.has_returned else None
+        if not thread.has_returned:
+            self._report(None)
+        elif self._assignment.reports.statistics().open_receive_channels:
+            self._services.spawn(self._report_late, thread.value, name=f"late result {self._call.call_id}")
+
+    @trio.lowlevel.enable_ki_protection
+    async def _report_late(self, value: object) -> None:
+        self._report(await self._returned(value))
+
+    def _is_urgent(self) -> bool:
+        """Whether a result must be reported as it stands, since the run will not wait for it much longer."""
+        now = trio.current_time()
+        if is_cancelled():
+            self._cancelled_at = min(self._cancelled_at, now)
+        return now >= self._cancelled_at + self._services.limits.cancel_grace / 2
 
     def _start_clock(self) -> None:
         self._since = trio.current_time()
@@ -141,9 +156,9 @@ class ToolActor:
             self._slot.release()
             self._slot = None
 
-    def _returned(self, value: object) -> Command[object]:
-        updates = () if self._map is None else tuple(self._map.updates)
-        return returned(value, self._assignment, self._call, self._invocation, updates, self._stop_clock())
+    def _returned(self, value: object) -> Awaitable[Command[object]]:
+        updates, ms = () if self._map is None else tuple(self._map.updates), self._stop_clock()
+        return returned(value, self._assignment, self._call, self._invocation, updates, ms, self._is_urgent)
 
     def _raised(self, error: BaseException) -> Command[object]:
         call, run_id, causes = self._call, self._assignment.state.run_id, leaves(error)
@@ -151,7 +166,10 @@ class ToolActor:
             logger.warning("%s of run %s does not know its outcome: %s", call.name, run_id, unknown[0])
             return self._cut_off("the tool could not tell what happened", repeatable=True)
         if isinstance(causes[0], ToolError):
-            said = inputs.result(str(causes[0]), self._services.limits)
+            said = text_result(str(causes[0]), self._services.limits, is_error=True)
+        elif self._thread is not None and not self._thread.was_entered:
+            logger.error("%s of run %s got no thread", call.name, run_id, exc_info=error)
+            said = wording.never_started(f"the system had no thread for {call.name}")
         else:
             logger.error("%s of run %s raised", call.name, run_id, exc_info=error)
             said = f"The tool raised {type(causes[0]).__name__}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ class ToolThread:
         self._function = function
         self._is_running = False
         self._callbacks: list[Callable[[], None]] = []
-        self.has_returned = False
+        self.was_entered = self.has_returned = False
         self.value: object = None
 
     async def run(self) -> object:
@@ -23,6 +24,7 @@ class ToolThread:
         return self.value
 
     def _call(self) -> None:
+        self.was_entered = True
         self.value = self._function()
         self.has_returned = True
 
@@ -42,3 +44,26 @@ class ToolThread:
         self._is_running = False
         for callback in self._callbacks:
             callback()
+
+
+class AbandonedThreads:
+    """The threads that run on after their calls timed out or were cancelled, counted for each agent's tool.
+
+    They hold no tool slot, or one service that hangs would stop every tool. The gate reads the count instead, and
+    clears no call of a tool that has too many, or that service would breed threads without end.
+    """
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def of(self, agent: str, tool: str) -> int:
+        return self._counts[agent, tool]
+
+    def add(self, agent: str, tool: str, thread: ToolThread) -> None:
+        def forget() -> None:
+            self._counts[agent, tool] -= 1
+            if not self._counts[agent, tool]:
+                del self._counts[agent, tool]
+
+        self._counts[agent, tool] += 1
+        thread.when_done(forget)
