@@ -24,11 +24,12 @@ _LIVE_KINDS: dict[type, str] = {
     TextReset: "text_reset",
     Progress: "progress",
 }
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=list)
 
 
 def encode(value: object) -> bytes:
-    """One line of ASCII, which carries integers of any size and lone surrogates."""
-    return json.dumps(value, separators=(",", ":")).encode()
+    """One line of ASCII, which carries integers of any size and lone surrogates. An iterator is an array."""
+    return _ENCODER.encode(value).encode()
 
 
 def fields(value: Any, of: type[Any] | None = None) -> JsonObject:
@@ -54,9 +55,10 @@ async def run_state(
     """A run in the given `state`, or as it is now.
 
     The records under "pending" are the run's own, unless the caller passes others, such as a list that takes
-    in those of its sub-agents.
+    in those of its sub-agents. The long lists are iterators, so that they can be written a piece at a time.
     """
     state = await run.state() if state is None else state
+    messages = state.messages  # read by index, since iterating over it copies them all at once
     return {
         **fields(state, of=actors.RunSummary),
         "output": state.output,
@@ -67,9 +69,9 @@ async def run_state(
         "usage": fields(state.usage),
         "cost_usd": state.cost_usd,
         "next_seq": state.next_seq,
-        "messages": [actors.messages.dump(message) for message in state.messages],
-        "pending": [record(one) for one in (state.pending if pending is None else pending)],
-        "open_calls": [fields(call) for call in state.open_calls],
+        "messages": (actors.messages.dump(messages[n]) for n in range(len(messages))),
+        "pending": map(record, state.pending if pending is None else pending),
+        "open_calls": map(fields, state.open_calls),
         "map": state.map,
     }
 

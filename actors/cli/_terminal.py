@@ -57,7 +57,7 @@ def out_prose(text: str) -> None:
 
 
 def out_json(value: object) -> None:
-    out(json.dumps(value))
+    out(json.dumps(value, default=list))
 
 
 def _aside(text: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from starlette.requests import Request
@@ -15,6 +15,7 @@ from actors.records import Record
 
 from .._pages import every
 from .._views import JsonObject
+from ._pace import Pace
 from ._problems import Problem
 
 Action: TypeAlias = Literal[
@@ -50,8 +51,10 @@ class Caller:
         self.name: str | None = None
         self._authorize = authorize
         self._readable: dict[tuple[str, int], bool] = {}
+        self._pace = Pace()
 
     async def _ask(self, action: Action, run: actors.RunSummary | None) -> str | bool | None:
+        await self._pace()
         answer = self._authorize(self.request, action, run)
         if inspect.isawaitable(answer):
             answer = await answer
@@ -116,6 +119,15 @@ class Caller:
         for run in runs:
             await self.require(run, f"session {session!r}", *actions)
         return runs
+
+    async def require_named(self, names: Mapping[str, str], action: Action) -> None:
+        """Refuse a caller who may not do this to the run, record or session that a route's path names."""
+        if "run_id" in names:
+            await self.run(names["run_id"], action)
+        elif "record_id" in names:
+            await self.record(names["record_id"], action)
+        elif "session" in names and not await self.session(names["session"], action):
+            raise actors.NotFound(f"there is no session {names['session']!r}")
 
     async def start(
         self,

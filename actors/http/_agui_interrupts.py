@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ag_ui import core as ui
@@ -14,16 +14,17 @@ from actors.records import ApprovalRecord, InputRecord, Record
 from .. import _views
 from .._views import JsonObject
 from ._access import Action, Caller
+from ._agui_input import ResumeEntry
 from ._agui_transcript import call_id
 from ._decisions import Answer, Approve, Decision, Deny, Resolve, decide
-from ._reading import Body, checked
+from ._reading import Body, Object, checked
 
 _ABANDONED = "The user cancelled the request."
 
 
 class _Verdict(Body):
     approved: bool
-    editedArgs: dict[str, Any] | None = None
+    editedArgs: Object | None = None
     """Run on these instead. They replace the whole object."""
     reason: str | None = None
     remember: bool | str = False
@@ -69,28 +70,32 @@ def _prompt(record: Record) -> tuple[str, str, JsonObject | None]:
 
 
 async def resume(
-    caller: Caller, thread: str, entries: Sequence[ui.ResumeEntry], waiting: Sequence[Record]
-) -> list[Record]:
-    """Make the entries' decisions. Gives the records that were decided or changed before theirs came."""
-    targets = [await _target(caller, thread, entry) for entry in entries]
-    if any(record.is_pending for record, _ in targets):
-        named = {record.id for record, _ in targets}
-        if left := [record.id for record in waiting if record.id not in named]:
-            raise actors.InvalidArguments(f"a resume answers every interrupt, and this leaves out {left[0]}")
-    decisions = [
-        _decision(record, seen, entry) for (record, seen), entry in zip(targets, entries, strict=True)
-    ]
-    overtaken = [record for record, _ in targets if not record.is_pending]
-    for (record, _), decision in zip(targets, decisions, strict=True):
-        if record.is_pending and decision is not None:
+    caller: Caller, thread: str, entries: Sequence[ResumeEntry], waiting: Collection[str]
+) -> list[str]:
+    """Make the entries' decisions. Gives the ids of the records that were decided or changed before theirs came."""
+    decisions: dict[str, tuple[Action, Decision] | None] = {}
+    overtaken: dict[str, None] = {}
+    for entry in entries:
+        record, seen = await _target(caller, thread, entry)
+        if record.id in decisions:
+            raise actors.InvalidArguments(
+                f"a resume answers each interrupt once, and this repeats {record.id}"
+            )
+        decisions[record.id] = _decision(record, seen, entry)
+        if not record.is_pending:
+            overtaken[record.id] = None
+    if len(overtaken) < len(decisions) and (left := [name for name in waiting if name not in decisions]):
+        raise actors.InvalidArguments(f"a resume answers every interrupt, and this leaves out {left[0]}")
+    for name, decision in decisions.items():
+        if name not in overtaken and decision is not None:
             try:
-                await decide(caller, record.id, *decision)
-            except (actors.AlreadyDecided, actors.StaleRevision) as refusal:
-                overtaken.append(refusal.record)
-    return overtaken
+                await decide(caller, name, *decision)
+            except (actors.AlreadyDecided, actors.StaleRevision):
+                overtaken[name] = None
+    return list(overtaken)
 
 
-async def _target(caller: Caller, thread: str, entry: ui.ResumeEntry) -> tuple[Record, int]:
+async def _target(caller: Caller, thread: str, entry: ResumeEntry) -> tuple[Record, int]:
     amended = re.fullmatch(r"(.+)@([0-9]{1,9})", entry.interrupt_id)
     name, revision = (amended[1], int(amended[2])) if amended else (entry.interrupt_id, 1)
     record = await caller.record(name)
@@ -101,7 +106,7 @@ async def _target(caller: Caller, thread: str, entry: ui.ResumeEntry) -> tuple[R
     return record, revision
 
 
-def _decision(record: Record, revision: int, entry: ui.ResumeEntry) -> tuple[Action, Decision] | None:
+def _decision(record: Record, revision: int, entry: ResumeEntry) -> tuple[Action, Decision] | None:
     if entry.status == "cancelled":
         return _abandon(record, revision)
     if record.kind == "input":

@@ -1,19 +1,41 @@
-"""A run in AG-UI's terms: its messages so far, and the events that tell a client of each new item."""
+"""A run in AG-UI's terms: the messages that its events make, and what tells a client of each new item."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from typing import Any, TypeAlias
 
+import attrs
+import pydantic
 from ag_ui import core as ui
 
+import actors
 from actors import events as ev
 from actors.messages import Image, Message, ReasoningDelta, TextDelta, TextReset
+
+from .._views import JsonObject
 
 #: The key of a run's metadata that holds the client's id for its prompt.
 PROMPT_ID = "agui_message_id"
 
-Events = Iterator[ui.BaseEvent]
+
+@attrs.frozen
+class Snapshot:
+    """Asks for a snapshot of the thread, through the event of the current run that has this `seq`."""
+
+    through: int
+
+
+_Said: TypeAlias = ui.UserMessage | ui.AssistantMessage | ui.ToolMessage
+#: A stream sends the events and snapshots. A snapshot is made of the messages.
+Update: TypeAlias = ui.BaseEvent | Snapshot | _Said
+Updates: TypeAlias = Iterator[Update]
+
+
+def dump(value: pydantic.BaseModel) -> JsonObject:
+    # The protocol's own encoder refuses a lone surrogate, which a model can write.
+    return value.model_dump(by_alias=True)
 
 
 def call_id(run_id: str, call: str) -> str:
@@ -23,25 +45,38 @@ def call_id(run_id: str, call: str) -> str:
 
 
 class Transcript:
-    """A thread's messages, fed one run after another. Ids depend on the journal alone, so they never change."""
+    """A place in a thread, fed one run after another. Ids depend on the journal alone, so they never change."""
 
     def __init__(self) -> None:
-        self.messages: list[ui.Message] = []
+        #: The `seq` of the last event that was taken in.
+        self.seq = -1
         self._run_id = ""
         self._replies = self._calls = 0
-        self._held: list[tuple[str, Message]] = []
         self._open: type[TextDelta | ReasoningDelta] | None = None
         self._unsettled = False
 
-    def recall(self, history: Sequence[ev.Event]) -> None:
-        """Take in events that the client will get as a snapshot."""
-        for event in history:
-            list(self.take(event))
+    async def replay(
+        self, runs: Iterable[tuple[actors.Run[Any], int | None]]
+    ) -> AsyncGenerator[JsonObject, None]:
+        """The messages of each run in turn, through the `seq` that goes with it. None is the run's end."""
+        for run, through in runs:
+            # A message that was sent joins the thread when it is delivered. Until then only its place is kept.
+            sent: list[int] = []
+            async for event in run.events():
+                for update in self.take(event):
+                    if isinstance(update, _Said):
+                        yield dump(update)
+                if isinstance(event, ev.MessageSent):
+                    sent.append(event.seq)
+                while sent and isinstance(event, ev.MessagesDelivered):
+                    if isinstance(held := await anext(run.events(sent.pop(0) - 1)), ev.MessageSent):
+                        yield dump(_user_message(f"{run.id}:sent{held.seq}", held.message))
+                if event.seq == through or isinstance(event, ev.RunEnded):
+                    break
+            else:
+                raise actors.JournalError("the runtime was closed")
 
-    def snapshot(self) -> ui.BaseEvent:
-        return ui.MessagesSnapshotEvent(messages=list(self.messages))
-
-    def take(self, item: object) -> Events:
+    def take(self, item: object) -> Updates:
         match item:
             case TextDelta(text) | ReasoningDelta(text) if text:
                 yield from self._write(type(item), text)
@@ -55,16 +90,14 @@ class Transcript:
                 yield from self._result(item.call_id, item.content, item.is_error)
             case ev.ToolDenied():
                 yield from self._result(item.call_id, {"error": f"tool call denied: {item.reason}"}, True)
-            case ev.MessageSent():
-                self._held.append((f"{item.run_id}:sent{item.seq}", item.message))
             case ev.MessagesDelivered():
-                self.messages += [_user_message(*held) for held in self._held]
-                self._held = []
-                yield self.snapshot()
+                yield Snapshot(item.seq)
             case ev.RunCompleted(guardrail=str(), output=text) | ev.RunEnded(streamed=text):
                 yield from self._reply(Message("assistant", text))
+        if isinstance(item, ev.Event):
+            self.seq = item.seq
 
-    def close(self) -> Events:
+    def close(self) -> Iterator[ui.BaseEvent]:
         """End whatever is open."""
         if self._open is TextDelta:
             yield ui.TextMessageEndEvent(message_id=self._reply_id)
@@ -73,12 +106,12 @@ class Transcript:
             yield ui.ReasoningEndEvent(message_id=self._thought_id)
         self._open = None
 
-    def retract(self) -> Events:
+    def retract(self) -> Updates:
         """Take back text that no stored reply holds. The protocol can do that only with a snapshot."""
         yield from self.close()
         if self._unsettled:
             self._unsettled = False
-            yield self.snapshot()
+            yield Snapshot(self.seq)
 
     @property
     def _reply_id(self) -> str:
@@ -88,15 +121,15 @@ class Transcript:
     def _thought_id(self) -> str:
         return f"{self._reply_id}:reasoning"
 
-    def _begin(self, event: ev.RunStarted) -> Events:
-        self._run_id, self._replies, self._calls, self._held = event.run_id, 0, 0, []
+    def _begin(self, event: ev.RunStarted) -> Updates:
+        self._run_id, self._replies, self._calls = event.run_id, 0, 0
         if event.prompt.role == "assistant":
             yield from self._reply(event.prompt)
         else:
             name = (event.metadata or {}).get(PROMPT_ID) or f"{event.run_id}:prompt"
-            self.messages.append(_user_message(str(name), event.prompt))
+            yield _user_message(str(name), event.prompt)
 
-    def _write(self, kind: type[TextDelta | ReasoningDelta], text: str) -> Events:
+    def _write(self, kind: type[TextDelta | ReasoningDelta], text: str) -> Updates:
         if self._open is not kind:
             yield from self.close()
             self._open = kind
@@ -111,7 +144,7 @@ class Transcript:
         else:
             yield ui.ReasoningMessageContentEvent(message_id=self._thought_id, delta=text)
 
-    def _reply(self, message: Message) -> Events:
+    def _reply(self, message: Message) -> Updates:
         yield from self.close() if message.text else self.retract()
         self._unsettled, name, calls = False, self._reply_id, []
         for call in message.tool_calls:
@@ -122,17 +155,13 @@ class Transcript:
             yield ui.ToolCallArgsEvent(tool_call_id=wire, delta=arguments)
             yield ui.ToolCallEndEvent(tool_call_id=wire)
         if message.text or calls:
-            self.messages.append(
-                ui.AssistantMessage(id=name, content=message.text or None, tool_calls=calls or None)
-            )
+            yield ui.AssistantMessage(id=name, content=message.text or None, tool_calls=calls or None)
         self._replies += 1
 
-    def _result(self, call: str, content: object, is_error: bool) -> Events:
+    def _result(self, call: str, content: object, is_error: bool) -> Updates:
         wire, text = call_id(self._run_id, call), _text(content)
         name = f"{wire}:result"
-        self.messages.append(
-            ui.ToolMessage(id=name, tool_call_id=wire, content=text, error=text if is_error else None)
-        )
+        yield ui.ToolMessage(id=name, tool_call_id=wire, content=text, error=text if is_error else None)
         yield ui.ToolCallResultEvent(message_id=name, tool_call_id=wire, content=text, role="tool")
 
 

@@ -14,7 +14,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import actors
 
@@ -23,9 +23,10 @@ from . import _agui, _decisions, _inbox, _openapi, _runs, _streams
 from ._access import Authorize, Caller
 from ._draining import Draining
 from ._guard import LOOPBACK, Guard
+from ._json_out import JsonReply
 from ._operations import Operation, operation
 from ._problems import Problem, problem_of
-from ._reading import body_of, query_of
+from ._reading import BodyReader, query_of
 from ._sse import EventStream
 from ._token import Token
 
@@ -58,7 +59,7 @@ def app(
         raise TypeError("hosts= and origins= are lists, and origins= names each site")
     if not all(type(limit) is int and limit > 0 for limit in (body_bytes, streams)):
         raise ValueError("body_bytes= and streams= must be whole numbers of at least 1")
-    site = _Site(runtime, authorize, body_bytes, streams)
+    site = _Site(runtime, authorize, BodyReader(body_bytes), streams)
     # An id may hold a slash, so of two paths the one that goes on after the id is tried first.
     ordered = sorted((*OPERATIONS, _document, _page, _asset), key=lambda one: one.path.endswith("}"))
     routes = [
@@ -79,7 +80,7 @@ def app(
 class _Site:
     runtime: actors.Runtime
     authorize: Authorize
-    body_bytes: int
+    bodies: BodyReader
     free_streams: int
 
     @contextlib.contextmanager
@@ -106,7 +107,7 @@ class _Endpoint:
                 response = problem_of(error).response()
             await response(scope, receive, send)
 
-    async def _respond(self, request: Request, held: contextlib.ExitStack) -> Response | EventStream:
+    async def _respond(self, request: Request, held: contextlib.ExitStack) -> ASGIApp:
         site, operation = self.site, self.operation
         caller = Caller(site.runtime, site.authorize, request)
         # A browser cannot add a token to its request for a page, and the inbox's files hold no data.
@@ -120,17 +121,15 @@ class _Endpoint:
         if operation.query is not None:
             given["query"] = query_of(request, operation.query)
         if operation.body is not None:
-            given["body"] = await body_of(request, operation.body, site.body_bytes)
+            # The handler asks again, since the body may be a minute in coming.
+            await caller.require_named(given, operation.action)
+            given["body"] = await site.bodies.read(request, operation.body)
         result = await operation.handler(caller, **given)
-        if isinstance(result, Response | EventStream):
-            return result
-        return Response(_views.encode(result), operation.status, media_type="application/json")
+        return result if isinstance(result, Response | EventStream) else JsonReply(result, operation.status)
 
 
-async def _no_route(request: Request, error: Exception) -> Response:
-    response = problem_of(error).response()
-    response.headers.update(getattr(error, "headers", None) or {})
-    return response
+async def _no_route(request: Request, error: Exception) -> Any:
+    return problem_of(error).response(getattr(error, "headers", None))
 
 
 @operation("GET /", "read", "")

@@ -12,7 +12,7 @@ from .._views import JsonObject
 from ._access import Action, Caller
 from ._operations import Operation, operation
 from ._paging import Listing, visible_page
-from ._reading import Body
+from ._reading import Body, Object
 
 
 class Decision(Body):
@@ -27,7 +27,7 @@ class Deny(Decision):
 
 
 class Approve(Deny):
-    arguments: dict[str, Any] | None = None
+    arguments: Object | None = None
     """Run on these instead. They replace the whole object."""
     remember: bool | str = False
     """True for identical calls in this session, or one of the record's `metadata.grant_keys`."""
@@ -35,7 +35,7 @@ class Approve(Deny):
 
 
 class Amend(Decision):
-    arguments: dict[str, Any] | None = None
+    arguments: Object | None = None
     expires_in: float | None = None
     """Seconds from now."""
 

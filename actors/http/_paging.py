@@ -15,7 +15,9 @@ from ._reading import Query
 T = TypeVar("T")
 
 # How many of the journal's pages one request may go through in search of something visible.
-_MOST_FETCHES = 20
+_MOST_FETCHES = 30
+# The runtime decodes a page in one go, so a long one is fetched in parts.
+_FETCH = 100
 
 
 class Listing(Query):
@@ -33,13 +35,13 @@ async def visible_page(
     view: Callable[[T], JsonObject],
     query: Listing,
 ) -> JsonObject:
-    items: list[JsonObject] = []
+    items: list[T] = []
     cursor = query.after
     for _ in range(_MOST_FETCHES):
-        limit = query.limit - len(items)
+        limit = min(query.limit - len(items), _FETCH)
         page = await fetch(session=query.session, metadata=query.metadata, limit=limit, after=cursor)
-        items += [view(one) for one in page if await visible(one)]
+        items += [one for one in page if await visible(one)]
         cursor = page.cursor
         if cursor is None or len(items) == query.limit:
             break
-    return {"items": items, "cursor": cursor}
+    return {"items": map(view, items), "cursor": cursor}

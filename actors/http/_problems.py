@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
 
 import actors
 
 from .. import _views
+from ._json_out import JsonReply
 
 logger = logging.getLogger("actors")
 
 MEDIA_TYPE = "application/problem+json"
+# An error may quote what the client sent.
+_DETAIL_LENGTH = 2_000
 
 _KNOWN: dict[type[actors.ActorsError], tuple[int, str]] = {
     actors.NotFound: (404, "not_found"),
@@ -31,6 +34,7 @@ class Problem(Exception):
     """A refusal. `code` is stable and for programs; `detail` is for people."""
 
     def __init__(self, status: int, code: str, detail: str, **members: Any) -> None:
+        detail = detail if len(detail) <= _DETAIL_LENGTH else f"{detail[:_DETAIL_LENGTH]}…"
         super().__init__(detail)
         self.status, self.code, self.detail, self.members = status, code, detail, members
 
@@ -38,9 +42,12 @@ class Problem(Exception):
         standard = {"type": "about:blank", "title": HTTPStatus(self.status).phrase, "status": self.status}
         return {**standard, "detail": self.detail, "code": self.code, **self.members}
 
-    def response(self) -> Response:
-        headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else None
-        return Response(_views.encode(self.json()), self.status, headers, MEDIA_TYPE)
+    def without_members(self) -> Problem:
+        return Problem(self.status, self.code, self.detail)
+
+    def response(self, headers: Mapping[str, str] | None = None) -> JsonReply:
+        challenge = {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
+        return JsonReply(self.json(), self.status, {**challenge, **(headers or {})}, MEDIA_TYPE)
 
 
 def problem_of(error: Exception) -> Problem:

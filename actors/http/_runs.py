@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import AsyncIterator
-from typing import Any, Literal
+from typing import Literal
 
 import pydantic
 
@@ -16,17 +16,17 @@ from .._views import JsonObject
 from ._access import Caller
 from ._operations import operation
 from ._paging import Listing, visible_page
-from ._reading import Body, Query
+from ._reading import Body, Name, Object, Query
 
 
 class Start(Body):
-    agent: str
+    agent: Name
     """The name of one of the runtime's agents."""
     prompt: str
-    run_id: str | None = None
+    run_id: Name | None = None
     """With the id and prompt of an earlier run, that run is returned. It makes a retry safe."""
-    session: str | None = None
-    metadata: dict[str, Any] = pydantic.Field(default_factory=dict)
+    session: Name | None = None
+    metadata: Object = pydantic.Field(default_factory=dict)
     """The server sets its `started_by` to the caller's name."""
     if_busy: Literal["reject", "queue", "replace"] = "reject"
 
@@ -79,7 +79,7 @@ async def get_run(caller: Caller, run_id: str, query: At) -> JsonObject:
 @operation("GET /runs/{run_id}/history", "read", "History")
 async def get_history(caller: Caller, run_id: str) -> JsonObject:
     """Get a run's events so far."""
-    return {"items": [actors.events.dump(event) for event in await (await caller.run(run_id)).history()]}
+    return {"items": map(actors.events.dump, await (await caller.run(run_id)).history())}
 
 
 @operation("POST /runs/{run_id}/cancel", "cancel", "Run")
@@ -102,9 +102,7 @@ async def send_to_run(caller: Caller, run_id: str, body: Send) -> JsonObject:
 async def get_session_messages(caller: Caller, session: str) -> JsonObject:
     """Get a session's whole conversation."""
     async with _in_session(caller, session):
-        return {
-            "items": [actors.messages.dump(one) for one in await caller.runtime.session_messages(session)]
-        }
+        return {"items": map(actors.messages.dump, await caller.runtime.session_messages(session))}
 
 
 @operation("GET /sessions/{session}/grants", "read", "Grants")
@@ -132,7 +130,7 @@ async def _in_session(caller: Caller, session: str, *actions: Literal["revoke"])
 
 
 async def _grants_of(caller: Caller, session: str) -> JsonObject:
-    return {"items": [_views.fields(grant) for grant in await caller.runtime.grants(session)]}
+    return {"items": map(_views.fields, await caller.runtime.grants(session))}
 
 
 OPERATIONS = (

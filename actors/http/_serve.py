@@ -25,7 +25,7 @@ import actors
 
 from ._app import app
 from ._guard import LOOPBACK
-from ._sse import STALL_SECONDS
+from ._json_out import STALL_SECONDS
 from ._token import Token
 
 logger = logging.getLogger("actors")

@@ -7,40 +7,40 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 import attrs
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from .. import _views
+from ._json_out import Encoder, Gone, send_piece
 from ._problems import Problem, problem_of
 
 #: How often an idle stream shows that it is alive, and any stream asks `authorize` again.
 BEAT_SECONDS = 15.0
-#: How long a client may leave its buffers full before it is dropped.
-STALL_SECONDS = 60.0
 
 _HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
-
-
-class _Gone(Exception):
-    """The client went away or stalled, so nothing more can be said to it."""
 
 
 class Writer:
     def __init__(self, send: Send) -> None:
         self._send = send
         self._turn = anyio.Lock(fast_acquire=True)
+        #: Whether a part of an event has gone out, and not its end. Nothing else can be said there.
+        self.is_in_mid_event = False
 
     async def data(self, value: object, cursor: str | None = None) -> None:
+        """Send one event, in pieces if it is large."""
         place = b"" if cursor is None else b"id: %s\n" % cursor.encode()
-        await self.raw(b"%sdata: %s\n\n" % (place, _views.encode(value)))
+        encoder = Encoder(self._part, place + b"data: ")
+        await encoder.write(value)
+        await self.raw(bytes(encoder.rest + b"\n\n"))
+        self.is_in_mid_event = False
+
+    async def _part(self, piece: bytes) -> None:
+        self.is_in_mid_event = True
+        await self.raw(piece)
 
     async def raw(self, chunk: bytes, *, last: bool = False) -> None:
-        message: Message = {"type": "http.response.body", "body": chunk, "more_body": not last}
-        try:
-            with anyio.fail_after(STALL_SECONDS):
-                async with self._turn:
-                    await self._send(message)
-        except OSError:
-            raise _Gone from None
+        async with self._turn:
+            await send_piece(self._send, chunk, last=last)
 
 
 def _problem_event(problem: Problem) -> bytes:
@@ -57,7 +57,15 @@ class EventStream:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": list(_HEADERS)})
-        writer, failures = Writer(send), list[Exception]()
+        writer = Writer(send)
+        with contextlib.suppress(Gone):
+            failure = None if scope["method"] == "HEAD" else await self._stream(writer, receive)
+            await writer.raw(
+                b"" if failure is None or writer.is_in_mid_event else self.farewell(failure), last=True
+            )
+
+    async def _stream(self, writer: Writer, receive: Receive) -> Problem | None:
+        failures: list[Exception] = []
         async with anyio.create_task_group() as group:
 
             async def first_to_end(work: Callable[[], Awaitable[None]]) -> None:
@@ -70,18 +78,19 @@ class EventStream:
             group.start_soon(first_to_end, lambda: _disconnected(receive))
             group.start_soon(first_to_end, lambda: self._beat(writer))
             await first_to_end(lambda: self.produce(writer))
-        if not failures or not ExceptionGroup("", failures).subgroup(_Gone):
-            with contextlib.suppress(_Gone):
-                await writer.raw(self.farewell(problem_of(failures[0])) if failures else b"", last=True)
+        if failures and ExceptionGroup("", failures).subgroup(Gone):
+            raise Gone
+        return problem_of(failures[0]) if failures else None
 
     async def _beat(self, writer: Writer) -> None:
         while True:
             await anyio.sleep(BEAT_SECONDS)
             await self.recheck()
-            await writer.raw(b": alive\n\n")
+            if not writer.is_in_mid_event:
+                await writer.raw(b": alive\n\n")
 
 
 async def _disconnected(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-    raise _Gone
+    raise Gone

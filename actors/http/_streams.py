@@ -39,10 +39,9 @@ async def follow_run(caller: Caller, run_id: str, query: Following) -> EventStre
     """Stream a run's events, stored and to come. Past its last the reply is 204, which stops an EventSource."""
     run, after = await caller.run(run_id), _after(caller, query.after)
     items = run.stream(after) if query.live else run.events(after)
-    if after is not None:
-        state = await run.state()
-        if state.status.is_terminal and int(items.cursor.partition("@")[0]) >= state.next_seq - 1:
-            return Response(status_code=204)
+    has_ended = after is not None and (await run.summary()).status.is_terminal
+    if has_ended and await anext(run.events(after), None) is None:
+        return Response(status_code=204)
 
     async def produce(writer: Writer) -> None:
         await writer.raw(b": open\n\n")

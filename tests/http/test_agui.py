@@ -316,3 +316,32 @@ def test_a_resume_needs_the_right_to_decide(shared):
     assert problem(refused) == (403, "forbidden")
     assert problem(auditor.post("agui/clerk", json=body(user("Hi"), thread="new"))) == (403, "forbidden")
     assert shared.reread(record).is_pending
+
+
+def test_an_interrupt_comes_straight_after_a_snapshot_of_the_whole_thread(site, chat):
+    chat.turn("Hello")
+    chat.turn(REFUND)
+    snapshot = chat.events[-2]
+    assert (snapshot["type"], snapshot["messages"]) == ("MESSAGES_SNAPSHOT", chat.messages)
+    assert snapshot["messages"][-1]["toolCalls"][0]["id"] == chat.interrupts[0]["toolCallId"]
+    assert [role for role, _ in chat.said] == ["user", "assistant", "user", "assistant"]
+    assert post(site.client())[1:-1] == [snapshot]
+
+
+def test_a_message_that_was_sent_from_elsewhere_joins_the_thread_once_and_is_not_new(site, api):
+    record = site.park(session="chat")
+    site.do(site.do(site.runtime.get, record.run_id).send, "Hurry")
+    events = post(api, resume=[resolved({"id": record.id}, YES)])
+    told = [event for event in events if event["type"] == "MESSAGES_SNAPSHOT"][-1]["messages"]
+    assert [message["role"] for message in told] == ["user", "assistant", "tool", "user"]
+    assert told[-1]["content"] == "Hurry"
+    for known in (told[0], told[-1]):
+        assert post(api, known)[1]["messages"][:4] == told
+    assert len(site.do(site.runtime.runs)) == 1
+
+
+def test_more_interrupts_than_are_read_at_once_all_go_out_and_come_back(site, api):
+    calls = prompt(*(call("refund", order=n) for n in range(40)))
+    entries = [resolved(one, YES) for one in post(api, user(calls))[-1]["outcome"]["interrupts"]]
+    assert ending(post(api, resume=[*entries, entries[0]])) == "invalid_arguments"
+    assert (ending(post(api, resume=entries)), len(site.effects)) == ("success", 40)

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 import actors.http
-from actors.http import _serve, _sse
+from actors.http import _json_out, _serve, _sse
 from tests.http.agents import make
 from tests.http.site import PATIENCE, TOKEN, Site, frames, items, problem, until
 
@@ -117,7 +117,7 @@ def test_the_server_lets_go_of_a_connection_that_is_not_read(loop, monkeypatch):
             ended.set()
 
     monkeypatch.setattr(_sse.EventStream, "__call__", stream_and_tell)
-    for module in (_sse, _serve):
+    for module in (_json_out, _serve):
         monkeypatch.setattr(module, "STALL_SECONDS", 1)
     with Site(loop) as site, socket.socket() as deaf:
         for _ in range(16):
@@ -167,3 +167,14 @@ def test_a_host_that_leaves_run_stream_leaks_nothing_and_the_run_goes_on(site, l
     assert site.do(leave, record.run_id) == set()
     site.do(site.runtime.approve, record)
     assert site.settle(record.run_id).output == "refunded 7"
+
+
+@pytest.mark.parametrize("path", ["events", "runs/r/events"])
+def test_head_on_a_stream_ends_at_once_and_leaves_the_connection_and_the_place_free(loop, path):
+    with Site(loop, authorize=lambda *_: "ann", streams=1) as site:
+        site.park(run_id="r")
+        api = site.client()
+        for _ in range(2):
+            reply = api.head(path)
+            assert (reply.status_code, reply.headers["content-type"]) == (200, "text/event-stream")
+        assert api.get("runs").is_success
