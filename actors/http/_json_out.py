@@ -57,7 +57,7 @@ class Encoder:
         await self._pace()
 
     async def write(self, value: Any) -> None:
-        if _fits_a_piece(value):
+        if isinstance(value, int) or _fits_a_piece(value):
             await self._put(encode(value))
         elif isinstance(value, str):
             self.rest += b'"'
