@@ -8,8 +8,9 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from .._core.data.append_only import Copies
 from .._core.data.errors import ActorsError
-from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
+from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage, detached
 from .._core.data.values import JsonObject
 
 Emit: TypeAlias = Callable[[TextDelta | ReasoningDelta | Usage], None]
@@ -22,6 +23,16 @@ class ToolSpec:
     name: str
     description: str
     parameters: JsonObject
+
+
+class MessageCopies(Copies[Message]):
+    """A run's messages for a model, which may change them. One that never does can read `originals` for less."""
+
+    __slots__ = ("originals",)
+
+    def __init__(self, originals: Sequence[Message]) -> None:
+        super().__init__(originals, detached)
+        self.originals = originals
 
 
 @attrs.frozen(slots=False)
@@ -91,6 +102,12 @@ class Provider:
 
     def check(self) -> None:
         """Raise `ModelError` if no call could succeed, as with no API key. Asked before a run starts."""
+
+    async def preload(self) -> None:
+        """Do in a thread any slow work, such as an import, on which `price` or a call would hold the event loop.
+
+        A runtime awaits this before it uses either, every time, so it must return at once when the work is done.
+        """
 
     async def aclose(self) -> None:
         """Close idle connections. A runtime calls this as it exits; another may go on using the model."""

@@ -10,9 +10,10 @@ from .._core.data.frozen import changed
 from .._core.data.messages import NO_USAGE, Part, Text, ToolCall
 from .._core.data.values import JsonObject
 from .._define.model import Emit, Model, ModelError, Reply, Request
+from ._encoding import Items, body_argument
 from ._endpoint import Endpoint
 from ._failures import turned_away
-from ._history import prepared, sendable, wire_name
+from ._history import each_turn, heading, originals, system_texts, wire_name
 from ._prices import Price
 from ._served import Served
 from ._wire import Wire
@@ -58,8 +59,8 @@ class Adapter(Served, Model):
         wire = self._wire(self._wire.label + ("" if endpoint.is_vendor else f"@{endpoint.host}"), emit)
         sent = False
         try:
-            body = self._body(wire, prepared(request, wire.provider, wire.valid_id))
             async with endpoint.connect() as client:
+                body = await self._body(wire, request)
                 sent = True
                 await self._stream(client, wire, body)
             return _reply(wire, request)
@@ -68,20 +69,27 @@ class Adapter(Served, Model):
             failure = self._failure(error, NO_USAGE if free else wire.usage)
         raise failure
 
-    def _body(self, wire: Wire, request: Request) -> JsonObject:
-        if request.tools and not self._endpoint.is_vendor:
-            # Other servers hold every reply to the schema, so that the model could never call a tool.
-            request = changed(request, output_schema=None)
-        settings = wire.allowed(request, self._settings)
-        body = {"model": self.name, "stream": True, **wire.body(request, settings)}
-        for key, value in settings.items():
-            if request.tools or key not in _NEED_TOOLS:
-                ours = body.get(key) or {}
-                shared = key in ("text", "output_config") and ours and value
-                body[key] = {**ours, **value} if shared else value
-        return {key: sendable(value) for key, value in body.items() if value is not None}
+    async def _body(self, wire: Wire, request: Request) -> bytes:
+        messages, items = originals(request), Items()
+        head = heading(request, await system_texts(messages))
+        items.extend(wire.opening(head))
+        await each_turn(messages, wire.provider, wire.valid_id, lambda turn: items.extend(wire.turn(turn)))
+        return await items.inside(self._fields(wire, head), wire.history_field)
 
-    async def _stream(self, client: Any, wire: Wire, body: JsonObject) -> None:
+    def _fields(self, wire: Wire, head: Request) -> JsonObject:
+        if head.tools and not self._endpoint.is_vendor:
+            # Other servers hold every reply to the schema, so that the model could never call a tool.
+            head = changed(head, output_schema=None)
+        settings = wire.allowed(self._settings)
+        fields = {"model": self.name, "stream": True, **wire.fields(head, settings)}
+        for key, value in settings.items():
+            if head.tools or key not in _NEED_TOOLS:
+                ours = fields.get(key) or {}
+                shared = key in ("text", "output_config") and ours and value
+                fields[key] = {**ours, **value} if shared else value
+        return {key: value for key, value in fields.items() if value is not None}
+
+    async def _stream(self, client: Any, wire: Wire, body: bytes) -> None:
         import anyio
 
         sdk = self._endpoint.sdk.load()
@@ -93,7 +101,7 @@ class Adapter(Served, Model):
             # call, and refuse the settings that only other servers know.
             stream = await client.post(
                 wire.path,
-                body=body,
+                **body_argument(body, client),
                 options=options,
                 cast_to=object,
                 stream=True,

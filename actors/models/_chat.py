@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -48,14 +48,17 @@ class Chat(Wire):
         self._details: list[JsonObject] = []
         self._calls: list[_Call] = []
 
-    def body(self, request: Request, settings: Mapping[str, Any]) -> JsonObject:
-        messages = [{"role": "system", "content": request.instructions}] if request.instructions else []
-        for message in request.messages:
-            messages.extend(_user(message) if message.role == "user" else [_assistant(message)])
-        output = openai_format(request.output_schema)
+    def opening(self, heading: Request) -> Iterator[JsonObject]:
+        if heading.instructions:
+            yield {"role": "system", "content": heading.instructions}
+
+    def turn(self, message: Message) -> Iterable[JsonObject]:
+        return _user(message) if message.role == "user" else [_assistant(message)]
+
+    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
+        output = openai_format(heading.output_schema)
         return {
-            "messages": messages,
-            "tools": [{"type": "function", "function": attrs.asdict(tool)} for tool in request.tools] or None,
+            "tools": [{"type": "function", "function": attrs.asdict(tool)} for tool in heading.tools] or None,
             "response_format": output and {"type": "json_schema", "json_schema": output},
             "stream_options": {"include_usage": True},
         }

@@ -19,6 +19,8 @@ import attrs
 
 from .._core.data.errors import InvalidArguments
 from .._define.model import ModelError
+from .._define.pacing import in_thread
+from ._loading import is_loaded, once, this_loop
 from ._request_log import logging_bare_urls
 from ._sdk import Credentials, Sdk, strip_when_redirected
 from ._secrets import Setting, suspect_settings, url_settings
@@ -76,7 +78,7 @@ class Endpoint:
 
     def check(self) -> None:
         """Raise `ModelError` if the SDK or the key is missing, or the URL or the key is malformed."""
-        self.sdk.load()
+        self.sdk.check_installed()
         if self.client is not None:
             return
         if not self.host:
@@ -93,6 +95,7 @@ class Endpoint:
     async def connect(self) -> AsyncIterator[Any]:
         """An SDK client that never retries, which stays open for the block whoever calls `aclose`."""
         self.check()
+        await once(self.sdk.load)
         if self.client is not None:
             client = self.client.with_options(max_retries=0)
             try:
@@ -102,8 +105,11 @@ class Endpoint:
                 vars(error)[_SENT_KEY] = getattr(client, "api_key", None)
                 raise
             return
-        pools = _pools()
-        pool = pools.get(self.sdk) or pools.setdefault(self.sdk, _Pool(self.sdk))
+        pools = this_loop(_Pools)
+        if (pool := pools.get(self.sdk)) is None:
+            # Making one reads the system's certificates.
+            async with pools.making:
+                pool = pools[self.sdk] = pools.get(self.sdk) or await in_thread(lambda: _Pool(self.sdk))
         pool.calls += 1
         try:
             with logging_bare_urls(path=True):
@@ -114,9 +120,9 @@ class Endpoint:
 
     async def aclose(self) -> None:
         """Close this loop's connections once the calls in flight end. A user's own client is left open."""
-        if self.client is not None or not _pools_by_loop.cache_info().currsize:
+        if self.client is not None or not is_loaded(self.sdk.load):
             return
-        if pool := _pools().pop(self.sdk, None):
+        if pool := this_loop(_Pools).pop(self.sdk, None):
             pool.retired = True
             await pool.close_if_done()
 
@@ -195,16 +201,8 @@ class _Pool:
                 await self._http.aclose()
 
 
-@functools.cache
-def _pools_by_loop() -> Any:
-    from anyio.lowlevel import RunVar
+class _Pools(dict[Sdk, _Pool]):
+    def __init__(self) -> None:
+        import anyio
 
-    return RunVar[dict[Sdk, _Pool]]("actors.models.pools")
-
-
-def _pools() -> dict[Sdk, _Pool]:
-    variable = _pools_by_loop()
-    pools: dict[Sdk, _Pool] | None = variable.get(None)
-    if pools is None:
-        variable.set(pools := {})
-    return pools
+        self.making = anyio.Lock()

@@ -41,6 +41,10 @@ class Fallback(Model):
         for model in self._models:
             model.check()
 
+    async def preload(self) -> None:
+        for model in self._models:
+            await model.preload()
+
     async def aclose(self) -> None:
         for model in self._models:
             await model.aclose()

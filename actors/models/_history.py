@@ -11,39 +11,63 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
 
 from .._core.data.errors import LimitExceeded
 from .._core.data.frozen import changed
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from .._core.data.values import Json, JsonObject, as_text, plain
-from .._define.model import Request, ToolSpec
+from .._define.model import MessageCopies, Request, ToolSpec
+from .._define.pacing import Pace
+from ._encoding import sendable, sized
+
+Role = Literal["user", "assistant"]
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _IMAGE = re.compile(r"https?://|data:image/(png|jpeg|gif|webp);base64,")
-_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _NOT_AT_THE_ROOT = ("anyOf", "oneOf", "allOf", "not", "enum")
+_PART_BYTES = 500
 _NO_RESULT = ToolResult("The result of this call is not available.", is_error=True)
 
 
-def prepared(request: Request, provider: str, valid_id: re.Pattern[str]) -> Request:
-    """`request` as the module describes it. System messages and the output schema join the instructions."""
-    system = [
-        request.instructions,
-        *(message.text for message in request.messages if message.role == "system"),
-    ]
+def originals(request: Request) -> Sequence[Message]:
+    """The request's messages, which the caller must not change."""
+    messages = request.messages
+    return messages.originals if isinstance(messages, MessageCopies) else messages
+
+
+async def system_texts(messages: Iterable[Message]) -> list[str]:
+    texts, pace = [], Pace()
+    for message in messages:
+        await pace.step()
+        if message.role == "system":
+            texts.append(message.text)
+    return texts
+
+
+def heading(request: Request, system: Sequence[str]) -> Request:
+    """All of `request` but its messages. The `system` messages and the output schema join the instructions."""
+    texts = [request.instructions, *system]
     if request.output_schema is not None:
         schema = as_text(request.output_schema)
-        system.append(f"Give your final answer as JSON alone, with no code fence. Its JSON Schema: {schema}")
-    turns = _Turns(provider, valid_id)
-    for message in request.messages:
-        turns.add(message)
+        texts.append(f"Give your final answer as JSON alone, with no code fence. Its JSON Schema: {schema}")
     return changed(
         request,
-        instructions="\n\n".join(text for text in system if text.strip()),
-        messages=turns.finished(),
+        instructions="\n\n".join(text for text in texts if text.strip()),
+        messages=(),
         tools=[_tool(tool) for tool in request.tools],
     )
+
+
+async def each_turn(
+    messages: Iterable[Message], provider: str, valid_id: re.Pattern[str], take: Callable[[Message], object]
+) -> None:
+    """Pass `take` the turns that the module describes. None is kept, so a long history leaves no garbage."""
+    turns = _Turns(provider, valid_id, take)
+    for message in messages:
+        await turns.add(message)
+    await turns.finish()
 
 
 def wire_name(name: str) -> str:
@@ -54,56 +78,51 @@ def wire_name(name: str) -> str:
     return f"{re.sub('[^a-zA-Z0-9_-]', '_', name)[:57]}_{digest}"
 
 
-def sendable(value: Json) -> Json:
-    """`value` with U+FFFD for each NUL, which some servers refuse, and each surrogate, which UTF-8 does."""
-    if isinstance(value, str):
-        return value if value.isascii() and "\0" not in value else _UNSENDABLE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        clean = {sendable(key): sendable(item) for key, item in value.items()}
-        if value.get("type") == "thinking" and isinstance(signed := value.get("thinking"), str):
-            clean["thinking"] = "\0".join(sendable(signed.split("\0")))  # A change would break the signature.
-        return clean
-    if isinstance(value, list | tuple):
-        return [sendable(item) for item in value]
-    return value
-
-
 class _Turns:
-    def __init__(self, provider: str, valid_id: re.Pattern[str]) -> None:
+    def __init__(self, provider: str, valid_id: re.Pattern[str], take: Callable[[Message], object]) -> None:
         self._provider = provider
         self._valid_id = valid_id
+        self._take = take
         self._ids: set[str] = set()
         self._open: list[ToolCall] = []
-        self._turns: list[tuple[str, list[Part]]] = []
+        #: The turn that is being gathered.
+        self._role: Role = "user"
+        self._parts: list[Part] = []
+        self._size = 0
+        self._pace = Pace()
 
-    def add(self, message: Message) -> None:
+    async def add(self, message: Message) -> None:
+        await self._pace.step()
         if message.role == "user":
-            self._answer(message.tool_results)
-            self._append("user", [_shown(part) for part in message.content if isinstance(part, Text | Image)])
+            await self._answer(message.tool_results)
+            said = [_shown(part) for part in message.content if isinstance(part, Text | Image)]
+            await self._append("user", said)
         elif message.role == "assistant":
-            self._answer([])
+            await self._answer([])
             parts = list(self._spoken(message.content))
             # Reasoning that led to nothing is refused.
             while parts and isinstance(parts[-1], Reasoning):
                 parts.pop()
-            self._append("assistant", parts)
+            await self._append("assistant", parts)
             self._open = [part for part in parts if isinstance(part, ToolCall)]
 
-    def finished(self) -> list[Message]:
-        self._answer([])
-        turns = [Message("user" if role == "user" else "assistant", parts) for role, parts in self._turns]
-        if not turns or turns[0].role != "user":
-            turns.insert(0, Message("user", "Begin."))
-        if turns[-1].role != "user":
-            turns.append(Message("user", "Continue."))
-        return turns
+    async def finish(self) -> None:
+        await self._answer([])
+        if self._role == "assistant":
+            await self._append("user", [Text("Continue.")])
+        await self._end_turn()
 
-    def _append(self, role: str, parts: list[Part]) -> None:
+    async def _append(self, role: Role, parts: Sequence[Part]) -> None:
         parts = [part for part in parts if not _blank(part)]
-        if self._turns and self._turns[-1][0] == role:
-            self._turns[-1][1].extend(parts)
-        elif parts:
-            self._turns.append((role, parts))
+        if parts and role != self._role:
+            await self._end_turn()
+            self._role, self._parts, self._size = role, [], 0
+        self._parts += parts
+        self._size += sum(map(_size, parts))
+
+    async def _end_turn(self) -> None:
+        # Only the first turn can be empty.
+        await sized(self._size, self._take, Message(self._role, self._parts or "Begin."))
 
     def _spoken(self, parts: Sequence[Part]) -> Iterator[Part]:
         for part in parts:
@@ -115,14 +134,16 @@ class _Turns:
             elif isinstance(part, Text) and not _blank(part):
                 yield part
 
-    def _answer(self, results: list[ToolResult]) -> None:
+    async def _answer(self, results: list[ToolResult]) -> None:
         """Close the open calls. A history that was trimmed or imported may lack either half of a pair."""
         calls, self._open = self._open, []
-        paired = zip(calls, itertools.chain(results, itertools.repeat(_NO_RESULT)), strict=False)
-        self._append("user", [_result(call, result) for call, result in paired])
-        for stray in results[len(calls) :]:
-            text = Text(f"The result of an earlier call to {stray.name or 'a tool'}: {stray.text}")
-            self._append("user", [text, *map(_shown, stray.images)])
+        for call, result in itertools.zip_longest(calls, results):
+            await self._pace.step()
+            if call is not None:
+                await self._append("user", [_result(call, result or _NO_RESULT)])
+            else:
+                text = Text(f"The result of an earlier call to {result.name or 'a tool'}: {result.text}")
+                await self._append("user", [text, *map(_shown, result.images)])
 
     def _id(self, given: str) -> str:
         number = len(self._ids)
@@ -133,8 +154,18 @@ class _Turns:
         return given
 
 
+def _size(part: Part) -> int:
+    """Roughly how much work a part is to encode, in bytes of text."""
+    match part:
+        case Text(text) | Image(text):
+            return _PART_BYTES + len(text)
+        case ToolResult():
+            return _PART_BYTES + len(part.text) + sum(map(_size, part.images))
+    return _PART_BYTES
+
+
 def _blank(part: Part) -> bool:
-    return isinstance(part, Text) and not part.text.strip()
+    return isinstance(part, Text) and (not part.text or part.text.isspace())
 
 
 def _shown(part: Text | Image) -> Text | Image:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -41,31 +41,35 @@ class Messages(Wire):
         self._blocks: list[_Block] = []
         self._by_index: dict[int, _Block] = {}
         self._counts: JsonObject = {}
+        #: Whether the round of calls that is under way began with thinking, or None if there is none.
+        self._round_thinks: bool | None = None
 
-    def body(self, request: Request, settings: Mapping[str, Any]) -> JsonObject:
+    def turn(self, message: Message) -> Iterator[JsonObject]:
+        blocks = [block for part in message.content if (block := _block(part))]
+        if message.role == "user" and not message.tool_results:
+            self._round_thinks = None
+        elif message.role == "assistant" and self._round_thinks is None:
+            self._round_thinks = any(block["type"] in ("thinking", "redacted_thinking") for block in blocks)
+        yield {"role": message.role, "content": simplest(blocks)}
+
+    def allowed(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Budgeted thinking cannot be switched on in a round of calls that began without it."""
+        if (settings.get("thinking") or {}).get("type") == "enabled" and self._round_thinks is False:
+            return {**settings, "thinking": None}
+        return settings
+
+    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.tools
+            for tool in heading.tools
         ]
-        output = anthropic_format(request.output_schema)
+        output = anthropic_format(heading.output_schema)
         return {
-            "system": request.instructions or None,
-            "messages": [
-                {
-                    "role": message.role,
-                    "content": simplest([block for part in message.content if (block := _block(part))]),
-                }
-                for message in request.messages
-            ],
+            "system": heading.instructions or None,
             "tools": tools or None,
             "output_config": output and {"format": output},
             "max_tokens": MAX_TOKENS + count(settings.get("thinking"), "budget_tokens"),
         }
-
-    def allowed(self, request: Request, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        if (settings.get("thinking") or {}).get("type") == "enabled" and _began_unsigned(request.messages):
-            return {**settings, "thinking": None}
-        return settings
 
     def read(self, event: JsonObject) -> None:
         match event.get("type"):
@@ -116,19 +120,6 @@ class Messages(Wire):
         read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
         sent = count(counts, "input_tokens") + read + written
         self.report(Usage(sent, count(counts, "output_tokens"), read, written))
-
-
-def _began_unsigned(messages: Sequence[Message]) -> bool:
-    """Whether a round of calls is under way that began without thinking, as on another provider.
-
-    Thinking cannot be switched on until such a round is over.
-    """
-    at = len(messages) - 1
-    while messages[at].tool_results:
-        at -= 2
-    if at == len(messages) - 1:
-        return False
-    return not any(isinstance(part, Reasoning) and _block(part) for part in messages[at + 1].content)
 
 
 def _block(part: Part) -> JsonObject | None:

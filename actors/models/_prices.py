@@ -10,6 +10,8 @@ import attrs
 
 from .._core.data.errors import InvalidArguments
 from .._core.data.messages import Usage
+from ._loading import import_large
+from ._sdk import OPENAI
 
 
 def _dollars(_: object, field: attrs.Attribute[Any], value: object) -> None:
@@ -27,6 +29,12 @@ class Price:
     output: float = attrs.field(validator=_dollars)
     cache_read: float | None = attrs.field(default=None, kw_only=True, validator=_dollars)
     cache_write: float | None = attrs.field(default=None, kw_only=True, validator=_dollars)
+
+
+def load_price_list() -> None:
+    import_large("genai_prices.data")
+    # The library imports the rest of itself as it first works a price out.
+    _listed_cost(Usage(1, 1), "gpt-4o", OPENAI.default_url, summed=True)
 
 
 def cost(usage: Usage, name: str, url: str, price: Price | None, *, summed: bool = False) -> float | None:

@@ -18,22 +18,22 @@ from ._wire import Wire, joined, openai_usage, simplest
 class Responses(Wire):
     label = "openai-responses"
     path = "/responses"
+    history_field = "input"
 
     def __init__(self, provider: str, emit: Emit) -> None:
         super().__init__(provider, emit)
         self._items: list[JsonObject] = []
         self._streamed: list[str] = []
 
-    def body(self, request: Request, settings: Mapping[str, Any]) -> JsonObject:
-        items: list[JsonObject] = []
-        for message in request.messages:
-            items.extend(_user(message) if message.role == "user" else _assistant(message))
+    def turn(self, message: Message) -> Iterator[JsonObject]:
+        return _user(message) if message.role == "user" else _assistant(message)
+
+    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
         # Left to itself this API makes a tool strict, and with that every optional parameter required.
-        tools = [{"type": "function", "strict": False, **attrs.asdict(tool)} for tool in request.tools]
-        output = openai_format(request.output_schema)
+        tools = [{"type": "function", "strict": False, **attrs.asdict(tool)} for tool in heading.tools]
+        output = openai_format(heading.output_schema)
         return {
-            "instructions": request.instructions or None,
-            "input": items,
+            "instructions": heading.instructions or None,
             "tools": tools or None,
             "text": output and {"format": {"type": "json_schema", **output}},
             "store": False,

@@ -7,8 +7,9 @@ Here they go only to the vendor and to the environment's own base URL, and no re
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import os
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -46,14 +47,22 @@ class Sdk:
     key_variables: Credentials
     ambient_options: tuple[str, ...] = ()
 
+    def check_installed(self) -> None:
+        """Raise `ModelError` with the cure if the SDK is missing. This does not import it."""
+        if not (sys.modules.get(self.package) or importlib.util.find_spec(self.package)):
+            raise self._missing()
+
     def load(self) -> ModuleType:
-        """Import the SDK, or raise `ModelError` with the cure."""
+        """Import the SDK, which takes seconds the first time, or raise `ModelError` with the cure."""
         try:
             return importlib.import_module(self.package)
         except ImportError:
-            raise ModelError(
-                f"the {self.package} package is not installed: pip install 'trio-actors[{self.package}]'"
-            ) from None
+            raise self._missing() from None
+
+    def _missing(self) -> ModelError:
+        return ModelError(
+            f"the {self.package} package is not installed: pip install 'trio-actors[{self.package}]'"
+        )
 
     def is_vendors_url(self, url: str) -> bool:
         """Whether `url` is the vendor's API over HTTPS, or one of its regions such as eu.api.openai.com."""

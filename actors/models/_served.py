@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -11,7 +12,8 @@ from .._core.data.messages import NO_USAGE, Usage
 from .._define.model import ModelError, Provider
 from ._endpoint import Endpoint
 from ._failures import model_error
-from ._prices import Price, cost
+from ._loading import once
+from ._prices import Price, cost, load_price_list
 from ._secrets import Secrets, suspect_settings
 
 STALL_TIMEOUT = 300.0
@@ -55,6 +57,12 @@ class Served(Provider):
 
     def check(self) -> None:
         self._endpoint.check()
+
+    async def preload(self) -> None:
+        if self._price is None:
+            await once(load_price_list)
+        with contextlib.suppress(ModelError):  # `check` reports a missing SDK.
+            await once(self._endpoint.sdk.load)
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()

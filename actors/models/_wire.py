@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
-from .._core.data.messages import NO_USAGE, Part, ReasoningDelta, TextDelta, Usage
+from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
 from .._core.data.values import Json, JsonObject
 from .._define.model import Emit, Request
 
@@ -20,6 +20,7 @@ class Wire(ABC):
     #: Marks the reasoning that this format made, with the host unless that is the vendor's.
     label: ClassVar[str]
     path: ClassVar[str]
+    history_field: ClassVar[str] = "messages"
     valid_id: ClassVar[re.Pattern[str]] = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 
     def __init__(self, provider: str, emit: Emit) -> None:
@@ -32,13 +33,21 @@ class Wire(ABC):
         self.failure: Exception | None = None
         self._emit = emit
 
-    @abstractmethod
-    def body(self, request: Request, settings: Mapping[str, Any]) -> JsonObject:
-        """The body for a `prepared` request. The settings are laid over it afterwards."""
+    def opening(self, heading: Request) -> Iterable[JsonObject]:
+        """What goes in `history_field` before the first turn."""
+        return ()
 
-    def allowed(self, request: Request, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The settings, less any that the provider would refuse with this history."""
+    @abstractmethod
+    def turn(self, message: Message) -> Iterable[JsonObject]:
+        """What goes in `history_field` for one turn. It is called for each in order, and before the next two."""
+
+    def allowed(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The settings, less any that the provider would refuse after these turns."""
         return settings
+
+    @abstractmethod
+    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
+        """The rest of the body. The settings are laid over it afterwards."""
 
     @abstractmethod
     def read(self, event: JsonObject) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +14,8 @@ from .._core.data.values import JsonObject, plain
 from .._define.model import Emit, Request
 from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ..models._endpoint import Endpoint
+from ..models._history import originals
+from ..models._loading import once
 from ..models._prices import Price, cost
 from ..models._sdk import OPENAI
 from ..models._served import STALL_TIMEOUT, Served
@@ -65,12 +69,17 @@ class OpenAIAgents(Served, RemoteLoop):
         """A turn's usage adds up many requests, so it has a listed price only if their sizes cannot matter."""
         return cost(usage, self.name, self._endpoint.url, self._price, summed=True)
 
+    async def preload(self) -> None:
+        await super().preload()
+        with contextlib.suppress(ImportError):  # `check` reports a missing SDK.
+            await once(_import_sessions)
+
     async def start(
         self, request: Request, *, key: str, previous: JsonObject | None = None, new_messages: int = 0
     ) -> JsonObject:
-        setup = session_setup(self.name, request, self._settings)
+        setup = await session_setup(self.name, request, self._settings)
         turn = await self._attempt(
-            lambda api: api.start(setup, request.messages, key, previous, new_messages)
+            lambda api: api.start(setup, originals(request), key, previous, new_messages)
         )
         return {**turn, "names": names} if (names := renamed_tools(request)) else turn
 
@@ -93,6 +102,7 @@ class OpenAIAgents(Served, RemoteLoop):
     async def _attempt(self, work: Callable[[Sessions], Awaitable[T]]) -> T:
         """Do `work` within the stall timeout, turning whatever goes wrong into a `ModelError`."""
         self.check()
+        await self.preload()
         import anyio
 
         from ._openai_sessions import Sessions
@@ -103,11 +113,15 @@ class OpenAIAgents(Served, RemoteLoop):
         try:
             async with self._endpoint.connect() as client:
                 with anyio.move_on_after(self._stall_timeout) as scope:
-                    return await work(Sessions(client.beta.agents.sessions, progressed))
+                    return await work(Sessions(client, progressed))
             raise self._stalled()
         except Exception as error:
             failure = self._failure(error)
         raise failure
+
+
+def _import_sessions() -> None:
+    importlib.import_module("._openai_sessions", __package__)
 
 
 def _checked(settings: JsonObject) -> JsonObject:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 
-from .._core.data.frozen import changed
 from .._core.data.messages import Image, Message, Part, Text, ToolCall, ToolResult
 from .._core.data.values import JsonObject
 from .._define.model import Request
 from .._define.remote import RemoteAction
-from ..models._history import prepared, wire_name
+from ..models._encoding import Items
+from ..models._history import each_turn, heading, originals, system_texts, wire_name
 from ..models._schemas import openai_format
 
 _RECAP = (
@@ -22,9 +22,9 @@ _RECAP = (
 )
 
 
-def session_setup(model: str, request: Request, settings: JsonObject) -> JsonObject:
+async def session_setup(model: str, request: Request, settings: JsonObject) -> JsonObject:
     """All that a session is created with, but for its input."""
-    request = _prepared(request, [message for message in request.messages if message.role == "system"])
+    request = heading(request, await system_texts(originals(request)))
     agent = {**settings.get("agent", {}), "model": model}
     if instructions := "\n\n".join(filter(None, [agent.get("instructions"), request.instructions])):
         agent["instructions"] = instructions
@@ -44,11 +44,23 @@ def renamed_tools(request: Request) -> dict[str, str]:
     return {wire_name(tool.name): tool.name for tool in request.tools if wire_name(tool.name) != tool.name}
 
 
-def turn_input(messages: Sequence[Message]) -> list[JsonObject]:
+async def turn_input(messages: Iterable[Message]) -> Items:
     """The API takes only a user's messages, so all before the last prompt goes as a transcript."""
-    *earlier, last = _prepared(Request(()), messages).messages
-    recap = _recap([*earlier, Message("user", tuple(last.tool_results))]) if earlier else []
-    return [{"role": "user", "content": content} for content in (recap, _content(last.content)) if content]
+    recap, last = Items(_content([Text(_RECAP)])), Message("user", ())
+
+    def take(turn: Message) -> None:
+        nonlocal last
+        recap.extend(_transcript(last))
+        last = turn
+
+    await each_turn(messages, "openai-agents", re.compile(".+"), take)
+    recap.extend(_transcript(Message("user", tuple(last.tool_results))))
+    said = Items()
+    if len(recap) > 1:
+        said.extend([await recap.inside({"role": "user"}, "content")])
+    if prompt := _content(last.content):
+        said.extend([{"role": "user", "content": prompt}])
+    return said
 
 
 def result_event(turn_id: str, action: RemoteAction, result: ToolResult) -> JsonObject:
@@ -66,10 +78,6 @@ def result_event(turn_id: str, action: RemoteAction, result: ToolResult) -> Json
     return {**event, "success": True, "output": output}
 
 
-def _prepared(request: Request, messages: Sequence[Message]) -> Request:
-    return prepared(changed(request, messages=messages), "openai-agents", re.compile(".+"))
-
-
 def _content(parts: Sequence[Part]) -> list[JsonObject]:
     return [
         {"type": "input_text", "text": part.text}
@@ -80,17 +88,16 @@ def _content(parts: Sequence[Part]) -> list[JsonObject]:
     ]
 
 
-def _recap(messages: Sequence[Message]) -> list[JsonObject]:
-    parts: list[Part] = [Text(_RECAP)]
-    for message in messages:
-        for part in message.content:
-            if (line := _line(part)) is not None:
-                # As JSON, a tool's output cannot pass for another speaker's line.
-                parts.append(Text(json.dumps({"role": message.role, **line}, ensure_ascii=False)))
-            if isinstance(part, Image):
-                parts.append(part)
-            elif isinstance(part, ToolResult):
-                parts.extend(part.images)
+def _transcript(message: Message) -> list[JsonObject]:
+    parts: list[Part] = []
+    for part in message.content:
+        if (line := _line(part)) is not None:
+            # As JSON, a tool's output cannot pass for another speaker's line.
+            parts.append(Text(json.dumps({"role": message.role, **line}, ensure_ascii=False)))
+        if isinstance(part, Image):
+            parts.append(part)
+        elif isinstance(part, ToolResult):
+            parts.extend(part.images)
     return _content(parts)
 
 

@@ -11,6 +11,7 @@ import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, TypeVar, cast
+from urllib.parse import quote
 
 import anyio
 import attrs
@@ -23,7 +24,7 @@ from .._core.data.messages import Message, ToolResult, Usage
 from .._core.data.values import Json, JsonObject, canonical
 from .._define.model import Emit, ModelError
 from .._define.remote import RemoteAction, RemoteStep
-from ..models._history import sendable
+from ..models._encoding import Items, body_argument
 from ._openai_follow import PAGE, Follower, is_gone, pauses, unless_expired
 from ._openai_input import result_event, turn_input
 from ._openai_output import ENDED, usage_of
@@ -40,8 +41,12 @@ _CANCEL_SECONDS = 10.0
 class Sessions:
     """`RemoteLoop`'s methods on one client, raising the SDK's errors. `progressed` puts off the stall."""
 
-    api: AsyncSessions
+    client: openai.AsyncOpenAI
     progressed: Callable[[], None]
+
+    @property
+    def api(self) -> AsyncSessions:
+        return self.client.beta.agents.sessions
 
     async def start(
         self, setup: JsonObject, messages: Sequence[Message], key: str, previous: JsonObject | None, new: int
@@ -97,8 +102,9 @@ class Sessions:
 
     async def _create(self, setup: JsonObject, messages: Sequence[Message], key: str) -> AgentSession:
         metadata = {**setup.get("metadata", {}), _KEY: key, _SETUP: _digest(setup)}
-        body = sendable({**setup, "metadata": metadata, "input": turn_input(messages)})
-        return await self.api.create(extra_body=body, extra_headers={"Idempotency-Key": key})
+        said = await turn_input(messages)
+        body = await said.inside({**setup, "metadata": metadata}, "input")
+        return await self._post("/agents/sessions", body, key, AgentSession)
 
     async def _continue(
         self, session: AgentSession, previous: JsonObject, key: str, messages: Sequence[Message]
@@ -108,9 +114,9 @@ class Sessions:
             session = await self.api.update(session.id, metadata=metadata)
         elif turn := await self._latest_turn(session, key):
             return turn
-        await self._send(
-            session.id, {"type": "agent.session.input.message", "input": turn_input(messages)}, key
-        )
+        said = await turn_input(messages)
+        event = await said.inside({"type": "agent.session.input.message"}, "input")
+        await self._send(session.id, event, key)
         return await self._await_turn(session, key)
 
     async def _abandon(self, previous: JsonObject) -> None:
@@ -169,9 +175,18 @@ class Sessions:
             return None
         return await _if_there(self.api.retrieve(turn["session"]))
 
-    async def _send(self, session_id: str, event: JsonObject, key: Json) -> None:
-        events = cast("Any", [sendable(event)])
-        await self.api.events.create(session_id, events=events, idempotency_key=_digest(key))
+    async def _send(self, session_id: str, event: JsonObject | bytes, key: Json) -> None:
+        body = await Items([event]).inside({}, "events")
+        path = f"/agents/sessions/{quote(session_id, safe='')}/events"
+        await self._post(path, body, _digest(key), type(None))
+
+    async def _post(self, path: str, body: bytes, key: str, reply: type[T]) -> T:
+        """The SDK's typed methods would walk and encode a whole transcript in one go."""
+        headers = {"OpenAI-Beta": "agents=v1", "Idempotency-Key": key}
+        answer = await self.client.post(
+            path, cast_to=cast("Any", reply), options={"headers": headers}, **body_argument(body, self.client)
+        )
+        return cast("T", answer)
 
 
 async def _if_there(reply: Awaitable[T]) -> T | None:

@@ -10,7 +10,7 @@ from ..._core.data.errors import InvalidArguments
 from ..._define.agent import Agent
 from ..._define.model import Model, Provider
 from ..._define.tool import Tool
-from ..effects.provider_call import SOME_USAGE
+from ..effects.provider_call import SOME_USAGE, preload
 from ..effects.toolbox import Unavailable
 from ..effects.user_code import Misdefined
 from ..run.environment import Environment
@@ -24,13 +24,14 @@ def _providers(agent: Agent[Any]) -> Iterator[Provider]:
             yield from _providers(tool.agent)
 
 
-def check_model(agent: Agent[Any], *, runs_here: bool) -> None:
+async def check_model(env: Environment, agent: Agent[Any], *, runs_here: bool) -> None:
     if agent.model is None:
         raise InvalidArguments(f"the agent {agent.name} has no model: give it one, or use call_tools")
     if runs_here and isinstance(agent.model, Provider):
         agent.model.check()
     if agent.budget.cost_usd is not None:
         for provider in _providers(agent):
+            await preload(env.services.host, provider)
             if provider.price(SOME_USAGE) is None:
                 raise InvalidArguments(
                     f"{agent.name} has a cost budget, but the price of {provider.name} is not known: give it price="

@@ -80,13 +80,13 @@ class Runtime(Decisions):
         """
         await trio.lowlevel.checkpoint()
         made = await self._start(
-            *self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, seen
+            *await self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, seen
         )
         return await _handed_over(*made)
 
-    def _prompted(self, agent: Agent[Any] | str, prompt: Prompt) -> tuple[Agent[Any], Message]:
+    async def _prompted(self, agent: Agent[Any] | str, prompt: Prompt) -> tuple[Agent[Any], Message]:
         known = self._register(agent)
-        preflight.check_model(known, runs_here=self._supervisor.claims)
+        await preflight.check_model(self._env, known, runs_here=self._supervisor.claims)
         return known, inputs.prompt(prompt, self._env.limits)
 
     async def run(
@@ -104,7 +104,14 @@ class Runtime(Decisions):
         """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
         await trio.lowlevel.checkpoint()
         made = await self._start(
-            *self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, is_owned=True
+            *await self._prompted(agent, prompt),
+            run_id,
+            session,
+            owner,
+            metadata,
+            history,
+            if_busy,
+            is_owned=True,
         )
         return await _own(*made)
 

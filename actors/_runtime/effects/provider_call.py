@@ -12,7 +12,7 @@ import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
-from ..._core.data.append_only import Copies, Joined
+from ..._core.data.append_only import Joined
 from ..._core.data.limits import MAX_REMARK
 from ..._core.data.messages import NO_USAGE, Message, ReasoningDelta, TextDelta, Usage, detached
 from ..._core.data.values import copied
@@ -23,7 +23,9 @@ from ..._core.decide.steps import CutOff, Note
 from ..._core.fold.history import History
 from ..._core.fold.state import State
 from ..._core.fold.view import RunState
-from ..._define.model import Model, ModelError, Provider, Request, ToolSpec
+from ..._define.host import Host
+from ..._define.model import MessageCopies, Model, ModelError, Provider, Request, ToolSpec
+from ..._define.pacing import Pace
 from ..channels import ReplyChannel, tell
 from .assignment import Assignment
 from .reports import ToCommit
@@ -52,6 +54,22 @@ def cost_of(provider: Provider, usage: Usage | None) -> float | None:
         return float(cost) if cost is not None and 0 <= cost < math.inf and (usage or not cost) else None
     except BaseException as error:
         raise broke(f"the price of {provider.name}", error) from None
+
+
+async def preload(host: Host, provider: Provider) -> None:
+    if type(provider).preload is not Provider.preload:
+        try:
+            await host.call(provider.preload)
+        except BaseException as error:
+            raise broke(f"the preload of {provider.name}", error) from None
+
+
+async def _copied(messages: Sequence[Message]) -> list[Message]:
+    copies, pace = [], Pace()
+    for message in messages:
+        copies.append(detached(message))
+        await pace.step()
+    return copies
 
 
 class Caller:
@@ -107,9 +125,8 @@ class Caller:
         agent, state = self.agent, self.assignment.state
         tools = await self.services.toolbox.tools_of(agent, state)
         earlier = self.history.messages
-        messages: Sequence[Message] = Copies(
-            Joined(earlier, state.messages) if earlier else state.messages, detached
-        )
+        originals = Joined(earlier, state.messages) if earlier else state.messages
+        messages: Sequence[Message] = MessageCopies(originals)
         instructions = agent.instructions
         if not isinstance(instructions, str):
             instructions = await self._hook("instructions=", instructions, RunState(state))
@@ -118,7 +135,7 @@ class Caller:
                     f"instructions= of {agent.name} gave {type(instructions).__name__}, not text"
                 )
         if agent.prepare is not None:
-            messages = await self._hook("prepare=", agent.prepare, list(messages), RunState(state))
+            messages = await self._hook("prepare=", agent.prepare, await _copied(originals), RunState(state))
             if not isinstance(messages, Sequence) or not all(isinstance(one, Message) for one in messages):
                 raise Misdefined(f"prepare= of {agent.name} must give a list of messages")
         specs = [ToolSpec(one.name, one.description, copied(one.parameters)) for one in tools.specs]
@@ -158,6 +175,7 @@ class Caller:
 
     async def _attempt(self, provider: P, attempt: Callable[[P], Awaitable[T]], has_waited: bool) -> T:
         services = self.services
+        await preload(services.host, provider)
         if services.throttle.holds_back(provider) or not (slot := Slot.if_free(services.model_slots)):
             slot, has_waited = await self._queue_for_slot(provider), True
         try:

@@ -23,7 +23,7 @@ from ..._define import answers
 from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from .assignment import Services
 from .guardrails import guard
-from .provider_call import Caller, cost_of
+from .provider_call import Caller, cost_of, preload
 from .user_code import contain
 
 logger = logging.getLogger("actors")
@@ -39,6 +39,7 @@ async def advance_turn(caller: Caller, loop: RemoteLoop) -> Replied | None:
     async def persist(attempt: Callable[[RemoteLoop], Awaitable[T]]) -> T:
         return (await caller.persist([loop], attempt))[1]
 
+    await preload(caller.services.host, loop)
     if not state.turn_open:
         state = await caller.record(Note(await _next_turn(caller, loop)))
     assert state.turn is not None
@@ -136,6 +137,7 @@ async def cancel_turn(services: Services, loop: RemoteLoop, state: State) -> ev.
     """Cancel the turn and read what it cost. Neither can stop the run from ending."""
     assert state.turn is not None
     services.used(loop)
+    await preload(services.host, loop)
     ref = copied(state.turn.ref) or await _find(services, loop, state.turn)
     if ref is None:
         return UNBILLED

@@ -72,6 +72,7 @@ class Seen:
     #: The text of the user's and the assistant's turns, in order.
     texts: list = attrs.Factory(list)
     calls: list = attrs.Factory(list)
+    ids: set = attrs.Factory(set)
     results: list = attrs.Factory(list)
     images: list = attrs.Factory(list)
     reasoning: list = attrs.Factory(list)
@@ -97,7 +98,8 @@ def insist_on_name(name):
 
 def insist_on_id(id, pattern, seen):
     insist(re.fullmatch(pattern, id), f"invalid call id {id!r}")
-    insist(id not in [call.id for call in seen.calls], f"call ids must be unique: {id!r}")
+    insist(id not in seen.ids, f"call ids must be unique: {id!r}")
+    seen.ids.add(id)
 
 
 def insist_on_tool(name, schema, seen):
