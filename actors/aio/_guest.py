@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import trio
+
+from ._ctrl_c import CtrlC
 
 if TYPE_CHECKING:
     from trio.testing import MockClock
@@ -50,11 +52,11 @@ class Job(Generic[T]):
         self.error: BaseException | None = None
         self._function = function
         self._scope = trio.CancelScope()
-        self._loop = running_loop()
+        self.loop = running_loop()
         self._value: T
         self._done = False
         self._woken: asyncio.Future[None] | None = None
-        _admit(self, self._loop)
+        _admit(self)
 
     async def run(self) -> None:
         try:
@@ -63,16 +65,19 @@ class Job(Generic[T]):
         except BaseException as error:
             self.error = error
 
+    def cancel(self) -> None:
+        self._scope.cancel()
+
     def finish(self) -> None:
         self._done = True
         self.wake()
 
     def wake(self) -> None:
-        if self._woken is not None and not self._woken.done():
+        if self._woken is not None and not self._woken.done() and not self.loop.is_closed():
             self._woken.set_result(None)
 
     def _change(self) -> asyncio.Future[None]:
-        self._woken = self._loop.create_future()
+        self._woken = self.loop.create_future()
         return self._woken
 
     async def wait(self) -> None:
@@ -96,7 +101,9 @@ class Job(Generic[T]):
 
     async def stop(self) -> None:
         """Cancel the job and wait until it has ended. A cancel that comes meanwhile is raised afterwards."""
-        self._scope.cancel()
+        if self.loop.is_closed():
+            return  # the garbage collector is closing the coroutine that waited, and nothing can wait any more
+        self.cancel()
         cancel: asyncio.CancelledError | None = None
         with _shielded_from_anyio():
             while not self._done:
@@ -114,43 +121,90 @@ def _shielded_from_anyio() -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext() if anyio is None else anyio.CancelScope(shield=True)
 
 
-def _admit(job: Job[Any], loop: asyncio.AbstractEventLoop) -> None:
+@contextlib.contextmanager
+def woken_if_abandoned(wake: Callable[[], None]) -> Iterator[None]:
+    """For a Trio task that waits for a callback of the host's loop, which never comes once that loop is closed."""
+    assert _thread.guest is not None
+    waiting = _thread.guest.waiting_for_loop
+    waiting.add(wake)
+    try:
+        yield
+    finally:
+        waiting.discard(wake)
+
+
+def _admit(job: Job[Any]) -> None:
     if _thread.guest is None:
-        _thread.guest = _Guest(loop, job.clock)
-    if _thread.guest.loop is not loop:
-        raise RuntimeError("a runtime is still open on another asyncio loop of this thread: leave it first")
+        _thread.guest = _Guest(job.loop, job.clock)
+    if _thread.guest.loop.is_closed():
+        _thread.guest.wind_up_on(job.loop)
+    if _thread.guest.loop is not job.loop:
+        raise RuntimeError(
+            "a runtime is still open on another asyncio loop of this thread: leave it, or close that loop, first"
+        )
     _thread.guest.admit(job)
 
 
 class _Guest:
-    """The last job is finished only once Trio has, so that nothing is left on a loop that then closes."""
+    """The last job is finished only once Trio has, so that nothing is left on a loop that then closes.
+
+    A host may close its loop all the same. Trio allows a thread one run, and that can only be ended by running
+    it. So the thread's next loop takes the guest over, and winds it up before it starts its own.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, clock: MockClock | None) -> None:
         self.loop = loop
+        self.waiting_for_loop: set[Callable[[], None]] = set()
         self._clock = clock
         self._jobs: set[Job[Any]] = set()
         self._idle = trio.Event()
         #: Jobs that came while Trio was ending, and are for the next guest.
         self._late: list[Job[Any]] = []
-        with _sigint_kept():
-            contextvars.Context().run(self._start)
+        #: Trio's next turn, if it is due. It is kept here, since a loop that closes drops its callbacks.
+        self._turns: deque[Callable[[], object]] = deque()
+        #: The async generator hooks of the loop that took this guest over. Trio restores the closed loop's.
+        self._hooks: tuple[Any, Any] | None = None
+        self._ctrl_c = CtrlC()
+        self._ctrl_c.install()
+        contextvars.Context().run(self._start)
 
     def _start(self) -> None:
         trio.lowlevel.start_guest_run(
             self._main,
-            run_sync_soon_threadsafe=self.loop.call_soon_threadsafe,
-            run_sync_soon_not_threadsafe=self.loop.call_soon,
+            run_sync_soon_threadsafe=self._soon_from_thread,
+            run_sync_soon_not_threadsafe=self._soon,
             done_callback=self._ended,
             host_uses_signal_set_wakeup_fd=True,
             clock=self._clock,
         )
+
+    def _soon(self, turn: Callable[[], object]) -> None:
+        self._turns.append(turn)
+        self.loop.call_soon(self._take_turn)
+
+    def _soon_from_thread(self, turn: Callable[[], object]) -> None:
+        self._turns.append(turn)
+        with contextlib.suppress(RuntimeError):  # the loop is closed
+            self.loop.call_soon_threadsafe(self._take_turn)
+
+    def _take_turn(self) -> None:
+        if self._turns:
+            self._turns.popleft()()
+
+    def wind_up_on(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop, self._hooks, self._late = loop, sys.get_asyncgen_hooks(), []
+        for job in self._jobs:
+            job.cancel()
+        while self.waiting_for_loop:
+            self.waiting_for_loop.pop()()
+        loop.call_soon(self._take_turn, context=contextvars.Context())
 
     async def _main(self) -> None:
         with contextlib.nullcontext() if self._clock is None else _woken_by_jumps(self._clock):
             await self._idle.wait()
 
     def admit(self, job: Job[Any]) -> None:
-        if self._idle.is_set():
+        if self._idle.is_set() or self._hooks is not None:
             self._late.append(job)
         elif job.clock is not None and job.clock is not self._clock:
             raise RuntimeError("the runtimes that are open on one loop share one clock")
@@ -169,24 +223,18 @@ class _Guest:
 
     def _ended(self, outcome: Any) -> None:
         _thread.guest = None
+        self._ctrl_c.remove()
+        if self._hooks is not None:
+            sys.set_asyncgen_hooks(*self._hooks)
         for job in self._jobs:
             job.error = getattr(outcome, "error", job.error)
             job.finish()
         for job in self._late:
             try:
-                _admit(job, self.loop)
+                _admit(job)
             except Exception as error:
                 job.error = error
                 job.finish()
-
-
-@contextlib.contextmanager
-def _sigint_kept() -> Iterator[None]:
-    """Trio replaces Python's default handler, but Ctrl-C is the host's."""
-    handler = signal.getsignal(signal.SIGINT)
-    yield
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) != handler:
-        signal.signal(signal.SIGINT, handler)
 
 
 @contextlib.contextmanager

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import trio
 
 from .. import OutcomeUnknown
 from ..abc import Host
-from ._guest import Job, running_loop, stay_awake
+from ._guest import Job, running_loop, stay_awake, woken_if_abandoned
 
 T = TypeVar("T")
 
@@ -23,6 +23,8 @@ class AsyncioHost(Host):
         self._loop = running_loop()
 
     async def call(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        if self._loop.is_closed():
+            await _stopped_from_outside(self._loop)
         return await _Call(function, args, self._loop).result()
 
     async def call_back(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
@@ -55,16 +57,18 @@ class _Call(Generic[T]):
 
     def _abort(self, raise_cancel: Callable[[], object]) -> trio.lowlevel.Abort:
         self._raise_cancel = raise_cancel
-        self._task.cancel()
+        if not self._task.get_loop().is_closed():
+            self._task.cancel()
         return trio.lowlevel.Abort.FAILED
 
     async def result(self) -> T:
         await stay_awake()
-        if not self._task.done():
-            caller = trio.lowlevel.current_task()
-            self._task.add_done_callback(lambda _: trio.lowlevel.reschedule(caller))
-            await trio.lowlevel.wait_task_rescheduled(self._abort)
-        if not self._task.cancelled():
+        if not self._task.done() and not self._task.get_loop().is_closed():
+            wake = functools.partial(trio.lowlevel.reschedule, trio.lowlevel.current_task())
+            self._task.add_done_callback(lambda _: wake())
+            with woken_if_abandoned(wake):
+                await trio.lowlevel.wait_task_rescheduled(self._abort)
+        if self._task.done() and not self._task.cancelled():
             self._task.exception()  # a KeyboardInterrupt, which the host has had: asyncio need not log it
         error, self._error = self._error, None
         if self._over and error is None:
@@ -75,7 +79,16 @@ class _Call(Generic[T]):
             self._raise_cancel()
         if self._over and not self._task.cancelling():
             raise RuntimeError("it raised CancelledError, though it was not cancelled") from error
-        # `asyncio.run` ends by cancelling every task, the runtime's holder too. If that is what happened,
-        # the runtime's own cancel is about to come, and leaves the run resumable instead of failed.
-        await _Call(asyncio.sleep, (_SHUTDOWN_NOTICE,), self._task.get_loop()).result()
-        raise OutcomeUnknown("its asyncio task was stopped by something other than the runtime") from error
+        return await _stopped_from_outside(self._task.get_loop(), error)
+
+
+async def _stopped_from_outside(
+    loop: asyncio.AbstractEventLoop, cause: BaseException | None = None
+) -> NoReturn:
+    # `asyncio.run` ends by cancelling every task, the runtime's holder too. If that is what happened, or the loop
+    # was closed, the runtime's own cancel is about to come, and leaves the run resumable instead of failed.
+    if loop.is_closed():
+        await trio.sleep(_SHUTDOWN_NOTICE)
+    else:
+        await _Call(asyncio.sleep, (_SHUTDOWN_NOTICE,), loop).result()
+    raise OutcomeUnknown("its asyncio task was stopped by something other than the runtime") from cause

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import signal
 from argparse import Namespace
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import anyio
+import trio
 
 import actors
 from actors.abc import Journal
@@ -37,24 +39,29 @@ class Signals:
         self.hurry = anyio.CancelScope()
         self.received: signal.Signals | None = None
 
-    async def _listen(self, signals: AsyncIterator[signal.Signals]) -> None:
-        async for number in signals:
-            if self.received is None:
-                self.received = number
-                self.first.cancel()
-            else:
-                self.hurry.cancel()
-                note("Starting nothing more. Tools that are running get a moment to finish.")
+    def receive(self, number: int) -> None:
+        if self.received is None:
+            self.received = signal.Signals(number)
+            self.first.cancel()
+        else:
+            self.hurry.cancel()
+            note("Starting nothing more. Tools that are running get a moment to finish.")
 
 
-@contextlib.asynccontextmanager
-async def catching_signals() -> AsyncIterator[Signals]:
+@contextlib.contextmanager
+def catching_signals() -> Iterator[Signals]:
+    """It uses `signal.signal`, which every system has. anyio's receiver needs a call that asyncio lacks on Windows."""
     numbers = [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     signals = Signals()
-    with anyio.open_signal_receiver(*numbers) as receiver:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(signals._listen, receiver)
-            yield signals
-            tasks.cancel_scope.cancel()
+    soon: Callable[..., object] = (
+        trio.lowlevel.current_trio_token().run_sync_soon
+        if trio.lowlevel.in_trio_task()
+        else asyncio.get_running_loop().call_soon_threadsafe
+    )
+    with contextlib.ExitStack() as restoring:
+        for number in numbers:
+            before = signal.signal(number, lambda received, _: soon(signals.receive, received))
+            restoring.callback(signal.signal, number, before)
+        yield signals

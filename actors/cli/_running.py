@@ -123,7 +123,7 @@ async def _carry_out(args: Namespace, job: Job) -> int:
     run_id: str = next(one for one in (args.resume, args.run_id, secrets.token_hex(6)) if one is not None)
     journal = journal_of(args, create=args.resume is None)
     narrator, code = Narrator(text=not args.json), exits.INTERRUPTED
-    async with catching_signals() as signals:
+    with catching_signals() as signals:
         with signals.hurry:
             async with working(args, journal, agents=job.agents, claim="own") as runtime:
                 with signals.first:

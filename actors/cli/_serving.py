@@ -99,14 +99,11 @@ def _until_stopped(
     journal = journal_of(args, create=bool(agents))
 
     async def work() -> int:
-        async with catching_signals() as signals:
-            with signals.hurry:
-                async with working(args, journal, agents=agents, limits=limits) as runtime:
-                    with signals.first:
-                        await body(runtime)
-                    note(
-                        "Stopping once each run here has ended or waits. Signal again to start nothing more."
-                    )
+        with catching_signals() as signals, signals.hurry:
+            async with working(args, journal, agents=agents, limits=limits) as runtime:
+                with signals.first:
+                    await body(runtime)
+                note("Stopping once each run here has ended or waits. Signal again to start nothing more.")
         return exits.COMPLETED
 
     return on_loop(args, work)

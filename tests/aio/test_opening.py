@@ -165,7 +165,9 @@ def test_the_hosts_signal_handling_is_left_alone():
     async def main():
         loop, heard = asyncio.get_running_loop(), asyncio.Event()
         loop.add_signal_handler(signal.SIGUSR1, heard.set)
+        loop.add_signal_handler(signal.SIGINT, heard.set)
         before = signal.getsignal(signal.SIGINT)
+        assert before is not signal.default_int_handler
         async with open_runtime(), asyncio.timeout(30):
             assert signal.getsignal(signal.SIGINT) is before
             signal.raise_signal(signal.SIGUSR1)

@@ -48,6 +48,22 @@ def test_ctrl_c_cancels_a_run_that_waits(cli, spawn, wait, options):
     assert os.listdir() == ["actors.db"]
 
 
+def test_asyncio_needs_none_of_the_signal_calls_that_windows_lacks(cli, spawn, monkeypatch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("windows")
+    (folder / "sitecustomize.py").write_text(
+        "import asyncio, signal\n"
+        "asyncio.SelectorEventLoop.add_signal_handler = asyncio.AbstractEventLoop.add_signal_handler\n"
+        "del signal.SIGHUP\n"
+        "print('as on Windows', flush=True)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    process = spawn("run", CLERK, PAY, "--run-id", "r", "--asyncio")
+    process.expect("as on Windows")
+    process.expect("Approve?")
+    process.signal(signal.SIGINT)
+    assert (process.finish(), status(cli)) == (130, "cancelled")
+
+
 def test_text_is_printed_as_it_comes_and_kept_after_ctrl_c(cli, spawn):
     with serve(Turn("So far so", fault="stall")) as server:
         process = spawn("run", "--model", "m", "--base-url", server.url, "hi", "--run-id", "r")
