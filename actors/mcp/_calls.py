@@ -19,13 +19,13 @@ import trio
 from .._core.data.errors import LimitExceeded, ToolError
 from .._define.context import ToolContext
 from ..models._secrets import Secrets
+from . import _questions
+from ._questions import Answer
 
 #: Seconds for which a tool's first call may keep its others back, to show whether the tool asks questions.
 _HEAD_START = 2.0
 #: Seconds that a question waits for the other calls to end.
 _PATIENCE = 30.0
-
-Answer = types.ElicitResult | types.ErrorData
 
 
 @attrs.define(eq=False)
@@ -40,6 +40,10 @@ class Call:
     status: int | None = None
     #: Whether the server is known to have finished with it.
     settled: bool = False
+    #: Whether the server refused its request unread, since it no longer knows the session.
+    turned_away: bool = False
+    #: Whether the server has shown that it is at work on it, by a question or by progress.
+    began: bool = False
     questions: int = 0
     ended: bool = False
 
@@ -51,13 +55,14 @@ class Call:
             nonlocal answer
             try:
                 with scope, contextlib.suppress(ToolError):  # dismissed, or expired
-                    answer = await _put(self.context, params, secrets)
+                    answer = await _questions.put(self.context, params, secrets)
             except (ValueError, LimitExceeded) as error:  # a bad schema, or an answer with no form in MCP
                 answer = types.ErrorData(code=types.INVALID_PARAMS, message=str(error))
             finally:
                 done.set()
 
         if not self.ended:
+            self.began = True
             self.questions += 1
             self.nursery.start_soon(put)
             try:
@@ -69,20 +74,6 @@ class Call:
 
 
 CURRENT: contextvars.ContextVar[Call | None] = contextvars.ContextVar("mcp_call", default=None)
-
-
-async def _put(context: ToolContext[Any], params: types.ElicitRequestParams, secrets: Secrets) -> Answer:
-    question = secrets.out_of(params.message)
-    if isinstance(params, types.ElicitRequestURLParams):
-        agreed = await context.confirm(f"{question}\n{secrets.out_of(params.url)}")
-        return types.ElicitResult(action="accept" if agreed else "decline")
-    if not params.requested_schema.get("properties"):
-        agreed = await context.confirm(question)
-        return types.ElicitResult(action="accept" if agreed else "decline", content={} if agreed else None)
-    content = await context.ask(question, secrets.out_of(params.requested_schema))
-    # The schema lets other keys through, whose values the protocol may have no form for.
-    known = {key: value for key, value in content.items() if key in params.requested_schema["properties"]}
-    return types.ElicitResult(action="accept", content=known)
 
 
 class Calls:

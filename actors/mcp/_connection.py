@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import httpx2
 import mcp_types as types
 import trio
 from mcp import Client
 from mcp.client import NotificationFilter
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
@@ -22,12 +22,14 @@ from .._core.data.values import JsonObject
 from .._define.context import ToolContext
 from .._define.tool import AnyTool
 from ..models._secrets import Secrets
-from ._address import Program
-from ._calls import CURRENT, Answer, Call, Calls
+from . import _questions, _resending
+from ._address import Program, Site
+from ._calls import CURRENT, Call, Calls
 from ._listing import Listing
 from ._process import open_program
+from ._questions import Answer
 from ._results import value_of
-from ._settings import Offer, Settings
+from ._settings import Link, Offer, Settings
 from ._tools import Target
 from ._web import open_site
 
@@ -102,6 +104,8 @@ class _Connection:
     async def _work(self, nursery: trio.Nursery) -> None:
         self._legacy = self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
         await self._listing.start(nursery)
+        if isinstance(self._offer, Link):
+            self._offer.refresh = self._listing.refresh
         await self._retired.wait()
         await self._calls.idle()
 
@@ -135,6 +139,9 @@ class _Connection:
             call.requests += 1
             call.status = None
         answer = await call_next(message)
+        if not self._legacy and message.method in ("tools/list", "tools/call"):
+            # The protocol says to read a result with no type as complete, but the SDK would refuse it.
+            answer = {"resultType": "complete"} | answer
         if message.method == "tools/list":
             return await self._listing.take_tools(answer)
         return answer
@@ -144,6 +151,9 @@ class _Connection:
             self._status = status
         elif call.status is None or 300 <= call.status < 400:  # later ones are for answers to its questions
             call.status = status
+            # On SSE the answer comes on the stream, so this status can only be about the session.
+            if status == 404 and isinstance(self._server.address, Site) and self._server.address.sse:
+                call.turned_away = call.settled = True
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Answer:
         if (call := await self._calls.asker()) is None:
@@ -152,42 +162,61 @@ class _Connection:
         return await call.ask(params, self._secrets)
 
     async def _call(self, target: Target, context: ToolContext[Any], arguments: JsonObject) -> object:
-        async def progress(progress: float, total: float | None, message: str | None) -> None:
-            context.progress(self._secrets.out_of(message or ""), done=progress, total=total)
-
-        tool = target.servers_name
-        outcome: types.CallToolResult | Exception | None = None
+        if _questions.visit_declined(context):
+            raise ToolError("The call did not run: the server needs a visit to a page, which was declined.")
         if self._legacy:
-            await self._calls.turn(tool)
+            await self._calls.turn(target.servers_name)
+        outcome: types.CallToolResult | Exception | None = None
         async with trio.open_nursery() as nursery:
-            call = Call(tool, context, nursery)
+            call = Call(target.servers_name, context, nursery)
             if not self._retired.is_set():
                 with self._calls.holding(call):
-                    try:
-                        outcome = await self._client.call_tool(tool, arguments, progress_callback=progress)
-                        call.settled = True
-                    except Exception as error:
-                        outcome, call.settled = error, not _in_doubt(call, error)
+                    outcome = await self._send(call, arguments)
             nursery.cancel_scope.cancel()
-        if not isinstance(outcome, types.CallToolResult):
-            self._fail(call, outcome)
-        await self._listing.settle()  # The call may have announced new tools, which the next step should see.
-        return value_of(outcome, self._secrets)
+        if isinstance(outcome, types.CallToolResult):
+            # The call may have announced new tools, which the next step should see.
+            await self._listing.settle()
+            return value_of(outcome, self._secrets)
+        if (visit := _questions.visit_required(outcome, self._secrets)) is not None:
+            return visit
+        if call.turned_away or (self._retired.is_set() and not call.requests):
+            self._retire()
+            if isinstance(self._offer, Link) and _resending.may_resend():
+                return await _resending.resend(self._offer, target, context, arguments)
+        raise self._failure(call, outcome)
 
-    def _fail(self, call: Call, error: Exception | None) -> NoReturn:
+    async def _send(self, call: Call, arguments: JsonObject) -> types.CallToolResult | Exception:
+        async def progress(progress: float, total: float | None, message: str | None) -> None:
+            call.began = True
+            call.context.progress(self._secrets.out_of(message or ""), done=progress, total=total)
+
+        try:
+            result = await self._client.call_tool(call.tool, arguments, progress_callback=progress)
+        except Exception as error:
+            call.settled = call.turned_away or not _in_doubt(call, error)
+            call.turned_away = call.turned_away or await self._is_turned_away(call, error)
+            return error
+        call.settled = True
+        return result
+
+    async def _is_turned_away(self, call: Call, error: Exception) -> bool:
+        if self._legacy and call.settled and call.status in (400, 404) and isinstance(error, MCPError):
+            return await _resending.is_for_the_session(error, self._client)
+        return False
+
+    def _failure(self, call: Call, error: Exception | None) -> Exception:
         who = f"MCP server {self._server.name}"
         why = self._lost or "its connection is being replaced" if error is None else self._reason(error, call)
-        # A server that has restarted no longer knows the session.
-        gone = isinstance(error, ConnectionClosedError) or (self._legacy and call.status in (400, 404))
-        if gone:
+        gone = call.turned_away or isinstance(error, ConnectionClosedError | SessionNotFoundError)
+        if gone or (self._legacy and call.status in (400, 404)):
             self._retire()
         if call.requests and not call.settled:
-            raise OutcomeUnknown(f"the {who} gave no answer: {why}")
+            return OutcomeUnknown(f"the {who} gave no answer: {why}")
         if gone or not call.requests:
-            raise ToolError(f"The call did not reach the {who}, so it did not run: {why}")
+            return ToolError(f"The call did not reach the {who}, so it did not run: {why}")
         if isinstance(error, ValidationError):
-            raise ToolError(f"The tool did run, but the result from the {who} is malformed.")
-        raise ToolError(f"The call to the {who} failed: {why}")
+            return ToolError(f"The tool did run, but the result from the {who} is malformed.")
+        return ToolError(f"The call to the {who} failed: {why}")
 
     def _reason(self, error: BaseException, call: Call | None = None) -> str:
         """What went wrong, in one line with no secret in it."""
@@ -202,6 +231,9 @@ class _Connection:
             said = self._lost or "it closed the connection"
         elif isinstance(error, MCPError) and status is not None and status >= 400:
             said = f"it answered with HTTP status {status}: {error}"
+        elif isinstance(error, ValidationError):
+            fault = error.errors()[0]
+            said = f"its answer is malformed at {'.'.join(map(str, fault['loc']))}: {fault['msg']}"
         elif isinstance(error, MCPError | ToolError | RuntimeError):
             said = str(error)
         else:
@@ -218,7 +250,7 @@ def _in_doubt(call: Call, error: Exception) -> bool:
     if isinstance(error, ConnectionClosedError):
         return call.requests > 1 or not isinstance(error.__cause__, _NEVER_SENT)
     if call.status is not None and call.status >= 300:
-        return call.status >= 500 or call.requests > 1
+        return call.status >= 500 or call.requests > 1 or call.began
     # The SDK uses these codes for an answer that it could not read, and a server for being shut down.
     if call.status is None:
         return error.code == types.PARSE_ERROR or error.message == "Connection closed"

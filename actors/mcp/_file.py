@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import json
 import logging
 import os
 import re
@@ -15,11 +14,11 @@ from typing import Any
 from .._define.tool import Toolset
 from ._address import Program, Site
 from ._server import TIMEOUT, Server, define
+from ._variables import Variables
 
 logger = logging.getLogger("actors")
 
 _MOST_BYTES = 16 * 1024 * 1024
-_VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 _TRANSPORTS = {"stdio": "stdio", "local": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
 #: Other clients' names for a key, folded by `_folded`.
 _ALIASES = {
@@ -33,12 +32,17 @@ _ALIASES = {
     "disabledtools": "exclude",
 }
 _OPENS_THE_GATE = frozenset({"autoapprove", "alwaysallow", "trust"})
+#: The folders in which clients keep a project's servers. Paths in such a file start at the project's root.
+_CLIENT_FOLDER = re.compile(
+    r"\.(vscode|vs|idea|zed|cursor|windsurf|trae|kiro|junie|roo|cline|kilo|kilocode|continue|augment"
+    r"|gemini|qwen|claude|codex|copilot|github|amazonq|amp|factory|opencode|warp|agents|ai|mcp)"
+)
 #: Some clients write seconds and some milliseconds. Nobody means more than an hour, or under 3.6 s in ms.
 _MOST_SECONDS = 3600
 
 
 def from_file(path: str | os.PathLike[str]) -> list[Toolset]:
-    """The servers in a JSON file's `mcpServers` or `servers`, less the disabled ones. None is started.
+    """The servers in a JSON file, less the disabled ones. None is started.
 
     Raises `OSError` if the file cannot be read, and `ValueError` for what is wrong in it.
     """
@@ -46,7 +50,7 @@ def from_file(path: str | os.PathLike[str]) -> list[Toolset]:
     with file.open("rb") as stream:
         data = stream.read(_MOST_BYTES + 1)
     try:
-        found = [_server(name, entry, file) for name, entry in _entries(_parse(data)).items()]
+        found = [_server(name, entry, file) for name, entry in _entries(_parse(data), file).items()]
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
     return [server for server in found if server is not None]
@@ -100,16 +104,46 @@ def _keys(entry: dict[str, Any]) -> dict[str, Any]:
     return _without_repeats([(_ALIASES.get(key, key), value) for key, value in given])
 
 
-def _entries(document: object) -> dict[str, Any]:
-    top = _keys(document) if isinstance(document, dict) else {}
-    if isinstance(top.get("mcp"), dict):  # VS Code's settings.json
-        top = _keys(top["mcp"]) | top
-    groups = [top[key] for key in ("mcpservers", "servers") if key in top]
+def _entries(document: object, file: Path) -> dict[str, Any]:
+    """The servers by name, whichever key wraps them, if any does. A lone one is named after the file."""
+    top = document if isinstance(document, dict) else {}
+    # VS Code's settings.json has them one level down.
+    levels = [
+        top,
+        *(value for key, value in top.items() if _folded(key) == "mcp" and isinstance(value, dict)),
+    ]
+    groups = [
+        value
+        for level in levels
+        for key, value in level.items()
+        if _folded(key) in ("mcpservers", "servers") and value is not None
+    ]
+    if not groups and _is_server(top):
+        return {file.stem: top}
+    if not groups and any(map(_is_server, top.values())):
+        return {name: entry for name, entry in top.items() if isinstance(entry, dict)}
     if not groups or not all(isinstance(group, dict) for group in groups):
         raise ValueError(
-            'it must hold {"mcpServers": {"NAME": {"command": ...}}}, or the same with "servers"'
+            'it must hold {"mcpServers": {"NAME": {"command": ...}}}, or the same with "servers" or neither'
         )
     return _without_repeats([pair for group in groups for pair in group.items()])
+
+
+def _is_server(entry: object) -> bool:
+    pairs = entry.items() if isinstance(entry, dict) else ()
+    keys = (_folded(key) for key, value in pairs if isinstance(value, str | list))
+    return any(_ALIASES.get(key, key) in ("command", "url") for key in keys)
+
+
+def _project_root(file: Path) -> Path | None:
+    """The project that `file` is for, if it is in a client's folder, as `.kiro/settings/mcp.json` is."""
+    folder = file.absolute().parent
+    if folder.name in ("settings", "mcp", "mcpServers"):
+        folder = folder.parent
+    if not _CLIENT_FOLDER.fullmatch(folder.name):
+        return None
+    # A file in the home folder is for whichever project is open.
+    return Path.cwd() if folder.parent == Path(os.path.expanduser("~")) else folder.parent
 
 
 def _server(name: str, given: object, file: Path) -> Server | None:
@@ -121,7 +155,7 @@ def _server(name: str, given: object, file: Path) -> Server | None:
             return None
         include = entry.pop("include", None)
         server = define(
-            _address(entry, file.absolute().parent),
+            _address(entry, file),
             None if include in (["*"], "*") else include,
             entry.pop("approval", None),
             entry.pop("prefix", ""),
@@ -154,65 +188,42 @@ def _seconds(value: Any) -> Any:
     return None if str(value) == "0" else value
 
 
-def _address(entry: dict[str, Any], folder: Path) -> Program | Site:
+def _address(entry: dict[str, Any], file: Path) -> Program | Site:
     command, url, kind = entry.pop("command", ""), entry.pop("url", ""), entry.pop("type", "")
     if bool(command) == bool(url):
         raise ValueError('it needs a "command" or a "url", and not both')
     transport = _TRANSPORTS.get(_folded(str(kind)))
     if kind and (transport is None or (transport == "stdio") != bool(command)):
         raise ValueError(f'type is "stdio" for a command, and "http" or "sse" for a url, not {kind!r:.80}')
+    root = _project_root(file)
+    variables = Variables(root or file.absolute().parent, entry.pop("env", None))
     if command:
-        return _program(command, entry, folder)
-    url = _expanded(url, folder)
+        return _program(command, entry, variables, root)
+    url = variables.expand(url)
     sse = transport == "sse" or (not kind and str(url).partition("?")[0].endswith("/sse"))
-    return Site.of(url, _expanded(entry.pop("headers", None), folder), sse)
+    return Site.of(url, variables.expand(entry.pop("headers", None)), sse)
 
 
-def _program(command: object, entry: dict[str, Any], folder: Path) -> Program:
+def _program(command: object, entry: dict[str, Any], variables: Variables, root: Path | None) -> Program:
     if entry.get("envfile"):
         raise ValueError('envFile is not read: export the variables, and name them in "env" as ${NAME}')
     args = entry.pop("args", [])
     if not isinstance(args, list):
         raise ValueError('args must be a list, such as ["-y", "server"]')
+    cwd = variables.expand(entry.pop("cwd", None))
+    if isinstance(cwd, str):
+        cwd = variables.workspace / os.path.expanduser(cwd)
+    elif cwd is None:
+        cwd = root
     whole_line = isinstance(command, str) and command.strip() and not args and "\\" not in command
-    if whole_line and not shutil.which(_expanded(command, folder)):
+    if whole_line and not _is_program(variables.expand(command), cwd):
         command = shlex.split(str(command))
-    program, *words = _expanded([*command, *args] if isinstance(command, list) else [command, *args], folder)
-    cwd = _expanded(entry.pop("cwd", None), folder)
-    return Program.of(
-        os.path.expanduser(program) if isinstance(program, str) else program,
-        words,
-        _expanded(entry.pop("env", None), folder),
-        folder / os.path.expanduser(cwd) if isinstance(cwd, str) else cwd,
-    )
+    program, *words = variables.expand([*command, *args] if isinstance(command, list) else [command, *args])
+    program = os.path.expanduser(program) if isinstance(program, str) else program
+    return Program.of(program, words, variables.env(), cwd)
 
 
-def _expanded(value: Any, folder: Path) -> Any:
-    """`value` with its variables filled in, and its numbers and flags as text."""
-    if isinstance(value, dict):
-        return {key: _expanded(item, folder) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_expanded(item, folder) for item in value]
-    if isinstance(value, str):
-        return _VARIABLE.sub(lambda match: _variable(match[1], folder), value)
-    return json.dumps(value) if isinstance(value, int | float) else value
-
-
-def _variable(reference: str, folder: Path) -> str:
-    name, has_default, default = reference.removeprefix("env:").partition(":-")
-    workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
-    editors = {
-        "workspaceFolder": str(workspace),
-        "workspaceFolderBasename": workspace.name,
-        "userHome": os.path.expanduser("~"),
-        "pathSeparator": os.sep,
-        "/": os.sep,
-    }
-    if name.startswith("input:"):
-        raise ValueError(
-            f"only an editor can prompt for {name!r:.80}: use an environment variable, ${{NAME}}"
-        )
-    value = editors.get(name, os.environ.get(name))
-    if value is None and not has_default:
-        raise ValueError(f"the environment variable {name!r:.80} is not set")
-    return value or default
+def _is_program(command: str, cwd: object) -> bool:
+    """Whether `command` is one path, which may have spaces in it, and not a whole command line."""
+    path = os.path.expanduser(command)
+    return bool(shutil.which(path) or (isinstance(cwd, Path) and shutil.which(cwd / path)))

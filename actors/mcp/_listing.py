@@ -2,6 +2,9 @@
 
 The SDK would check every tool of a page on the event loop, and refuse the page for one malformed tool. So the
 tools are taken out of each page on its way to the SDK, and read in a thread.
+
+A list is out of date when the server says that it has changed or, from protocol 2026-07-28, when its `ttlMs` has
+passed. Nothing polls: an expired list is fetched again when a step next needs it, once for all who wait.
 """
 
 from __future__ import annotations
@@ -10,13 +13,15 @@ import contextlib
 import contextvars
 import functools
 import logging
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import mcp_types as types
 import trio
 from mcp import Client
 from mcp.client.subscriptions import SubscriptionLost
-from mcp.shared.exceptions import MCPError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
@@ -28,10 +33,14 @@ from ._settings import Settings
 
 logger = logging.getLogger("actors.mcp")
 
-_MOST_PAGES = 100
+_MOST_PAGES = 1000
+_MOST_TOOLS = 50_000
+_LONGEST_TTL_MS = 24 * 3600 * 1000
 #: Seconds for which runs wait for a new list, before they go on with the one that they have.
 _WAIT = 5.0
-#: Seconds between attempts to listen for changes.
+#: Seconds after which an attempt to fetch the list again is given up.
+_TIMEOUT = 60.0
+#: Seconds between a failure to fetch the list, or to listen for its changes, and the next attempt.
 _PAUSE = 5.0
 
 #: Where the task that has asked for a page wants its tools put.
@@ -60,6 +69,8 @@ class Listing:
         self._wanted, self._fetched = trio.Event(), trio.Event()
         #: While a new list is on its way, the time at which runs stop waiting for it.
         self._wait_until: float | None = None
+        self._fresh_until = math.inf
+        self._is_listening = False
 
     @property
     def _legacy(self) -> bool:
@@ -67,8 +78,9 @@ class Listing:
 
     async def start(self, nursery: trio.Nursery) -> None:
         """Offer the first list, and keep it up to date from `nursery`."""
-        definitions = await self._fetch()
-        _tools.check_included(self._server, definitions)
+        if not (definitions := await self._first()):
+            logger.warning("the server %s has no tools", self._server.name)
+        await _in_thread(_tools.check_included, self._server, definitions)
         await self._publish(definitions)
         nursery.start_soon(self._fetch_when_wanted)
         if not self._legacy and getattr(self._client.server_capabilities.tools, "list_changed", False):
@@ -79,6 +91,13 @@ class Listing:
         self._wanted.set()
         if self._wait_until is None:
             self._wait_until = trio.current_time() + _WAIT
+
+    @trio.lowlevel.enable_ki_protection
+    async def refresh(self) -> None:
+        """Bring the list up to date for a step that is about to read it."""
+        if self._wait_until is None and trio.current_time() >= self._fresh_until:
+            self.invalidate()
+        await self.settle()
 
     async def settle(self) -> None:
         """If a new list is on its way, wait for it, but no more than a few seconds."""
@@ -95,17 +114,62 @@ class Listing:
         if not isinstance(definitions := page.get("tools"), list):
             return page
         _TAKEN.get([]).extend(definitions)
-        return page | {"tools": [] if self._legacy else await _in_thread(_tools.with_headers, definitions)}
+        if self._legacy:
+            return page | {"tools": []}
+        # The SDK would refuse the page for a missing or malformed hint. No list is shared, whatever its scope.
+        lifetime = page.get("ttlMs")
+        lifetime = min(lifetime, _LONGEST_TTL_MS) if isinstance(lifetime, int | float) and lifetime > 0 else 0
+        hints = {"ttlMs": int(lifetime), "cacheScope": "private"}
+        return page | hints | {"tools": await _in_thread(_tools.with_headers, definitions)}
 
-    async def _fetch(self) -> list[Any]:
+    async def _first(self) -> list[Any]:
+        """Some servers have tools and declare nothing. So only one that declares something else is not asked."""
+        declared = self._client.server_capabilities
+        if declared.tools is None and (declared.resources is not None or declared.prompts is not None):
+            return []
+        try:
+            return await self._pages()
+        except MCPError as error:
+            if error.code != types.METHOD_NOT_FOUND:
+                raise
+        return []
+
+    async def _pages(self) -> list[Any]:
         found: list[Any] = []
-        cursor = None
+        seen: dict[str, set[str]] = {}
+        cursor, fresh_until = None, math.inf
         for _ in range(_MOST_PAGES):
-            _TAKEN.set(found)
-            page = await self._client.list_tools(cursor=cursor)
-            if not (cursor := page.next_cursor):
+            page, definitions = await self._page(cursor)
+            found += definitions
+            if len(found) > _MOST_TOOLS:
+                raise ToolError(f"it has over {_MOST_TOOLS:,} tools")
+            if page is not None:
+                fresh_until = min(fresh_until, self._expiry(page))
+            names = set(await _in_thread(_tools.names_in, definitions))
+            # An empty cursor is a cursor. A server that means "no more" by it answers by starting over.
+            if page is None or page.next_cursor is None or seen.get(page.next_cursor) == names:
+                self._fresh_until = fresh_until
                 return found
-        raise ToolError(f"its list of tools has over {_MOST_PAGES} pages")
+            cursor = page.next_cursor
+            seen[cursor] = names
+        raise ToolError(f"its list of tools has over {_MOST_PAGES:,} pages")
+
+    async def _page(self, cursor: str | None) -> tuple[types.ListToolsResult | None, list[Any]]:
+        """A page and its tools, or None if the server refuses an empty cursor, by which it meant "no more"."""
+        definitions: list[Any] = []
+        _TAKEN.set(definitions)
+        try:
+            return await self._client.list_tools(cursor=cursor), definitions
+        except MCPError as error:
+            if cursor != "" or isinstance(error, ConnectionClosedError):
+                raise
+        return None, []
+
+    def _expiry(self, page: types.ListToolsResult) -> float:
+        """A server that reports its changes and gives no lifetime is not asked again before every step."""
+        if self._legacy or (self._is_listening and not page.ttl_ms):
+            return math.inf
+        return trio.current_time() + page.ttl_ms / 1000
 
     async def _publish(self, definitions: list[Any]) -> None:
         if definitions != self._definitions:
@@ -119,8 +183,10 @@ class Listing:
             await self._wanted.wait()
             self._wanted = trio.Event()
             try:
-                await self._publish(await self._fetch())
-            except (MCPError, ValidationError, ToolError) as error:
+                with trio.fail_after(_TIMEOUT):
+                    await self._publish(await self._pages())
+            except (MCPError, ValidationError, ToolError, trio.TooSlowError) as error:
+                self._fresh_until = trio.current_time() + _PAUSE
                 why = self._explain(error)
                 logger.warning("the server %s did not list its tools again: %s", self._server.name, why)
             if not self._wanted.is_set():
@@ -132,7 +198,10 @@ class Listing:
         while True:
             with contextlib.suppress(MCPError, SubscriptionLost):
                 async with self._client.listen(tools_list_changed=True) as changes:
+                    self._is_listening = True
                     self.invalidate()
                     async for _ in changes:
                         pass  # The connection sees each notification, and calls `invalidate`.
+            if self._is_listening:
+                self._is_listening, self._fresh_until = False, trio.current_time()
             await trio.sleep(_PAUSE)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
@@ -12,6 +12,17 @@ from ._address import Program, Site
 
 Rule: TypeAlias = bool | Predicate
 Offer: TypeAlias = Callable[[Sequence[AnyTool] | None], None]
+
+
+@runtime_checkable
+class Link(Protocol):
+    """What the runtime's own `offer` can do besides. A toolset that wraps ours may pass a plain function."""
+
+    #: Awaited before a step reads the tools.
+    refresh: Callable[[], Awaitable[None]] | None
+
+    async def reconnect(self) -> Sequence[AnyTool]:
+        """The tools of the connection that replaces this lost one. Raises `ToolError` if there is none."""
 
 
 @attrs.frozen(kw_only=True, repr=False, slots=False)

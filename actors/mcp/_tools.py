@@ -23,6 +23,7 @@ from .._core.data.values import JsonObject
 from .._define.context import ToolContext
 from .._define.tool import AnyTool, Tool
 from ..models._secrets import Secrets
+from ._schemas import modernised
 from ._settings import Settings
 
 logger = logging.getLogger("actors.mcp")
@@ -42,10 +43,14 @@ class Target:
 Send: TypeAlias = Callable[[Target, ToolContext[Any], JsonObject], Awaitable[object]]
 
 
+def names_in(definitions: list[Any]) -> list[str]:
+    return [each["name"] for each in definitions if _is_named(each)]
+
+
 def check_included(server: Settings, definitions: list[Any]) -> None:
     """Raise `ToolError` if `include=` names a tool that is not there."""
-    names = dict.fromkeys(each["name"] for each in definitions if _is_named(each))
-    if missing := sorted((server.include or set()) - names.keys()):
+    names = names_in(definitions)
+    if missing := sorted((server.include or set()) - set(names)):
         known = ", ".join(names)[:1000] or "none"
         raise ToolError(f"include names {', '.join(missing)}, but its tools are: {known}")
 
@@ -97,12 +102,15 @@ def _is_named(definition: object) -> bool:
 
 def _schema(definition: JsonObject, legacy: bool) -> JsonObject:
     """Raises `InvalidArguments` for a tool that cannot be called."""
+    match definition:
+        case {"execution": {"taskSupport": "required"}}:
+            raise InvalidArguments("it runs only as an MCP task, which is not supported")
     schema = definition.get("inputSchema") or {"properties": {}}
     if not isinstance(schema, dict) or schema.get("type") not in ("object", None):
         raise InvalidArguments("its inputSchema does not describe an object")
     if not legacy and (problem := find_invalid_x_mcp_header(schema)):
         raise InvalidArguments(f"its x-mcp-header is not valid: {problem!r:.200}")
-    return {"type": "object"} | schema
+    return modernised(schema) | {"type": "object"}
 
 
 def _hinted_effect(definition: JsonObject) -> Effect:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import trio
@@ -37,6 +38,20 @@ def agent_of(*tools, turns=(), **options):
 async def results(toolset, *calls):
     async with actors.open_runtime() as runtime:
         return await runtime.call_tools(agent_of(toolset), calls)
+
+
+async def offered(runtime, *toolsets):
+    """The tools that a model is told of, by name."""
+    specs = {}
+
+    def look(request):
+        specs.update((tool.name, tool) for tool in request.tools)
+        return "done"
+
+    agent = actors.Agent(name=uuid.uuid4().hex, model=ScriptedModel(look), tools=toolsets)
+    state = await runtime.run(agent, "go")
+    assert state.error is None
+    return specs
 
 
 async def until(condition):

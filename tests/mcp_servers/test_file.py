@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -80,6 +81,63 @@ def test_other_clients_spellings_are_read(read, entry, expected, caplog):
     assert not caplog.text
 
 
+@pytest.mark.parametrize(
+    ("entry", "args", "env"),
+    [
+        ({"args": ["$OUTER"], "env": {"A": "$OUTER"}}, ["out"], {"A": "out"}),
+        (
+            {"args": ["$UNSET", "echo $OUTER", "$OUTER$1", "$"]},
+            ["$UNSET", "echo $OUTER", "$OUTER$1", "$"],
+            {},
+        ),
+        ({"args": ["Key:${A}", "$A"], "env": {"A": "${OUTER}!"}}, ["Key:out!", "out!"], {"A": "out!"}),
+        ({"args": ["${OUTER}", "${env:OUTER}"], "env": {"OUTER": 1}}, ["1", "out"], {"OUTER": "1"}),
+        ({"args": ["${OUTER}"], "env": {"OUTER": "${OUTER}:more"}}, ["out:more"], {"OUTER": "out:more"}),
+        ({"env": {"B": "${A}/b", "A": "${OUTER}/a"}}, [], {"A": "out/a", "B": "out/a/b"}),
+    ],
+)
+def test_a_variable_may_be_bare_or_come_from_the_entrys_own_env(read, monkeypatch, entry, args, env):
+    monkeypatch.setenv("OUTER", "out")
+    assert read(one(command="x", **entry)) == [stdio("x", *args, env=env, name="a")]
+
+
+def test_a_url_and_its_headers_take_the_same_variables(read, monkeypatch):
+    monkeypatch.setenv("SITE", "http://a.test")
+    text = one(url="$SITE", headers={"A": "Bearer ${KEY}"}, env={"KEY": "k"})
+    assert read(text) == [http("http://a.test", headers={"A": "Bearer k"}, name="a")]
+
+
+def test_servers_need_no_wrapper(read):
+    text = '{"$schema": "s", "mcp": {"command": "x"}, "a-b": {"serverUrl": "http://a.test"}, "a_b": {"command": "y"}}'
+    assert read(text) == [stdio("x", name="mcp"), http("http://a.test", name="a-b"), stdio("y", name="a_b")]
+    lone = '{"command": "x", "env": {"URL": "http://a.test"}}'
+    assert read(lone) == [stdio("x", env={"URL": "http://a.test"}, name="mcp")]
+
+
+def saved(file, **entry):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(one(**entry))
+    return from_file(file)
+
+
+@pytest.mark.parametrize("place", [".vscode/mcp.json", ".gemini/settings.json", ".kiro/settings/mcp.json"])
+def test_paths_in_a_clients_folder_start_at_the_projects_root(tmp_path, place):
+    (tmp_path / "my server").touch(0o755)
+    for entry, expected in [
+        ({"command": "x", "cwd": "./tools"}, stdio("x", cwd=tmp_path / "tools", name="a")),
+        ({"command": "x", "args": ["${workspaceFolder}"]}, stdio("x", tmp_path, cwd=tmp_path, name="a")),
+        ({"command": "./my server"}, stdio("./my server", cwd=tmp_path, name="a")),
+    ]:
+        assert saved(tmp_path / place, **entry) == [expected]
+
+
+def test_the_home_folder_is_no_project_and_another_dot_folder_is_no_clients(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert saved(tmp_path / ".cursor/mcp.json", command="x") == [stdio("x", cwd=Path.cwd(), name="a")]
+    own = tmp_path / "work/.dotfiles"
+    assert saved(own / "mcp.json", command="x", cwd="sub") == [stdio("x", cwd=own / "sub", name="a")]
+
+
 @pytest.mark.parametrize("key", ["autoApprove", "alwaysAllow", "trust"])
 def test_another_clients_approval_key_opens_nothing_and_says_so(read, key, caplog):
     assert read(one(command="x", **{key: ["write"]})) == [stdio("x", name="a")]
@@ -98,6 +156,9 @@ def test_another_clients_approval_key_opens_nothing_and_says_so(read, key, caplo
         ('{"servers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' is given twice"),
         ('{"servers": {"a": 1}}', "server 'a': it must be an object"),
         ("[" * 100_000, "nested too deeply"),
+        ('{"editor": {"tabs": 2}}', "mcpServers"),
+        ('{"a": {"command": "x"}, "b": {"comand": "y"}}', "server 'b': it needs"),
+        (one(command="x", env={"UNSET": "${B}", "B": "${UNSET}"}), "'UNSET' is not set"),
         (one(), '"command" or a "url"'),
         (one(command="x", args="-y hidden"), "args must be a list"),
         (one(command="x", env=["A=hidden"]), "env must map"),

@@ -52,14 +52,24 @@ async def test_a_call_with_no_usable_answer_is_in_doubt_whatever_an_untrusted_hi
     assert plain.calls() == [unanswered.name]
 
 
-async def test_a_call_for_a_server_that_is_already_dead_is_a_plain_error(plain, caplog):
+async def test_a_call_for_a_server_that_is_already_dead_runs_on_a_new_one(plain, caplog):
     async def after_its_death(arguments):
         os.kill(plain.heard("pid")[0], signal.SIGKILL)
         await until(lambda: "the server plain failed" in caplog.text)
         return False
 
     [said] = await results(plain(approval=after_its_death), call("write"))
-    assert said.is_error and "did not reach the MCP server plain, so it did not run" in said.text
+    assert (said.content, plain.calls(), len(plain.heard("pid"))) == ("write", ["write"], 2)
+
+
+async def test_approved_calls_that_queue_behind_the_one_that_kills_the_server_still_run_once(plain):
+    async with actors.open_runtime(limits=actors.Limits(concurrent_tools=1)) as runtime:
+        run = await runtime.start_tools(agent_of(plain(approval=True)), [call("die"), *[call("write")] * 10])
+        for record in (await run.settle()).pending:
+            await runtime.approve(record)
+        await runtime.resolve(await anext(runtime.in_doubt()), "died")
+        assert [each.content for each in (await run.wait()).results] == ["died"] + ["write"] * 10
+    assert sorted(plain.calls()) == ["die"] + ["write"] * 10
 
 
 async def test_a_server_that_never_answers_fails_its_run_alone(plain):
@@ -76,9 +86,12 @@ async def test_a_server_that_never_answers_fails_its_run_alone(plain):
     assert not processes().keys() & plain.heard("pid")
 
 
-async def test_a_missing_program_and_a_list_without_end_are_named(plain):
+async def test_a_missing_program_and_a_list_without_end_are_named(plain, monkeypatch):
+    monkeypatch.setattr("actors.mcp._listing._MOST_TOOLS", 2999)
     cases = {actors.mcp.stdio("no-such-server"): "No such file or directory: no-such-server"}
-    for toolset, cause in (cases | {plain("endless"): "over 100 pages"}).items():
+    for toolset, cause in (
+        cases | {plain("endless"): "over 1,000 pages", plain("many"): "over 2,999 tools"}
+    ).items():
         async with actors.open_runtime() as runtime:
             state = await runtime.run(agent_of(toolset), "go")
         assert state.error_code == "toolset_unavailable" and cause in state.error

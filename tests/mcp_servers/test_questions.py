@@ -29,6 +29,20 @@ async def test_a_question_can_be_answered_confirmed_declined_or_dismissed(plain)
         assert await told(run) == {"action": "cancel"}
 
 
+async def test_fields_that_the_person_leaves_out_are_sent_with_their_defaults(plain):
+    fields = {
+        "name": {"type": "string", "default": "Ada"},
+        "age": {"type": "integer", "default": 30},
+        "sure": {"type": "boolean", "default": False},
+        "note": {"type": "string", "default": None},
+    }
+    schema = {"type": "object", "properties": fields, "required": ["name"]}
+    async with actors.open_runtime() as runtime:
+        run = await runtime.start_tools(agent_of(plain()), [call("ask", question="Who?", schema=schema)])
+        await runtime.answer(await anext(runtime.questions()), {"age": 0})
+        assert (await told(run))["content"] == {"name": "Ada", "age": 0, "sure": False}
+
+
 async def test_runs_that_ask_at_once_each_get_their_own_question(plain):
     agent = agent_of(plain())
     async with actors.open_runtime() as runtime:

@@ -9,19 +9,12 @@ import actors
 from actors.mcp import _process
 from actors.messages import Image, Progress
 from actors.testing import call, tool_results
-from tests.mcp_servers.helping import agent_of, results, until
+from tests.mcp_servers.helping import agent_of, offered, results, until
 
 
-async def offered(*toolsets):
-    names = []
-
-    def look(request):
-        names.extend(tool.name for tool in request.tools)
-        return "done"
-
+async def names_of(*toolsets):
     async with actors.open_runtime() as runtime:
-        await runtime.run(agent_of(*toolsets, turns=[look]), "go")
-    return names
+        return list(await offered(runtime, *toolsets))
 
 
 @pytest.mark.parametrize(
@@ -57,8 +50,8 @@ async def test_the_server_gets_the_reviewed_arguments(plain):
 async def test_a_clash_of_names_is_an_error_at_the_start_and_a_prefix_cures_it(plain):
     first = plain(include=["read"])
     with pytest.raises(actors.InvalidArguments, match=r"two tools named 'read'.*prefix"):
-        await offered(first, plain("oldest"))
-    assert await offered(first, plain("oldest", include=["read"], prefix="old")) == ["read", "old_read"]
+        await names_of(first, plain("oldest"))
+    assert await names_of(first, plain("oldest", include=["read"], prefix="old")) == ["read", "old_read"]
 
 
 async def test_including_a_tool_that_is_not_there_names_those_that_are(plain):
@@ -68,7 +61,7 @@ async def test_including_a_tool_that_is_not_there_names_those_that_are(plain):
 
 
 async def test_odd_names_are_mapped_and_a_bad_tool_is_left_out_alone(plain, caplog):
-    names = await offered(plain("odd"))
+    names = await names_of(plain("odd"))
     assert [names[0], names[3], names[5:]] == ["files_list", "a_b", ["no_schema"]]
     said = await results(plain("odd"), *map(call, names))
     assert [each.content for each in said] == ["files.list", "a.b", "a/b", "a_b", "x" * 99, "no_schema"]

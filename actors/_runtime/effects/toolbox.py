@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import attrs
@@ -28,9 +29,44 @@ class Unavailable(ActorsError):
 
 @attrs.define(eq=False)
 class _Link:
+    """One connection of a toolset, whose `serve` is given this as its `offer`.
+
+    The toolsets of `actors.mcp` also set `refresh` and call `reconnect`.
+    """
+
+    toolset: Toolset
+    #: Where the runtime keeps each toolset's live link, and how it gets one that it lacks.
+    _live: dict[Toolset, _Link]
+    _link_to: Callable[[Toolset], _Link]
+    #: Bounds the wait for the first tools.
+    starting: trio.CancelScope
     tried: trio.Event = attrs.field(factory=trio.Event)
     tools: Sequence[AnyTool] | None = None
     problem: str = "it closed the connection"
+    #: Awaited before a step reads the tools, so that a list which has expired can be offered anew.
+    refresh: Callable[[], Awaitable[None]] | None = None
+
+    def __call__(self, tools: Sequence[AnyTool] | None) -> None:
+        if self._live.get(self.toolset) is not self:
+            return
+        if tools is None:
+            del self._live[self.toolset]
+        else:
+            self.starting.relative_deadline = math.inf
+        self.tools = None if tools is None else tuple(tools)
+        self.tried.set()
+
+    @property
+    def why_unavailable(self) -> str:
+        return f"the server {self.toolset.name} is not available: {self.problem}"
+
+    async def reconnect(self) -> Sequence[AnyTool]:
+        """The tools of the link that replaces this lost one, for a call that did not get through."""
+        link = self._link_to(self.toolset)
+        await link.tried.wait()
+        if link.tools is None:
+            raise ToolError(link.why_unavailable)
+        return link.tools
 
 
 def listed(agent: Agent[Any], state: State) -> Sequence[AnyTool | Toolset]:
@@ -51,14 +87,20 @@ class Toolbox:
 
     async def connected(self, agent: Agent[Any], entries: Sequence[AnyTool | Toolset]) -> Tools:
         """Raises `Unavailable`, or `Misdefined` for a clash of names."""
-        links = {entry: self._link(entry) for entry in entries if isinstance(entry, Toolset)}
+        toolsets = [entry for entry in entries if isinstance(entry, Toolset)]
+        # This comes first, so that a link which is lost meanwhile is replaced below.
+        if refreshes := [link.refresh for link in map(self._links.get, toolsets) if link and link.refresh]:
+            async with trio.open_nursery() as nursery:
+                for refresh in refreshes:
+                    nursery.start_soon(refresh)
+        links = {toolset: self._link(toolset) for toolset in toolsets}
         for link in links.values():
             if link.tools is None:
                 await link.tried.wait()
         own, served = [entry for entry in entries if not isinstance(entry, Toolset)], list[AnyTool]()
-        for toolset, link in links.items():
+        for link in links.values():
             if link.tools is None:
-                raise Unavailable(f"the server {toolset.name} is not available: {link.problem}")
+                raise Unavailable(link.why_unavailable)
             served += link.tools
         try:
             named = by_name(agent.name, own + served)
@@ -74,26 +116,17 @@ class Toolbox:
 
     def _link(self, toolset: Toolset) -> _Link:
         if toolset not in self._links:
-            self._links[toolset] = _Link()
+            starting = trio.move_on_after(self._limits.connect_timeout)
+            self._links[toolset] = _Link(toolset, self._links, self._link, starting)
             self._spawn(self._own, toolset, self._links[toolset])
         return self._links[toolset]
 
     @trio.lowlevel.enable_ki_protection
     async def _own(self, toolset: Toolset, link: _Link) -> None:
-        scope = trio.move_on_after(self._limits.connect_timeout)
-
-        def offer(tools: Sequence[AnyTool] | None) -> None:
-            if tools is None:
-                self._lose(toolset, link)
-            elif self._links.get(toolset) is link:
-                scope.relative_deadline = float("inf")
-                link.tools = tuple(tools)
-                link.tried.set()
-
         try:
-            with scope:
-                await toolset.serve(offer)
-            if scope.cancelled_caught:
+            with link.starting:
+                await toolset.serve(link)
+            if link.starting.cancelled_caught:
                 link.problem = (
                     f"it did not start in {self._limits.connect_timeout:g} s (Limits.connect_timeout)"
                 )
@@ -111,10 +144,4 @@ class Toolbox:
                 exc_info=not isinstance(error, ToolError),
             )
         finally:
-            self._lose(toolset, link)
-
-    def _lose(self, toolset: Toolset, link: _Link) -> None:
-        if self._links.get(toolset) is link:
-            del self._links[toolset]
-        link.tools = None
-        link.tried.set()
+            link(None)
