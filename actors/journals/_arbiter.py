@@ -51,6 +51,13 @@ def judge(commit: Commit, heads: Mapping[str, Head], me: str, alive: Callable[[s
     return outcome
 
 
+def is_amendment(append: Append) -> bool:
+    """Whether an append changes a log in a way that no event tells of, as when a damaged run is written off."""
+    if append.delete:
+        return append.expected == ANY_LENGTH
+    return not append.events and bool(append.run or append.closed or append.ended)
+
+
 def advance(head: Head, append: Append, me: str) -> None:
     """Move a log's head past an accepted append."""
     head.next_seq += len(append.events)

@@ -1,34 +1,42 @@
-"""A store's line to PostgreSQL: one session at a time, replaced when it fails, and the server's clock."""
+"""A line to PostgreSQL: one session at a time, replaced when it fails, and the server's clock."""
 
 from __future__ import annotations
 
+import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import psycopg
 
 from .._core.data.errors import JournalError
+from . import _pg_pool
 from ._pg_address import Address
-from ._pg_session import Session
+from ._pg_session import ServerError, Session
 
 T = TypeVar("T")
 
 #: For this long after an outage nobody is taken for dead, so that the living can renew their leases.
 TRUCE = 5.0
 _RETRY_AFTER = 0.1
+_LOCK_NOT_HAD = "55P03"
 # A lock that was not had in time, a deadlock, and a session that was ended as stalled or idle.
-_PASSING = ("55P03", "40P01", "25P03", "08", "57P")
+_PASSING = (_LOCK_NOT_HAD, "40P01", "25P03", "08", "57P")
 _CURES = {
     "25006": "name the primary server, not a standby",
     "42501": "grant the role CREATE on the database, or make it the owner of the schema",
     "53100": "free some disk space on the server",
+    # A prepared statement is missing from the session, or is there already.
+    "26000": _pg_pool.CURE,
+    "42P05": _pg_pool.CURE,
 }
-_HOLDERS = (
-    "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND (classid::int8 << 32 | objid::int8) = ?"
+#: Each advisory lock's key, and the server process that holds it.
+LOCKS = (
+    "SELECT classid::int8 << 32 | objid::int8 AS key, pid FROM pg_locks WHERE locktype = 'advisory' AND granted"
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
+_HOLDERS = f"SELECT pid FROM ({LOCKS}) locks WHERE key = ?"
 _END_EARLIER_SESSION = f"SELECT pg_terminate_backend(pid) FROM ({_HOLDERS}) holders"
 # The server's own timeout misses a client that stops in the middle of a batch.
 _END_STALLED_WRITER = (
@@ -39,10 +47,12 @@ _CLOCK = "SELECT date_part('epoch', clock_timestamp()), date_part('epoch', pg_po
 
 
 class Link:
-    """`stall` is how long a client that has stopped may keep the others from writing."""
+    """`me` names the line. `stall` is how long a client that has stopped may keep the others from writing."""
 
-    def __init__(self, address: Address, me: str, *, timeout: float, stall: float) -> None:
-        self._address, self._timeout, self._stall = address, timeout, stall
+    def __init__(
+        self, address: Address, me: str, *, timeout: float, stall: float, settings: Mapping[str, str] = {}
+    ) -> None:
+        self._address, self._timeout, self._stall, self._own_settings = address, timeout, stall, settings
         self._own_lock = address.lock(me)
         self.turn_lock = address.lock("turn")
         self._session: Session | None = None
@@ -52,40 +62,52 @@ class Link:
         self._failing_since: float | None = None
         self._failed_at = -math.inf
         self._failure = ""
-        #: When the server was last found to be back, by its clock: its start, or the latest reconnection.
-        self.back_at = 0.0
+        #: Whether the server was ever reached. If not, it is more likely misnamed than away.
+        self.is_known = False
+        #: How many sessions there have been.
+        self.sessions = 0
+        #: When the truce that follows the server's start, or the latest reconnection, ends by `time.monotonic`.
+        self.truce_ends = -math.inf
 
     def now(self) -> float:
         return time.monotonic() + self._offset
 
-    def read_clock(self) -> float:
-        """Move `now` as little as makes it agree with the server's clock. Gives the time of the server's start."""
+    def read_clock(self) -> list[list[Any]]:
+        """Finish a batch, and move `now` as little as makes it agree with the server's clock.
+
+        The last result is that clock's time, and the time of the server's start.
+        """
         self.session.send(_CLOCK, prepare=True)
         sent = time.monotonic()
-        [(now, started)] = self.session.finish()[-1]
+        results = self.session.finish()
+        [(now, _)] = results[-1]
         self._offset = min(max(self._offset, now - time.monotonic()), now - sent)
-        return float(started)
+        return results
 
     @property
     def session(self) -> Session:
         return self._session or self._connect()
 
     def _connect(self) -> Session:
-        session = self._session = Session(self._address, self._timeout)
+        connect = functools.partial(Session, self._address, self._timeout)
+        session = self._session = connect()
+        if not self.is_known and _pg_pool.shares_its_sessions(session, connect):
+            raise JournalError(f"the journal {self._address} cannot be used, as {_pg_pool.CURE}")
         for setting in self._settings().items():
             session.send("SELECT set_config(?, ?, false)", setting)
         session.send(
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
         )
-        if self.back_at:
+        if self.is_known:
             session.send(_END_EARLIER_SESSION, [self._own_lock])
-        # Each session of this store holds this lock to its end. So whoever has it knows that a commit
+        # Each session of this line holds this lock to its end. So whoever has it knows that a commit
         # whose reply was lost has by now happened or never will.
         session.send("SELECT pg_advisory_lock(?)", [self._own_lock])
         if self._blocked:
             session.send(_END_STALLED_WRITER, [self.turn_lock, f"{self._stall} s"])
-        started = self.read_clock()
-        self.back_at = self.now() if self.back_at else started
+        [(now, started)] = self.read_clock()[-1]
+        self.truce_ends = time.monotonic() + TRUCE - (0 if self.sessions else max(now - started, 0))
+        self.is_known, self.sessions = True, self.sessions + 1
         return session
 
     def _settings(self) -> dict[str, str]:
@@ -104,6 +126,9 @@ class Link:
             "enable_hashjoin": "off",
             "enable_mergejoin": "off",
             "jit": "off",
+            # A warning is the only sign of a commit that has not been replicated.
+            "client_min_messages": "warning",
+            **self._own_settings,
         }
 
     def commit(self) -> list[list[Any]]:
@@ -112,8 +137,9 @@ class Link:
         self._committing = True
         try:
             return session.finish()
-        except psycopg.errors.LockNotAvailable:
-            self._committing = earlier
+        except ServerError as error:
+            if error.sqlstate == _LOCK_NOT_HAD:
+                self._committing = earlier
             raise
 
     def disconnect(self) -> None:
@@ -154,11 +180,10 @@ class Link:
         self._failure = f"the journal {self._address} failed ({said})"
         if code in _CURES:
             self._failure += f": {_CURES[code]}"
-        self._blocked = code == "55P03"
+        self._blocked = code == _LOCK_NOT_HAD
         lost = not code and not isinstance(error, psycopg.DataError | UnicodeError)
         if not lost and not code.startswith(_PASSING):
             return False
         self._failed_at = time.monotonic()
         self._failing_since = self._failing_since or self._failed_at
-        # A server that was never reached is more likely misnamed than away.
-        return bool(self.back_at) and not self._committing
+        return self.is_known and not self._committing

@@ -77,6 +77,6 @@ def _make(session: Session, address: Address) -> None:
 
 def _run(session: Session, statements: Iterable[str]) -> None:
     for statement in statements:
-        session.send(statement.format(int="bigint", text='text COLLATE "C"', blob="bytea"))
+        session.send(statement.format(int="bigint", text='text COLLATE "C"', blob="bytea", all_key=""))
     # A failure that comes before the commit was sent may be tried again.
     session.finish()

@@ -1,8 +1,11 @@
-"""The shared tables in PostgreSQL.
+"""Writing to the tables in PostgreSQL.
 
 Appends take turns under one advisory lock, so positions are in the order of commits. Claims take no turn.
 The two exclude each other by the rows of `logs`: an append locks those that it judges by, and a claim
 skips what is locked.
+
+A connection is alive for as long as it has a row in `heartbeats`. Whoever is about to ask that first deletes the
+rows of those that have been silent for too long, as `Lives` tells.
 """
 
 from __future__ import annotations
@@ -14,25 +17,25 @@ from typing import Any, TypeVar
 
 from .._core.data.errors import JournalError
 from .._core.fold.need import Need
-from .._core.format.rows import EventRow, Filter, Lease
+from .._core.format.rows import Commit, Fence, Filter, Lease, Outcome
 from . import _pg_schema
-from ._clock import wall_clock
+from ._clock import steady_clock, wall_clock
 from ._pg_address import Address
-from ._pg_link import TRUCE, Link
+from ._pg_link import LOCKS, Link
 from ._pg_listener import Listener
-from ._portion import portion
-from ._sql import FORMAT_VERSION, _Log, _storable
-from ._threaded import BlockingStore
+from ._pg_lives import Lives, Look
+from ._sql import FORMAT_VERSION, POSTGRES, storable
+from ._sql_filter import Sql
+from ._sql_store import UPSERT_HEARTBEAT, SqlStore, _Log
 
 T = TypeVar("T")
 
 # An array is passed through a subquery, which hides its length: or the server would plan each use anew.
 _HEADS = "SELECT * FROM logs WHERE name = ANY((SELECT ?::text[])::text[]) FOR UPDATE"
-_READ = """
-    SELECT l.name, e.seq, e.kind, e.data, e.commit_id, e.position, l.identity
-    FROM unnest((SELECT ?::text[]), (SELECT ?::bigint[])) wanted (name, seq),
-    LATERAL (SELECT name, number, identity FROM logs WHERE name = wanted.name OFFSET 0) l,
-    LATERAL (SELECT * FROM events WHERE log = l.number AND seq >= wanted.seq ORDER BY seq LIMIT ?) e"""
+# The first time is given only under a mock clock.
+_RENEW = f"""
+    INSERT INTO heartbeats VALUES (?, coalesce(?, (date_part('epoch', clock_timestamp()) * 1000)::bigint) + ?, ?)
+    {UPSERT_HEARTBEAT}"""
 # `free` has a row as it is once locked, and `l` as it was when the workers were looked at. Their tokens
 # differ if it was claimed in between, by a worker that this statement may wrongly take for dead.
 _CLAIM = """
@@ -43,34 +46,54 @@ _CLAIM = """
 _MAX_PREPARED_VALUES = 100
 # Making the rows of so many, as in an import, can take long enough to look like a stall.
 _MANY_LOGS = 10_000
+#: For how many seconds a look at the heartbeats serves claims. No lease is so short.
+_LOOK_LASTS = 0.02
 
 
-class PostgresStore(BlockingStore):
+def is_worth_preparing(sql: str, values: Sequence[object]) -> bool:
+    # The best plan for a join depends on the sizes of its tables.
+    return len(values) <= _MAX_PREPARED_VALUES and " JOIN " not in sql
+
+
+class PostgresStore(SqlStore):
+    dialect = POSTGRES
+
     def __init__(
         self, address: Address, lease: float, *, create: bool, timeout: float, poll_interval: float
     ) -> None:
         super().__init__(lease)
         self.poll_interval = poll_interval
         self._address, self._create, self._timeout = address, create, timeout
-        self._link = Link(address, self.id, timeout=timeout, stall=min(max(lease / 6, 0.5), 5))
+        self._stall = min(max(lease / 6, 0.5), 5)
+        self._link = Link(address, self.id, timeout=timeout, stall=self._stall)
         local = wall_clock()
         self._mocked = local is not time.time
-        self._clock = local if self._mocked else self._link.now
+        self._clock, self._steady_clock = local if self._mocked else self._link.now, steady_clock()
+        self._lives = Lives()
         self._listener: Listener | None = None
         self._poked = False
-        self._has_lived = False
-        self._renewed_since = 0.0
-        self._harmless_start = 0.0
+        # The numbers of the sessions in which this connection last renewed its life, and last looked at the others'.
+        self._renewed_in = self._looked_in = 0
         self._next_clock_reading = 0.0
+        #: The commits through this position are known to be with the synchronous standbys, if there are any.
+        self.replicated = 0
+
+    def link_for(self, purpose: str, settings: Mapping[str, str]) -> Link:
+        """Another line to the same journal."""
+        me = f"{self.id} {purpose}"
+        return Link(self._address, me, timeout=self._timeout, stall=self._stall, settings=settings)
+
+    def vouch_for(self, position: int) -> None:
+        """Any thread may call this. If two race, the lower position may stay, which only costs a wait."""
+        self.replicated = max(self.replicated, position)
 
     def now(self) -> float:
         return self._clock()
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         """A statement that gives no rows travels with the next that does, or with the commit."""
-        session, query = self._link.session, sql.startswith("SELECT")
-        # The best plan for a join depends on the values.
-        session.send(sql, values, prepare=len(values) <= _MAX_PREPARED_VALUES and " JOIN " not in sql)
+        session, query = self._link.session, sql.lstrip().startswith("SELECT")
+        session.send(sql, values, prepare=is_worth_preparing(sql, values))
         return session.finish()[-1] if query else []
 
     def _send(self, sql: str, *values: object) -> None:
@@ -89,11 +112,18 @@ class PostgresStore(BlockingStore):
         self._send("COMMIT")
         self._link.commit()
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        self._send("BEGIN ISOLATION LEVEL REPEATABLE READ")
-        yield
-        self._send("COMMIT")
+    def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
+        if any(append.fence is Fence.VACANT for commit in commits for append in commit.appends):
+            self._bury_the_silent()
+        outcomes = super().append(commits)
+        # A transaction that wrote nothing has not waited for a standby.
+        stored = (one for one, outcome in zip(commits, outcomes, strict=True) if outcome is Outcome.COMMITTED)
+        if any(append.events for commit in stored for append in commit.appends):
+            self.vouch_for(self.seen)
+        return outcomes
+
+    def settle(self) -> None:
+        """A failure drops the session, and the next one begins by waiting for the end of that."""
         self._link.session.finish()
 
     def attempt(self, operation: Callable[[], T]) -> T:
@@ -103,8 +133,7 @@ class PostgresStore(BlockingStore):
         return self._link.attempt(operation, patient=True)
 
     def open(self) -> None:
-        with self.reading():
-            version = _pg_schema.find_format(self._link.session, self._address)
+        version = _pg_schema.find_format(self._link.session, self._address)
         if version is None and not self._create:
             raise JournalError(
                 f"there is no journal at {self._address}: name the database and schema that the runs were started in"
@@ -112,11 +141,8 @@ class PostgresStore(BlockingStore):
         if version != FORMAT_VERSION:
             with self.writing():
                 _pg_schema.prepare(self._link.session, self._address, self.now())
-        [(self.seen, anyone)] = self.execute(
-            "SELECT last_position, EXISTS (SELECT FROM heartbeats) FROM counter"
-        )
-        if not anyone:
-            self._harmless_start = self._link.back_at
+        self.seen = self.position()
+        self._look()
 
     def listen(self, poke: Callable[[], None]) -> None:
         """Have `poke` called when there is news, unless the poll for an earlier call is yet to begin."""
@@ -131,51 +157,73 @@ class PostgresStore(BlockingStore):
     def close(self) -> None:
         if self._listener is not None:
             self._listener.stop()
-        if self._has_lived:
+        if self._renewed_in:
             with contextlib.suppress(JournalError):
                 self._link.attempt(lambda: self.bury(self.id), patient=False)
         self._link.disconnect()
 
     def poll(self) -> None:
         if time.monotonic() >= self._next_clock_reading:
-            self._link.read_clock()
+            self._look()
             self._next_clock_reading = time.monotonic() + 1
-        if self._has_lived and self._renewed_since != self._link.back_at:
+        if self._renewed_in not in (0, self._link.sessions):
             self.heartbeat()
         self.catch_up()
         # A lease that was given up leaves no event, so only a look for work can show it.
         self.has_news = True
 
-    def expired_by(self) -> int:
-        back_at = self._link.back_at
-        truce = not self._mocked and back_at != self._harmless_start and self.now() < back_at + TRUCE
-        return 0 if truce else super().expired_by()
+    def _look(self) -> None:
+        """Read the heartbeats and the server's clock."""
+        link, lives = self._link, self._lives
+        locked = set() if lives.last_look else {key for key, _ in self.execute(LOCKS)}
+        self._send("SELECT id, expires_at, lease FROM heartbeats WHERE id <> ?", self.id)
+        began = self._steady_clock()
+        *_, heartbeats, [(server_time, _)] = link.read_clock()
+        look = Look(self.now() if self._mocked else server_time, began, self._steady_clock())
+        lives.note(
+            heartbeats, look, [one for one, *_ in heartbeats if locked and self._address.lock(one) in locked]
+        )
+        if self._looked_in != link.sessions and not self._mocked:
+            lives.spare_until(link.truce_ends)
+        self._looked_in = link.sessions
+
+    def _bury_the_silent(self) -> None:
+        last, now = self._lives.last_look, self._steady_clock()
+        if last is None or now > last.began + _LOOK_LASTS or any(at <= now for at, *_ in self._lives.ends()):
+            self._look()
+            for ends_at, worker, expires_at in self._lives.ends():
+                if ends_at <= self._steady_clock():
+                    # A heartbeat that has come since the look has changed the row.
+                    self._send("DELETE FROM heartbeats WHERE id = ? AND expires_at = ?", worker, expires_at)
+                    self._link.session.finish()
+                    self._lives.forget(worker)
+
+    def living(self) -> Sql:
+        return Sql("true")
+
+    def next_death(self) -> float | None:
+        self._look()
+        now = self._steady_clock()
+        return min((ends_at - now for ends_at, *_ in self._lives.ends() if ends_at > now), default=None)
 
     def renew(self) -> None:
-        super().renew()
-        self._has_lived, self._renewed_since = True, self._link.back_at
+        mocked_time = round(self.now() * 1000) if self._mocked else None
+        self._send(_RENEW, self.id, mocked_time, self.lease_ms, self.lease_ms)
+        self._renewed_in = self._link.sessions
 
     def heartbeat(self) -> None:
         self.renew()
         self._link.session.finish()
 
     def _logs(self, names: Iterable[str]) -> dict[str, _Log]:
-        wanted = list(map(_storable, names))
+        wanted = list(map(storable, names))
         if len(wanted) > _MANY_LOGS:
             self._send("SET LOCAL idle_in_transaction_session_timeout = '5min'")
         rows = self.execute(_HEADS, [wanted])
         return {row[1]: _Log(*row) for row in rows}
 
-    def read(
-        self, logs: Mapping[str, int], limit: int | None, size: int | None
-    ) -> Mapping[str, Sequence[EventRow]]:
-        found: dict[str, list[EventRow]] = {name: [] for name in logs}
-        self._send(_READ, list(map(_storable, logs)), list(logs.values()), limit)
-        for row in self._link.session.finish()[-1]:
-            found[row[0]].append(EventRow._make(row))
-        return {name: portion(rows, size, lambda row: row.data) for name, rows in found.items()}
-
     def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
+        self._bury_the_silent()
         # Looking first keeps an idle worker from writing.
         self._send_claimable("{}", where, need, 1)
         if not self._link.session.finish()[-1]:

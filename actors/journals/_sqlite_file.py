@@ -21,8 +21,12 @@ from typing import Any
 from .._core.data.errors import JournalError
 from ._sqlite_locks import Busy, Locks
 
-#: A WAL that has grown past this many bytes is checkpointed before the next write, which cuts it back.
+#: A WAL that has grown past this many bytes is checkpointed before the next write that finds no read under way.
 WAL_LIMIT = 4 << 20
+#: Reads that overlap for good would let it grow without end. So at this size, and whenever it has doubled since, a
+#: write waits up to `_READERS_PATIENCE` seconds for the reads that have begun.
+WAL_CEILING = 32 << 20
+_READERS_PATIENCE = 0.25
 _SETTINGS = ("synchronous = FULL", "fullfsync = ON", "wal_autocheckpoint = 0")
 
 
@@ -49,7 +53,8 @@ class SQLiteFile:
         self._wal = f"{path}-wal"
         self._locks = Locks(path)
         self._db: sqlite3.Connection | None = None
-        self._checkpoint_past = WAL_LIMIT
+        self._wal_size = 0
+        self._checkpoint_past, self._wait_past = WAL_LIMIT, WAL_CEILING
 
     def open(self, prepare: Callable[[sqlite3.Connection], None]) -> None:
         """Connect, unless that is done. `prepare` checks the file and leaves it in WAL mode, or raises."""
@@ -113,6 +118,11 @@ class SQLiteFile:
         with contextlib.nullcontext() if self._db.in_transaction else self._locks.reading():
             return self._db.execute(sql, values).fetchall()
 
+    def stepping(self, sql: str, values: Sequence[object]) -> contextlib.closing[sqlite3.Cursor]:
+        """A query whose rows are read from the file as they are asked for. Use it inside `reading`."""
+        assert self._db is not None
+        return contextlib.closing(self._db.execute(sql, values))
+
     def data_version(self) -> int:
         """A number that changes when another connection commits. It comes from no page, and so needs no lock."""
         assert self._db is not None
@@ -135,20 +145,24 @@ class SQLiteFile:
 
     def _bound_the_wal(self) -> None:
         size = os.stat(self._wal).st_size
-        if size <= WAL_LIMIT:
-            self._checkpoint_past = WAL_LIMIT
-        elif size > self._checkpoint_past:
-            # A long read, such as a backup, defeats a checkpoint. Trying at every commit would slow them all.
-            self._checkpoint_past = size + WAL_LIMIT
+        if size < self._wal_size:
+            self._checkpoint_past, self._wait_past = WAL_LIMIT, WAL_CEILING
+        self._wal_size = size
+        if size > self._checkpoint_past:
+            patience = 0.0
+            if size > self._wait_past:
+                patience, self._wait_past = _READERS_PATIENCE, 2 * size
             with contextlib.suppress(Busy):
-                self._checkpoint()
+                self._checkpoint(patience)
+                # Another program's long read, such as a backup, defeats it. Trying at every commit would slow them.
+                self._checkpoint_past = size + WAL_LIMIT
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, patience: float = 0) -> None:
         """Copy the WAL into the database. SQLite's own write lock is held too, by a second connection."""
         assert self._db is not None
         with (
+            self._locks.no_readers(patience),
             contextlib.closing(self._connect()) as copier,
-            self._locks.no_readers(),
             transaction(self._db, "BEGIN IMMEDIATE"),
         ):
             copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

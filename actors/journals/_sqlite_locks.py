@@ -60,8 +60,6 @@ _READERS_GATE = _Bytes(1002)
 
 #: Seconds between two tries at a lock. The system's own wait could not be given a deadline.
 RETRY_AFTER = 0.001
-#: How long a checkpoint waits for the reads that have begun. Everyone else waits with it.
-_READERS_PATIENCE = 0.25
 
 
 def _set_lock(descriptor: int, kind: int, where: _Bytes) -> None:
@@ -220,9 +218,9 @@ class Locks:
         return self._index.holding(_CHECKPOINT)
 
     @contextlib.contextmanager
-    def no_readers(self) -> Iterator[None]:
+    def no_readers(self, patience: float) -> Iterator[None]:
         """Keep new reads waiting and let the others end, so that reads which overlap cannot starve a checkpoint."""
-        with self._index.holding(_READERS_GATE, alone=True, patience=_READERS_PATIENCE):
-            self._index.take(_BACKFILL, alone=True, patience=_READERS_PATIENCE)
+        with self._index.holding(_READERS_GATE, alone=True, patience=patience):
+            self._index.take(_BACKFILL, alone=True, patience=patience)
             self._index.release(_BACKFILL)
             yield

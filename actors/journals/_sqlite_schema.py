@@ -44,7 +44,7 @@ def prepare(db: sqlite3.Connection, path: Path, shown: str, *, create: bool) -> 
 
 def _commit(db: sqlite3.Connection, statements: Iterable[str]) -> None:
     for statement in (*statements, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"):
-        db.execute(statement.format(int="INTEGER", text="TEXT", blob="BLOB"))
+        db.execute(statement.format(int="INTEGER", text="TEXT", blob="BLOB", all_key=" WITHOUT ROWID"))
 
 
 def _bring_up_to_date(db: sqlite3.Connection, path: Path, shown: str, version: int) -> None:

@@ -1,182 +1,134 @@
-"""A blocking `SqlStore` as a `Connection`: one thread serves it, so the event loop never waits on it."""
+"""A SQL journal's blocking sessions as one `Connection`.
+
+There are three, each in a lane of its own, so that a slow call holds up only calls of its own sort:
+
+    writes   appends, heartbeats, claims and what else keeps runs going
+    logs     events, snapshots and the index entries of named runs
+    lists    pages of runs and of waiting records
+
+No write waits for a read. A read first waits for the appends that were asked for before it, because a caller who
+lost the reply to one reads its logs to learn whether it was stored.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import queue
-import threading
 import time
-from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-import attrs
 import trio
 
 from .._core.data.errors import JournalError
 from .._core.fold.need import Need
 from .._core.format.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
 from .._define.journal import Connection
+from ._lane import Job, Lane
 from ._news import News
-from ._sql import SqlStore
+from ._sql_reader import SqlReader
+from ._sql_store import SqlStore
 
 T = TypeVar("T")
 
 
-class BlockingStore(SqlStore):
-    """What the thread needs besides the tables."""
-
-    #: Seconds between calls of `poll`.
-    poll_interval: float
-
-    @abstractmethod
-    def open(self) -> None:
-        """Connect, and make the tables or check their format."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Give up this connection's life and disconnect, even after a failed `open`."""
-
-    @abstractmethod
-    def poll(self) -> None:
-        """Look for what other connections have done, and set `has_news` if there is any."""
-
-    @abstractmethod
-    def attempt(self, operation: Callable[[], T]) -> T:
-        """Run one operation, again where that is safe and may help. Raise only `JournalError`."""
-
-
-@attrs.define(eq=False)
-class _Job:
-    operation: Callable[[], Any]
-    done: trio.Event = attrs.field(factory=trio.Event)
-    value: Any = None
-    error: BaseException | None = None
-    abandoned: bool = False
-
-
 class ThreadedConnection(Connection):
-    def __init__(self, store: BlockingStore) -> None:
-        self._store = store
+    def __init__(self, store: SqlStore, logs: SqlReader, lists: SqlReader) -> None:
+        self._store, self._logs, self._lists = store, logs, lists
+        self._write_lane = Lane("actors-journal", store, self._watch)
+        self._log_lane = Lane("actors-journal-logs", logs)
+        self._list_lane = Lane("actors-journal-lists", lists)
         self._token = trio.lowlevel.current_trio_token()
-        # Each job has a task that waits for it, so the queue is as bounded as they are.
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._news = News()
-        self._stopped = trio.Event()
+        self._next_poll = 0.0
+        #: Once this has succeeded, every append that was asked for has taken effect or never will.
+        self._last_append: Job[Any] | None = None
 
-    @classmethod
     @contextlib.asynccontextmanager
-    async def serving(cls, store: BlockingStore) -> AsyncIterator[Connection]:
-        self = cls(store)
-        thread = threading.Thread(target=self._serve, name="actors-journal", daemon=True)
-        opening = _Job(store.open)
-        self._jobs.put(opening)
-        thread.start()
-        try:
-            await self._wait(opening)
+    async def serving(self) -> AsyncIterator[Self]:
+        async with self._write_lane.serving(), self._log_lane.serving(), self._list_lane.serving():
             yield self
-        finally:
-            self._jobs.put(None)
-            # This cannot be cancelled, and needs no deadline: every operation of a store has its own.
-            with trio.CancelScope(shield=True):
-                await self._stopped.wait()
 
     def poke(self) -> None:
-        """Have the thread call `poll` now. Any thread may call this."""
-        self._jobs.put(_Job(self._store.poll))
+        """Have the store polled now. Any thread may call this."""
+        with contextlib.suppress(JournalError):
+            self._write_lane.submit(self._store.poll)
 
-    def _serve(self) -> None:
-        store, next_poll, opened = self._store, 0.0, False
-        try:
-            while True:
-                with contextlib.suppress(queue.Empty):
-                    job = self._jobs.get(timeout=max(0.0, next_poll - time.monotonic()))
-                    if job is None:
-                        return
-                    self._perform(job)
-                    opened = opened or job.error is None
-                if time.monotonic() >= next_poll:
-                    next_poll = time.monotonic() + store.poll_interval
-                    if opened:
-                        with contextlib.suppress(JournalError):
-                            store.attempt(store.poll)
-                if store.has_news:
-                    self._token.run_sync_soon(self._news.add, store.take_news())
-        finally:
-            try:
-                store.close()
-            finally:
-                self._token.run_sync_soon(self._stopped.set)
+    def _watch(self) -> float:
+        """Poll the store if it is time, and pass on its news. This runs in the store's thread."""
+        store = self._store
+        if time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + store.poll_interval
+            with contextlib.suppress(JournalError):
+                store.attempt(store.poll)
+        if store.has_news:
+            self._token.run_sync_soon(self._news.add, store.take_news())
+        return max(0.0, self._next_poll - time.monotonic())
 
-    def _perform(self, job: _Job) -> None:
-        if not job.abandoned:
-            try:
-                job.value = self._store.attempt(job.operation)
-            except BaseException as error:
-                job.error = error
-            self._token.run_sync_soon(job.done.set)
-
-    async def _wait(self, job: _Job) -> Any:
-        try:
+    async def _after_earlier_appends(self) -> None:
+        if (job := self._last_append) is not None and not job.succeeded:
             await job.done.wait()
-        finally:
-            job.abandoned = True
-        if job.error is not None:
-            raise job.error
-        return job.value
+            if not job.succeeded:
+                self._last_append = self._write_lane.submit(self._store.settle)
+                await self._last_append.result()
 
-    async def _call(self, operation: Callable[[], T]) -> T:
-        if self._stopped.is_set():
-            raise JournalError("the journal is closed")
-        job = _Job(operation)
-        self._jobs.put(job)
-        value: T = await self._wait(job)
-        return value
+    async def _read_in(self, lane: Lane, operation: Callable[[], T]) -> T:
+        await self._after_earlier_appends()
+        return await lane.submit(operation).result()
+
+    async def _write(self, operation: Callable[[], T]) -> T:
+        return await self._write_lane.submit(operation).result()
 
     def now(self) -> float:
         return self._store.now()
 
     async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
-        return await self._call(lambda: self._store.append(commits))
+        job = self._write_lane.submit(lambda: self._store.append(commits))
+        self._last_append = job
+        return await job.result()
 
     async def read(
         self, logs: Mapping[str, int], limit: int | None = None, size: int | None = None
     ) -> Mapping[str, Sequence[EventRow]]:
-        return await self._call(lambda: self._store.read(logs, limit, size))
+        return await self._read_in(self._log_lane, lambda: self._logs.read(logs, limit, size))
 
     async def snapshot(self, log: str) -> bytes | None:
-        return await self._call(lambda: self._store.snapshot(log))
+        return await self._read_in(self._log_lane, lambda: self._logs.snapshot(log))
 
     async def feed(
         self, after: int, limit: int, size: int | None = None, kinds: Collection[str] | None = None
     ) -> Sequence[EventRow]:
-        return await self._call(lambda: self._store.feed(after, limit, size, kinds))
+        return await self._read_in(self._log_lane, lambda: self._logs.feed(after, limit, size, kinds))
 
     async def position(self) -> int:
-        return await self._call(self._store.position)
+        return await self._read_in(self._log_lane, self._logs.position)
 
     async def reuses(self, run_id: str) -> int:
-        return await self._call(lambda: self._store.reuses(run_id))
+        return await self._read_in(self._log_lane, lambda: self._logs.reuses(run_id))
 
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
-        return await self._call(lambda: self._store.runs(where, after, limit))
+        lane, reader = (
+            (self._list_lane, self._lists) if where.run_ids is None else (self._log_lane, self._logs)
+        )
+        return await self._read_in(lane, lambda: reader.runs(where, after, limit))
 
     async def waiting(
         self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, WaitRow]]:
-        return await self._call(lambda: self._store.waiting(where, kinds, after, limit, size))
+        return await self._read_in(
+            self._list_lane, lambda: self._lists.waiting(where, kinds, after, limit, size)
+        )
 
     async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
-        return await self._call(lambda: self._store.claim(where, need, limit))
+        return await self._write(lambda: self._store.claim(where, need, limit))
 
     async def release(self, keep: Collection[str]) -> None:
-        await self._call(lambda: self._store.release(keep))
+        await self._write(lambda: self._store.release(keep))
 
     async def heartbeat(self) -> None:
-        await self._call(self._store.heartbeat)
+        await self._write(self._store.heartbeat)
 
     async def due(self, limit: int) -> Due:
-        return await self._call(lambda: self._store.due(limit))
+        return await self._write(lambda: self._store.due(limit))
 
     async def changes(self) -> Collection[str] | None:
         return await self._news.take()

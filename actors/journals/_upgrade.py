@@ -24,11 +24,35 @@ _STEPS = {
         # An append of format 1 begins by reading this column.
         "ALTER TABLE counter RENAME COLUMN position TO last_position",
         # Its claims and heartbeats write to this table.
-        "CREATE TABLE heartbeats (id {text} PRIMARY KEY, expires_at {int} NOT NULL)",
-        "INSERT INTO heartbeats SELECT * FROM workers",
+        "CREATE TABLE heartbeats (id {text} PRIMARY KEY, expires_at {int} NOT NULL, lease {int} NOT NULL)",
+        # Its dead workers stay on the list, so that their lock files are found and removed.
+        "INSERT INTO heartbeats SELECT id, 0, 0 FROM workers",
         "DROP TABLE workers",
         # It gives up leases by its own name. Under this one, they are recovered as a dead worker's are.
         "UPDATE logs SET owner = 'format-1' WHERE owner IS NOT NULL",
+        "CREATE INDEX logs_by_status ON logs (status, number) WHERE status IS NOT NULL",
+        "CREATE INDEX runs_by_agent ON runs (agent, number)",
+        "DROP INDEX waiting_by_log",
+        "CREATE INDEX waiting_by_log ON waiting (log, position)",
+        # Sessions and trees become tags, and each waiting record gets the tags of its run.
+        "DROP INDEX runs_by_session",
+        "CREATE TABLE hashes AS SELECT * FROM tags",
+        "DROP TABLE tags",
+        "CREATE TABLE tags (log {int} NOT NULL, tag {text} NOT NULL, PRIMARY KEY (log, tag)){all_key}",
+        "INSERT INTO tags SELECT * FROM hashes",
+        "DROP TABLE hashes",
+        """INSERT INTO tags SELECT r.number, 'session ' || r.session
+            FROM runs r JOIN logs l ON l.number = r.number WHERE r.session <> l.name""",
+        """WITH RECURSIVE above (log, name) AS (
+            SELECT number, parent FROM runs WHERE parent IS NOT NULL
+            UNION SELECT above.log, r.parent FROM above JOIN logs l ON l.name = above.name
+            JOIN runs r ON r.number = l.number WHERE r.parent IS NOT NULL)
+            INSERT INTO tags SELECT log, 'tree ' || name FROM above""",
+        "CREATE INDEX tags_by_tag ON tags (tag, log)",
+        """CREATE TABLE waiting_tags (
+            position {int} NOT NULL, tag {text} NOT NULL, PRIMARY KEY (position, tag)){all_key}""",
+        "INSERT INTO waiting_tags SELECT w.position, t.tag FROM waiting w JOIN tags t ON t.log = w.log",
+        "CREATE INDEX waiting_tags_by_tag ON waiting_tags (tag, position)",
     ),
 }
 

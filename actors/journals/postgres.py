@@ -15,7 +15,7 @@ _DAY = 86_400.0
 
 
 class PostgresJournal(Journal):
-    """A journal in one schema of a PostgreSQL database. Each runtime opens two sessions with the server.
+    """A journal in one schema of a PostgreSQL database. Each runtime opens up to four sessions with the server.
 
     Args:
         url: `postgresql://user:password@host:port/database`, with any of libpq's options and `schema=`.
@@ -52,6 +52,7 @@ class PostgresJournal(Journal):
 
     @contextlib.asynccontextmanager
     async def connect(self, *, lease: float) -> AsyncIterator[Connection]:
+        from ._pg_reader import SETTINGS, PostgresReader
         from ._pg_store import PostgresStore
 
         store = PostgresStore(
@@ -61,7 +62,7 @@ class PostgresJournal(Journal):
             timeout=self._timeout,
             poll_interval=self._poll_interval,
         )
-        async with PostgresConnection.serving(store) as connection:
-            assert isinstance(connection, PostgresConnection)
+        logs, lists = (PostgresReader(store.link_for(name, SETTINGS), store) for name in ("logs", "lists"))
+        async with PostgresConnection(store, logs, lists).serving() as connection:
             store.listen(connection.poke)
             yield connection

@@ -4,25 +4,37 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import operator
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .._core.data.errors import JournalError
+from .._core.format.rows import EventRow
 from .._define.journal import Connection, Journal
 from . import _sqlite_schema
-from ._clock import wall_clock
+from ._clock import steady_clock, wall_clock
+from ._lane import Blocking
 from ._life_lock import LifeLock
+from ._portion import portion
+from ._sql import SQLITE, storable
+from ._sql_filter import Sql
+from ._sql_reader import EVENT, SqlReader
+from ._sql_store import UPSERT_HEARTBEAT, SqlStore
 from ._sqlite_file import SQLiteFile
 from ._sqlite_locks import RETRY_AFTER, Busy
-from ._threaded import BlockingStore, ThreadedConnection
+from ._threaded import ThreadedConnection
 
 T = TypeVar("T")
 
 _PROBE_INTERVAL = 0.2
+_READ = (
+    f"SELECT {EVENT.format('e.data')} FROM events e JOIN logs l ON l.number = e.log"
+    " WHERE l.name = ? AND e.seq >= ? ORDER BY e.seq LIMIT ?"
+)
 _CURES = {
     "SQLITE_BUSY": "another process holds its write lock",
     "SQLITE_FULL": "free some disk space",
@@ -56,36 +68,29 @@ class SQLiteJournal(Journal):
         self._busy_timeout = busy_timeout
 
     def connect(self, *, lease: float) -> contextlib.AbstractAsyncContextManager[Connection]:
-        return ThreadedConnection.serving(_Store(self.path, self._create, self._busy_timeout, lease))
+        path, shown, patience = (
+            Path(os.path.realpath(self.path.expanduser())),
+            str(self.path),
+            self._busy_timeout,
+        )
+        store = _Store(path, shown, patience, self._create, lease)
+        return ThreadedConnection(
+            store, _Reader(path, shown, patience), _Reader(path, shown, patience)
+        ).serving()
 
 
-class _Store(BlockingStore):
-    poll_interval = 0.05
+class _Session(Blocking):
+    dialect = SQLITE
 
-    def __init__(self, path: Path, create: bool, busy_timeout: float, lease: float) -> None:
-        super().__init__(lease)
-        self._shown = str(path)
-        self._path = Path(os.path.realpath(path.expanduser()))
-        self._create = create
-        self._busy_timeout = busy_timeout
-        self._clock = wall_clock()
-        self._file = SQLiteFile(self._path, self._shown, busy_timeout)
-        self._life = LifeLock(self._path, self.id)
-        self._data_version = 0
-        self._others: list[str] = []
-        self._next_probe = 0.0
-
-    def now(self) -> float:
-        return self._clock()
+    def __init__(self, path: Path, shown: str, busy_timeout: float) -> None:
+        self._path, self._shown, self._busy_timeout = path, shown, busy_timeout
+        self._file = SQLiteFile(path, shown, busy_timeout)
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         return self._file.execute(sql, values)
 
-    def writing(self) -> contextlib.AbstractContextManager[None]:
-        return self._file.writing()
-
-    def reading(self) -> contextlib.AbstractContextManager[None]:
-        return self._file.reading()
+    def close(self) -> None:
+        self._file.close()
 
     def attempt(self, operation: Callable[[], T]) -> T:
         # SQLite's own wait backs off to 100 ms, which would let one busy process starve the others.
@@ -104,6 +109,61 @@ class _Store(BlockingStore):
                     raise JournalError(f"the journal {self._shown} failed ({error}){cure}") from error
             time.sleep(RETRY_AFTER)
 
+
+class _Reader(_Session, SqlReader):
+    def open(self) -> None:
+        # The store has checked the file by now.
+        self._file.open(lambda db: None)
+
+    def portion(self, sql: str, values: Sequence[object], size: int) -> list[Any]:
+        with self._file.reading():
+            return self._portion(sql, values, size)
+
+    def _portion(self, sql: str, values: Sequence[object], size: int | None) -> list[Any]:
+        with self._file.stepping(sql, values) as rows:
+            column = [name for name, *_ in rows.description].index("data")
+            return portion(rows, size, operator.itemgetter(column))
+
+    def read(
+        self, logs: Mapping[str, int], limit: int | None, size: int | None
+    ) -> Mapping[str, Sequence[EventRow]]:
+        most = -1 if limit is None else limit
+        with self._file.reading():
+            return {
+                name: list(map(EventRow._make, self._portion(_READ, [storable(name), seq, most], size)))
+                for name, seq in logs.items()
+            }
+
+
+class _Store(_Session, SqlStore):
+    """All of a file's users are on one machine, so heartbeats go by that machine's steady clock."""
+
+    poll_interval = 0.05
+
+    def __init__(self, path: Path, shown: str, busy_timeout: float, create: bool, lease: float) -> None:
+        _Session.__init__(self, path, shown, busy_timeout)
+        SqlStore.__init__(self, lease)
+        self._create = create
+        self._clock, self._steady_clock = wall_clock(), steady_clock()
+        self._life = LifeLock(path, self.id)
+        self._data_version = 0
+        #: When the life of each other connection ends, as it was when this one last looked.
+        self._others: dict[str, int] = {}
+        self._polled_at = self._steady_ms()
+        self._next_probe = 0.0
+
+    def now(self) -> float:
+        return self._clock()
+
+    def _steady_ms(self) -> int:
+        return round(self._steady_clock() * 1000)
+
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        return self._file.writing()
+
+    def settle(self) -> None:
+        """A transaction is over once the operation that began it has failed."""
+
     def open(self) -> None:
         if not self._create and not self._path.exists():
             raise JournalError(
@@ -121,31 +181,45 @@ class _Store(BlockingStore):
             with contextlib.suppress(sqlite3.Error, OSError, Busy):
                 self.bury(self.id)
             self._life.drop()
-        self._file.close()
+        super().close()
 
     def poll(self) -> None:
         version = self._file.data_version()
         if version != self._data_version:
-            with self.reading():
+            with self._file.reading():
                 self.catch_up()
                 self._list_others()
             self._data_version, self.has_news = version, True
+        # A death is news too, since a caller who waits for `next_at` is late if the wall clock steps back.
+        since, self._polled_at = self._polled_at, self._steady_ms()
+        if any(since < expires_at <= self._polled_at for expires_at in self._others.values()):
+            self.has_news = True
         if self._others and time.monotonic() >= self._next_probe:
             self._next_probe = time.monotonic() + _PROBE_INTERVAL
             self._bury_the_dead()
 
     def _list_others(self) -> None:
-        self._others = [
-            name for (name,) in self.execute("SELECT id FROM heartbeats WHERE id <> ?", [self.id])
-        ]
+        self._others = dict(self.execute("SELECT id, expires_at FROM heartbeats WHERE id <> ?", [self.id]))
 
     def renew(self) -> None:
         self._life.hold()
-        super().renew()
+        row = (self.id, self._steady_ms() + self.lease_ms, self.lease_ms)
+        self._insert("heartbeats", [row], UPSERT_HEARTBEAT)
+
+    def living(self) -> Sql:
+        # A heartbeat from well ahead in time was made before the machine, and so its clock, was started again.
+        now = self._steady_ms()
+        return Sql("expires_at > ? AND expires_at - lease < ?", [now, now + 1000])
+
+    def next_death(self) -> float | None:
+        living = self.living()
+        sql = f"SELECT min(expires_at) FROM heartbeats WHERE id <> ? AND {living.text}"
+        [(expires_at,)] = self.execute(sql, [self.id, *living.values])
+        return None if expires_at is None else max(expires_at - self._steady_ms(), 0) / 1000
 
     def _bury_the_dead(self) -> None:
         for worker in [one for one in self._others if one.isalnum() and LifeLock(self._path, one).is_dead()]:
             self.bury(worker)
             LifeLock(self._path, worker).drop()
-            self._others.remove(worker)
+            del self._others[worker]
             self.has_news = True

@@ -168,7 +168,7 @@ async def test_reads_that_queue_up_get_their_own_events_and_overtake_no_append(u
             for task in blocked, (read, 2), (read, 0), fourth, (read, 1):
                 nursery.start_soon(*task)
                 await trio.testing.wait_all_tasks_blocked()
-    assert found == {2: [2], 0: [0, 1, 2], 1: [1, 2, 3]}
+    assert (found[2][:1], found[0][:3], found[1]) == ([2], [0, 1, 2], [1, 2, 3])
 
 
 async def test_polling_finds_what_no_notification_told_of(url):

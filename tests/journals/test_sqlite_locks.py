@@ -14,8 +14,8 @@ import threading
 import pytest
 
 import actors
-from actors.journals import _sqlite_locks
-from actors.journals._sqlite_file import WAL_LIMIT, SQLiteFile
+from actors.journals import _sqlite_file, _sqlite_locks
+from actors.journals._sqlite_file import WAL_CEILING, WAL_LIMIT, SQLiteFile
 from actors.journals._sqlite_locks import Busy
 from tests.outside import ROOT
 from tests.processes.clerk import read_every_file
@@ -206,7 +206,7 @@ def test_closing_leaves_the_hosts_own_connection_protected(path):
 
 
 def test_the_wal_stays_bounded_although_some_read_is_always_under_way(file, path, monkeypatch):
-    monkeypatch.setattr(_sqlite_locks, "_READERS_PATIENCE", 60)
+    monkeypatch.setattr(_sqlite_file, "_READERS_PATIENCE", 60)
     reading, done = threading.Event(), threading.Event()
 
     def read_in_relay():
@@ -230,16 +230,17 @@ def test_the_wal_stays_bounded_although_some_read_is_always_under_way(file, path
     try:
         reading.wait()
         for _ in range(20):
-            fill(file, WAL_LIMIT // 4)
+            fill(file, WAL_CEILING // 8)
             sizes.append(wal_size(path))
     finally:
         done.set()
         thread.join()
-    assert max(sizes) < 2 * WAL_LIMIT
+    assert max(sizes) < 1.5 * WAL_CEILING
 
 
 def test_a_read_that_does_not_end_stops_no_commit_and_the_wal_shrinks_after_it(file, path, monkeypatch):
-    monkeypatch.setattr(_sqlite_locks, "_READERS_PATIENCE", 0)
+    # No commit may wait for the read, so this is never spent.
+    monkeypatch.setattr(_sqlite_file, "_READERS_PATIENCE", 3600)
     reader = connect(path)
     with reader.reading():
         reader.execute("SELECT * FROM notes")
