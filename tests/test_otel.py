@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 import actors
-from actors.messages import Usage
+from actors.messages import Image, Usage
 from actors.models import Fallback
 from actors.otel import Tracing
 from actors.testing import ScriptedModel, ScriptedRemote, call
@@ -263,6 +263,16 @@ async def test_content_is_recorded_on_request_under_the_conventions_names(backen
     assert json.loads(chat["gen_ai.output.messages"]) == json.loads(run["gen_ai.output.messages"]) == answer
     used = {name for span in backend.spans for name in span.attributes if name.startswith("gen_ai.")}
     assert used <= {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI")}
+
+
+async def test_the_images_of_a_result_are_marked_without_their_data(backend):
+    look = actors.tool(lambda: ["Home", Image.from_bytes(b"pixels")], name="look")
+    async with backend.open(content=True) as runtime:
+        await runtime.run(actors.Agent("a", model=ScriptedModel(call("look"), "Seen."), tools=[look]), "go")
+    _, tool, chat, _ = (span.attributes for span in backend.spans)
+    assert tool["gen_ai.tool.call.result"] == "Home [image]"
+    assert json.loads(chat["gen_ai.input.messages"])[-1]["parts"][1:] == [{"type": "image"}]
+    assert "base64" not in backend.text()
 
 
 def breaks(text, state):

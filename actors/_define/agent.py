@@ -207,6 +207,8 @@ def by_name(agent: str, tools: Iterable[object]) -> dict[str, AnyTool]:
             raise TypeError(
                 f"{getattr(one, '__name__', one)!r:.80} in the tools of {agent} is not a tool: {cure}"
             )
+        if one.is_unbound:
+            raise TypeError(f"{one.name} in the tools of {agent} is a method: take it from an instance")
         if named.setdefault(one.name, one) is not one:
             raise ValueError(
                 f"{agent} has two tools named {one.name!r}: give one another name=, or its server a prefix="

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 from typing import Any
 
 from .._core.data import events as ev
@@ -11,15 +9,13 @@ from .._core.data import inputs
 from .._core.data.errors import InvalidArguments, LimitExceeded
 from .._core.data.limits import Limits
 from .._core.data.results import text_result
-from .._core.data.values import Json
 from .._core.decide.ending import Stop, failure
 from .._core.decide.steps import Answer
 from .._core.fold.state import State
 from .agent import Agent
+from .answer_text import json_in
 from .schema import reparsing
 from .schema.shape import Shape
-
-_FENCE = re.compile(r"```(?:json)?\n(.*)```", re.DOTALL)
 
 
 def answer(agent: Agent[Any], state: State, text: str, limits: Limits) -> Answer:
@@ -28,7 +24,7 @@ def answer(agent: Agent[Any], state: State, text: str, limits: Limits) -> Answer
         # A sub-agent's answer is the result of its parent's call.
         return Answer(text if state.parent is None else text_result(text, limits))
     try:
-        form = reparsing.parse(shape, inputs.argument(_json_in(text), "the answer", limits)).form
+        form = reparsing.parse(shape, inputs.argument(json_in(text), "the answer", limits)).form
         return Answer(text, inputs.argument(form, "the answer with its defaults", limits))
     except (InvalidArguments, LimitExceeded) as error:
         return Answer(text, problem=str(error))
@@ -36,15 +32,10 @@ def answer(agent: Agent[Any], state: State, text: str, limits: Limits) -> Answer
         return Answer(text, problem=f"it is not valid JSON ({error})")
 
 
-def _json_in(text: str) -> Json:
-    fenced = _FENCE.fullmatch(text.strip())
-    return json.loads(fenced[1] if fenced else text)
-
-
 def typed_answer(shape: Shape, end: ev.RunCompleted) -> object:
     """A stored answer as one validation of the model's text gives it. None if the type has changed since."""
     try:
-        return reparsing.parse_again(shape, _json_in(end.output), end.structured).value
+        return reparsing.parse_again(shape, json_in(end.output), end.structured).value
     except InvalidArguments:
         return None
 

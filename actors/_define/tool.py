@@ -17,7 +17,7 @@ from .._core.data.values import JsonObject
 from .context import ToolContext
 from .model import ToolSpec
 from .schema.shape import Shape, describe
-from .signatures import check_signature, is_async
+from .signatures import check_signature, is_async, signature_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -53,6 +53,8 @@ class Tool(Generic[P, R]):
     takes_context: bool = attrs.field(default=False, repr=False)
     #: For `Agent.as_tool`, the agent whose run does the work.
     agent: SubAgent | None = attrs.field(default=None, repr=False)
+    #: Whether it is a method that has no instance yet.
+    is_unbound: bool = attrs.field(default=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
@@ -78,6 +80,12 @@ class Tool(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Tool[..., R]:
+        """A method's tool is bound as the method would be: `shop.count` is a tool that runs on `shop`."""
+        if not self.is_unbound or (instance is None and not isinstance(self.function, classmethod)):
+            return self
+        return attrs.evolve(self, function=self.function.__get__(instance, owner), is_unbound=False)
 
     @classmethod
     def from_schema(
@@ -180,7 +188,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
 ) -> Any:
-    """Make a tool of an async or a plain function. Its schema comes from the hints and the docstring.
+    """Make a tool of an async or a plain function or method. Its schema comes from the hints and the docstring.
 
     Args:
         approval: True to ask a person before each call, or a predicate of the parsed arguments.
@@ -194,13 +202,18 @@ def tool(
     """
 
     def define(function: Callable[..., Any]) -> AnyTool:
-        if not callable(function):
+        is_unbound = _is_method(function)
+        if isinstance(function, staticmethod):
+            function = function.__func__
+        # A method is described as it will be once it is bound, to whatever object.
+        called = function.__get__(object()) if is_unbound else function
+        if not callable(called):
             raise TypeError(f"@actors.tool takes a function, and options by keyword, not {function!r:.80}")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        if inspect.isgeneratorfunction(called) or inspect.isasyncgenfunction(called):
             raise TypeError(
                 f"{function.__name__} is a generator: return a result, and use ctx.progress on the way"
             )
-        shape, said, takes_context = describe(function, context_type=ToolContext)
+        shape, said, takes_context = describe(called, context_type=ToolContext)
         return Tool(
             function=function,
             name=getattr(getattr(function, "func", function), "__name__", "") if name is None else name,
@@ -212,9 +225,19 @@ def tool(
             grant_keys=grant_keys,
             shape=shape,
             takes_context=takes_context,
+            is_unbound=is_unbound,
         )
 
     return define if function is None else define(function)
+
+
+def _is_method(function: object) -> bool:
+    """Whether `function` was written in a class, and takes an instance or the class first."""
+    if not inspect.isfunction(function):
+        return isinstance(function, classmethod)
+    scope = function.__qualname__.rpartition(".")[0]
+    is_in_class = bool(scope) and not scope.endswith("<locals>")
+    return is_in_class and next(iter(signature_of(function).parameters), None) == "self"
 
 
 class Toolset(ABC):

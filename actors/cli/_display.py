@@ -34,6 +34,10 @@ def brief(value: object) -> str:
     return text if len(text) <= _BRIEF else f"{text[:_BRIEF]}... ({len(text):,} characters)"
 
 
+def brief_result(event: events.ToolCompleted) -> str:
+    return brief(event.content) + " [image]" * len(event.images)
+
+
 def when(moment: datetime.datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
@@ -103,7 +107,7 @@ def _detail(event: events.Event) -> str:
                 f" as {event.child_id}" if event.child_id else ""
             )
         case events.ToolCompleted():
-            return f"{event.call_id} {brief(event.content)}"
+            return f"{event.call_id} {brief_result(event)}"
         case events.WaitOpened():
             return f"{event.record_id} {brief(event.arguments if event.request is None else event.request)}"
         case events.WaitClosed():

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from actors import events
 from actors.messages import Progress, TextDelta, TextReset
 
-from ._display import brief
+from ._display import brief, brief_result
 from ._terminal import note, note_lines, out_prose
 
 _MAX_HELD = 1000
@@ -58,7 +58,7 @@ def _line(item: object, tool: str) -> str | None:
         case events.ToolStarted():
             return f"> {tool} {brief(item.arguments)}"
         case events.ToolCompleted():
-            return f"< {tool} {brief(item.content)}"
+            return f"< {tool} {brief_result(item)}"
         case events.ToolDenied():
             return f"< {tool} was denied: {item.reason}"
         case events.ModelFailed():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -87,7 +87,7 @@ class Transcript:
             case ev.ModelCalled(content=content):
                 yield from self._reply(Message("assistant", content))
             case ev.ToolCompleted():
-                yield from self._result(item.call_id, item.content, item.is_error)
+                yield from self._result(item.call_id, item.content, item.is_error, item.images)
             case ev.ToolDenied():
                 yield from self._result(item.call_id, {"error": f"tool call denied: {item.reason}"}, True)
             case ev.MessagesDelivered():
@@ -158,11 +158,11 @@ class Transcript:
             yield ui.AssistantMessage(id=name, content=message.text or None, tool_calls=calls or None)
         self._replies += 1
 
-    def _result(self, call: str, content: object, is_error: bool) -> Updates:
+    def _result(self, call: str, content: object, is_error: bool, images: Sequence[Image] = ()) -> Updates:
         wire, text = call_id(self._run_id, call), _text(content)
-        name = f"{wire}:result"
-        yield ui.ToolMessage(id=name, tool_call_id=wire, content=text, error=text if is_error else None)
-        yield ui.ToolCallResultEvent(message_id=name, tool_call_id=wire, content=text, role="tool")
+        name, shown = f"{wire}:result", _content(text, images)
+        yield ui.ToolMessage(id=name, tool_call_id=wire, content=shown, error=text if is_error else None)
+        yield ui.ToolCallResultEvent(message_id=name, tool_call_id=wire, content=shown, role="tool")
 
 
 def _text(value: object) -> str:
@@ -170,10 +170,14 @@ def _text(value: object) -> str:
 
 
 def _user_message(name: str, message: Message) -> ui.UserMessage:
-    images = [ui.ImagePart(source=_source(part.url)) for part in message.content if isinstance(part, Image)]
-    return ui.UserMessage(
-        id=name, content=[ui.TextPart(text=message.text), *images] if images else message.text
-    )
+    images = [part for part in message.content if isinstance(part, Image)]
+    return ui.UserMessage(id=name, content=_content(message.text, images))
+
+
+def _content(text: str, images: Sequence[Image]) -> str | list[ui.ContentPart]:
+    if not images:
+        return text
+    return [ui.TextPart(text=text), *(ui.ImagePart(source=_source(image.url)) for image in images)]
 
 
 def _source(url: str) -> ui.DataSource | ui.UrlSource:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from .. import RunState, Status, events
@@ -59,7 +59,7 @@ def content_of_work(state: RunState[Any], work: ToolCall | Model | RemoteLoop) -
 def content_of_outcome(event: events.Event) -> Attributes:
     """Content is read from what was committed and from nowhere else, so withheld text cannot be among it."""
     if isinstance(event, events.ToolCompleted) and not event.is_error:
-        return {"gen_ai.tool.call.result": ToolResult(event.content).text}
+        return {"gen_ai.tool.call.result": ToolResult(event.content).text + " [image]" * len(event.images)}
     if isinstance(event, events.ModelCalled) and event.content:
         return _output(event.content)
     return {}
@@ -76,10 +76,17 @@ def content_of_run(state: RunState[Any]) -> Attributes:
 
 def _input(messages: Iterable[Message]) -> Attributes:
     said = [
-        {"role": "tool" if one.tool_results else one.role, "parts": [_part(part) for part in one.content]}
+        {"role": "tool" if one.tool_results else one.role, "parts": list(map(_part, _with_images(one)))}
         for one in messages
     ]
     return {"gen_ai.input.messages": _json(said)}
+
+
+def _with_images(message: Message) -> Iterator[Part]:
+    for part in message.content:
+        yield part
+        if isinstance(part, ToolResult):
+            yield from part.images
 
 
 def _output(content: Iterable[Part]) -> Attributes:

@@ -72,6 +72,12 @@ async def on_asyncio() -> str:
     return "asyncio"
 
 
+@actors.tool
+def look() -> actors.messages.Image:
+    """Take a screenshot."""
+    return actors.messages.Image.from_bytes(b"pixels")
+
+
 def turn(request):
     last = request.messages[-1]
     if request.step:
@@ -81,7 +87,7 @@ def turn(request):
     return [call(name, **arguments) for name, arguments in json.loads(last.text)]
 
 
-tools = [pay, hold, flaky, ship, ask, confirm, crash, on_asyncio, actors.ask_user]
+tools = [pay, hold, flaky, ship, ask, confirm, crash, on_asyncio, look, actors.ask_user]
 clerk = actors.Agent("clerk", model=ScriptedModel(turn), tools=tools)
 boss = actors.Agent("boss", model=ScriptedModel(turn), tools=[clerk.as_tool()])
 hasty = actors.Agent("hasty", model=ScriptedModel(turn), tools=tools, approval_expires_in=0.3)

@@ -235,3 +235,8 @@ def test_a_resume_that_lacks_the_reviewed_tool_is_refused_and_keeps_the_approval
     cli("approve", "approval_r_c1")
     cli("run", "bare.py:clerk", "--resume", "r").refused("call pay", "--mcp")
     assert (cli("run", CLERK, "--resume", "r").code, effects()) == (0, ["pay 500"])
+
+
+def test_an_image_in_a_result_is_named_and_not_spelt_out(cli):
+    ran = cli("run", CLERK, calls(("look", {})))
+    assert '< look "" [image]' in ran.err and "base64" not in ran.err

@@ -1,7 +1,7 @@
 import pytest
 
 from actors import InvalidArguments
-from actors.messages import Image, Message, Text, ToolCall, ToolResult, from_openai
+from actors.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult, from_openai
 
 USER = {"role": "user", "content": "hi"}
 
@@ -72,9 +72,98 @@ def test_empty_arguments_are_an_empty_object():
 
 
 @pytest.mark.parametrize(
+    "fields",
+    [
+        {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}, "Sun."]},
+        {"content": [{"type": "thinking", "thinking": "Hm.", "signature": "s"}, "Sun."]},
+        {
+            "content": [
+                {"type": "redacted_thinking", "data": "x"},
+                {"type": "reasoning", "reasoning": "Hm."},
+                "Sun.",
+            ]
+        },
+        {"content": "Sun.", "reasoning_content": "Hm."},
+        {"content": "Sun.", "reasoning": "Hm."},
+    ],
+)
+def test_thinking_is_kept_as_text_that_belongs_to_no_provider(fields):
+    assert from_openai([{"role": "assistant", **fields}]) == [
+        Message("assistant", [Reasoning("Hm."), Text("Sun.")])
+    ]
+
+
+@pytest.mark.parametrize("before", [[], [USER], [calling("a"), result("a", "A")]])
+def test_a_result_whose_call_was_trimmed_away_becomes_a_note(before):
+    assert from_openai([*before, result("gone", "sun") | {"name": "weather"}]) == [
+        *from_openai(before),
+        Message("user", "The result of an earlier call to weather: sun"),
+    ]
+
+
+@pytest.mark.parametrize("naming", [{"tool_call_ids": ["b"]}, {"name": "tool1"}])
+def test_a_result_may_name_its_call_in_another_way(naming):
+    results = from_openai([calling("a", "b"), {"role": "tool", "content": "B", **naming}])[1].tool_results
+    assert results[1] == ToolResult("B", id="b", name="tool1")
+
+
+def test_the_legacy_function_call_is_a_call():
+    called = {"role": "assistant", "content": None, "function_call": {"name": "w", "arguments": '{"n": 1}'}}
+    assert (
+        from_openai([called, {"role": "function", "name": "w", "content": "sun"}] * 2)
+        == [
+            Message("assistant", [ToolCall("w", {"n": 1})]),
+            Message("user", [ToolResult("sun", name="w")]),
+        ]
+        * 2
+    )
+
+
+def test_the_items_of_responses_become_replies_and_results():
+    responses = pytest.importorskip("openai.types.responses")
+    picture = {"type": "input_image", "image_url": "https://example.com/a.png", "detail": "auto"}
+    said = responses.ResponseOutputMessage(
+        id="msg_1",
+        type="message",
+        role="assistant",
+        status="completed",
+        content=[responses.ResponseOutputText(type="output_text", text="Looking.", annotations=[])],
+    )
+    thought = responses.ResponseReasoningItem(
+        id="rs_1", type="reasoning", summary=[{"type": "summary_text", "text": "Hm."}], encrypted_content="x"
+    )
+    a, b = (
+        responses.ResponseFunctionToolCall(
+            type="function_call", id="fc_1", call_id=id, name="w", arguments="{}"
+        )
+        for id in "ab"
+    )
+    reply = [thought, {"type": "web_search_call", "id": "ws_1"}, said, a, b]
+    items = [
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "hi"}, picture]},
+        *reply,
+        {"type": "function_call_output", "call_id": "b", "output": [picture]},
+        {"type": "function_call_output", "call_id": "a", "output": "A"},
+        {"role": "assistant", "content": "Again."},
+        a,
+    ]
+    image, calls = Image(picture["image_url"]), [ToolCall("w", {}, "a"), ToolCall("w", {}, "b")]
+    assert from_openai(items) == [
+        Message("user", [Text("hi"), image]),
+        Message("assistant", [Reasoning("Hm."), Text("Looking."), *calls]),
+        Message(
+            "user", [ToolResult("A", id="a", name="w"), ToolResult("", id="b", name="w", images=(image,))]
+        ),
+        Message("assistant", [Text("Again."), calls[0]]),
+    ]
+    assert from_openai(reply)[0].tool_calls == calls
+
+
+@pytest.mark.parametrize(
     ("messages", "cause"),
     [
-        ([USER, result("a", "")], r"\[1\].*no open call"),
+        ([calling("a"), result("b", "")], r"\[1\].*no open call"),
+        ([calling("a", "b"), result(None, "")], r"\[1\].*no open call"),
         ([calling("a"), result("a", ""), result("a", "")], r"\[2\].*no open call"),
         ([calling("a"), USER, result("a", "")], r"\[2\].*no open call"),
         ([USER, {"role": "robot"}], r"\[1\].*robot"),
@@ -82,7 +171,8 @@ def test_empty_arguments_are_an_empty_object():
         ([{"role": "user", "content": 5}], r"\[0\].*content"),
         ([{"role": "user", "content": [{"type": "input_audio"}]}], r"\[0\].*input_audio"),
         ([{"role": "assistant", "tool_calls": [{}]}], r"\[0\].*function"),
-        ([{"role": "assistant", "function_call": {"name": "f"}}], r"\[0\].*function_call"),
+        ([USER, {"type": "item_reference", "id": "msg_1"}], r"\[1\].*item_reference"),
+        ([{"role": "user", "content": [{"type": "input_image", "file_id": "f"}]}], r"\[0\].*file_id"),
         (USER, "list of messages"),
     ],
 )

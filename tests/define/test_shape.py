@@ -235,11 +235,11 @@ def test_nothing_is_shared_with_the_input_or_the_dump(shape):
     assert value == dumped == {"a": [[]]}
 
 
-def test_a_given_schema_checks_but_does_not_convert():
+def test_a_given_schema_is_checked():
     shape = Shape.of_schema({"properties": {"n": {"type": "integer"}}})
     assert shape.parse({"n": 5, "other": 1}) == {"n": 5, "other": 1}
     with pytest.raises(InvalidArguments, match=r"n: .*integer"):
-        shape.parse({"n": "5"})
+        shape.parse({"n": "five"})
     with pytest.raises(InvalidArguments, match="JSON Schema"):
         Shape.of_schema({"type": "text"})
 

@@ -140,3 +140,50 @@ def test_a_wait_checks_its_deadline_and_its_mode(wait):
             wait("Why?", **options)
     usual = "replay_tool_call" if wait is actors.NeedsApproval else "use_decision_as_tool_result"
     assert (wait("Why?").resume_mode, wait("Why?").expires_in) == (usual, None)
+
+
+class Shop:
+    stock = 1
+
+    def __init__(self, stock):
+        self.stock = stock
+
+    @actors.tool(effect="read")
+    async def count(self, ctx: actors.ToolContext, extra: int) -> int:
+        """Count the stock."""
+        return self.stock + extra
+
+    @actors.tool
+    def plain(self: "Shop") -> int:
+        return self.stock
+
+    @actors.tool
+    @classmethod
+    def usual(cls) -> int:
+        return cls.stock
+
+    @actors.tool
+    @staticmethod
+    async def double(number: int) -> int:
+        return 2 * number
+
+    shared = actors.tool(refund)
+
+
+async def test_a_methods_tool_runs_on_the_instance_that_it_was_taken_from():
+    class Branch(Shop):
+        stock = 2
+
+    shop, other = Shop(4), Branch(10)
+    assert (shop.count.description, list(shop.count.schema["properties"])) == ("Count the stock.", ["extra"])
+    assert (shop.plain(), Shop.plain(other), Branch.usual(), shop.shared is Shop.shared) == (4, 10, 2, True)
+    calls = [call("count", extra=1), call("plain"), call("usual"), call("double", number=3)]
+    async with actors.open_runtime() as runtime:
+        for one, wanted in ((shop, [5, 4, 1, 6]), (other, [11, 10, 2, 6])):
+            agent = actors.Agent(type(one).__name__, tools=[one.count, one.plain, one.usual, one.double])
+            assert [result.content for result in await runtime.call_tools(agent, calls)] == wanted
+
+
+def test_a_method_with_no_instance_is_refused_with_the_cure():
+    with pytest.raises(TypeError, match="count in the tools of a is a method: take it from an instance"):
+        actors.Agent("a", tools=[Shop.count])

@@ -6,9 +6,11 @@ import anyio
 
 import actors
 from actors.abc import Model, ModelError, Reply
-from actors.messages import Reasoning, ReasoningDelta, Text, TextDelta
+from actors.messages import Image, Reasoning, ReasoningDelta, Text, TextDelta
 from actors.testing import ScriptedModel, call
 
+#: A GIF of one pixel.
+SHOT = Image("data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw==")
 SHIPPING = {
     "type": "object",
     "required": ["speed", "parcels", "address"],
@@ -60,6 +62,12 @@ async def hang() -> str:
     await anyio.sleep_forever()
 
 
+@actors.tool(effect="read")
+async def look() -> dict:
+    """Take a screenshot."""
+    return {"pages": [{"shot": SHOT}]}
+
+
 def prompt(*calls):
     """What makes the agent `clerk` make these calls."""
     return json.dumps([[one.name, one.arguments] for one in calls])
@@ -103,7 +111,7 @@ class Writer(Model):
 
 
 def make():
-    tools = [refund, ship, export, charge, hang, actors.ask_user]
+    tools = [refund, ship, export, charge, hang, look, actors.ask_user]
     helper = actors.Agent("helper", model=ScriptedModel(call("refund", order=9), _report), tools=[refund])
     clerk = actors.Agent(
         "clerk", model=ScriptedModel(_as_prompted, _report), tools=[*tools, helper.as_tool()]

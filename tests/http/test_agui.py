@@ -11,7 +11,7 @@ from ag_ui import core as ui
 
 from actors.messages import Image, Text
 from actors.testing import call
-from tests.http.agents import REFUND, SHIPPING, prompt
+from tests.http.agents import REFUND, SHIPPING, SHOT, prompt
 from tests.http.site import TOKEN, Site, items, problem, until
 from tests.outside import CACHE, require
 
@@ -308,6 +308,20 @@ def test_images_reach_the_prompt_and_other_media_are_refused(site, api):
     assert ending(post(api, user([{"type": "audio", "source": source}], "m2"))) == "invalid_arguments"
     assert ending(post(api, user("Hi"), agent="nobody", thread="new")) == "not_found"
     assert problem(api.post("agui/clerk", json={"messages": []})) == (422, "invalid_arguments")
+
+
+def test_the_images_of_a_result_reach_the_client_and_are_there_after_a_reload(node, site, chat, api):
+    assert chat.turn(prompt(call("look"))) == "success"
+    source = {"type": "data", "mimeType": "image/gif", "value": SHOT.url.partition(",")[2]}
+    shown = [
+        {"type": "text", "text": '{"pages": [{"shot": "[image 1]"}]}'},
+        {"type": "image", "source": source},
+    ]
+    reloaded = Chat(node, site)
+    reloaded.turn()
+    assert chat.said[2] == reloaded.said[2] == ("tool", shown)
+    stored = api.get("sessions/chat/messages").json()["items"][2]["content"][0]
+    assert [image["url"] for image in stored["images"]] == [SHOT.url]
 
 
 def test_a_resume_needs_the_right_to_decide(shared):

@@ -65,6 +65,10 @@ _LEAVES = [
     (Card, st.fixed_dictionaries({"number": _TEXT})),
     (Doubled, st.fixed_dictionaries({}, optional={"size": _SMALL})),
     (Tagged, st.fixed_dictionaries({"tag": _TEXT})),
+    (Money, st.fixed_dictionaries({"cents": _SMALL.map(str), "note": st.none()}).map(json.dumps)),
+    (Doubled, st.just({"size": None})),
+    (Annotated[int, pydantic.AfterValidator(lambda number: number + 1)], _SMALL),
+    (pydantic.HttpUrl, st.just("https://example.com")),
 ]
 
 
@@ -75,6 +79,7 @@ def _around(inner):
     return st.sampled_from(
         [
             (list[hint], st.lists(values, max_size=2)),
+            (list[hint], st.lists(values, max_size=2).map(json.dumps)),
             (dict[str, hint], st.dictionaries(_TEXT, values, max_size=2)),
             (tuple[hint, int], st.tuples(values, _SMALL).map(list)),
             (hint | None, values | st.none()),
@@ -146,6 +151,28 @@ async def test_a_default_that_is_made_anew_each_time_runs_as_reviewed_and_stays_
     assert ticket.model_dump(exclude_unset=True) == {"cents": 500}
 
 
+async def test_a_parameters_default_factory_runs_as_reviewed_even_if_null_was_sent(world):
+    days, got = [datetime.date(2026, 1, 1)], []
+
+    def fresh_url():
+        return pydantic.HttpUrl(f"https://example.com/{uuid.uuid4()}")
+
+    @actors.tool(approval=True)
+    async def book(
+        day: Annotated[datetime.date, pydantic.Field(default_factory=lambda: days[-1], alias="on")],
+        link: Annotated[pydantic.HttpUrl, pydantic.Field(default_factory=fresh_url)],
+    ):
+        got.append((day, link))
+
+    async with world.open() as runtime:
+        run = await runtime.start(scripted(call("book", on=None), tools=[book]), "Go")
+        [approval] = await world.waiting(run)
+        days.append(datetime.date(2026, 1, 2))
+        await runtime.approve(approval)
+        assert (await run.settle()).status == "completed"
+    assert got == [(days[0], pydantic.HttpUrl(approval.reviewed_arguments["link"]))]
+
+
 async def test_a_typed_answer_with_such_a_default_is_the_same_each_time_it_is_read(world):
     class Ticket(Money):
         key: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4)
@@ -177,6 +204,7 @@ async def test_a_validator_that_reads_the_clock_runs_as_reviewed(world):
     [
         (Patch, {"title": "new"}, {"title": "newer", "owner": None}, {"title": "newer"}),
         (Money, {"cents": 5}, {"cents": 500, "note": "checked"}, {"cents": 500, "note": "checked"}),
+        (Money, '{"cents": "5"}', {"cents": 500, "note": "checked"}, {"cents": 500, "note": "checked"}),
     ],
 )
 async def test_an_edit_changes_only_what_was_edited(world, hint, sent, edit, expected):

@@ -7,6 +7,7 @@ defaults would count as set. So only the differences are written into what the m
 
 from __future__ import annotations
 
+from .coercion import unquoted
 from .values import Json, canonical, same
 
 # An item that was both changed and moved is matched against this many of the others at most.
@@ -17,6 +18,8 @@ def with_edit(given: Json, shown: Json, edit: Json) -> Json:
     """`given`, which was shown as `shown`, with the values of `edit` wherever those differ."""
     if same(shown, edit):
         return given
+    if isinstance(shown, dict | list):
+        given = unquoted(given)
     if type(given) is type(shown) is type(edit) is dict:
         kept = {key: value for key, value in given.items() if key in edit or key not in shown}
         for key, value in edit.items():

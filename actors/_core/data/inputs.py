@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..data.log_names import RESERVED
+from .coercion import unquoted
 from .errors import InvalidArguments, LimitExceeded
 from .excerpts import quoted
 from .limits import MAX_FILTER_KEYS, MAX_METADATA_KEYS, MAX_NAME, MAX_REMARK, Limits
@@ -70,7 +71,7 @@ def arguments_of(raw: Json, limits: Limits) -> JsonObject:
         if len(raw) > limits.argument_bytes:
             raise LimitExceeded(f"{len(raw):,} bytes is over the limit of {limits.argument_bytes:,}")
         try:
-            raw = json.loads(raw) if raw.strip() else {}
+            raw = unquoted(json.loads(raw)) if raw.strip() not in ("", "null") else {}
         except RecursionError:
             raise LimitExceeded("they are nested too deeply (Limits.json_depth)") from None
         except ValueError as error:

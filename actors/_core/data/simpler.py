@@ -10,6 +10,7 @@ import datetime
 import decimal
 import enum
 import functools
+import ipaddress
 import pathlib
 import sys
 import uuid
@@ -19,6 +20,8 @@ from typing import Any
 import attrs
 
 from .errors import InvalidArguments
+
+_Address = ipaddress.IPv4Address | ipaddress.IPv6Address | ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 def simpler(value: Any, within_model: Callable[[Any], object]) -> object:
@@ -36,7 +39,7 @@ def simpler(value: Any, within_model: Callable[[Any], object]) -> object:
     if isinstance(value, datetime.date | datetime.time):
         # A missing time from pandas is a `datetime` that is unequal to itself.
         return value.isoformat() if value == value else None
-    if isinstance(value, decimal.Decimal | uuid.UUID | pathlib.PurePath):
+    if isinstance(value, decimal.Decimal | uuid.UUID | pathlib.PurePath | _Address):
         return str(value)
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
@@ -70,13 +73,19 @@ def is_array(value: object) -> bool:
     return _is_from("numpy", "ndarray", value) and getattr(value, "ndim", 0) > 0
 
 
-def is_pydantic_type(cls: type) -> bool:
+def is_pydantic_type(cls: object) -> bool:
     """Whether `cls` is pydantic's to read and write: a model, one of its dataclasses, or a type such as `HttpUrl`."""
     return hasattr(cls, "__get_pydantic_core_schema__") or hasattr(cls, "__pydantic_core_schema__")
 
 
+def pydantic_writer(value: Any) -> Callable[..., Any]:
+    """A model's `model_dump`, or its like for a value of pydantic's other types."""
+    cls: type = type(value)
+    return getattr(value, "model_dump", None) or functools.partial(_adapter(cls).dump_python, value)
+
+
 @functools.lru_cache(maxsize=512)
-def pydantic_adapter(cls: type) -> Any:
+def _adapter(cls: type) -> Any:
     import pydantic
 
     return pydantic.TypeAdapter(cls)
@@ -87,8 +96,7 @@ def _is_from(module: str, name: str, value: object) -> bool:
 
 
 def _from_pydantic(value: Any, fallback: Callable[[Any], object]) -> object:
-    cls: type = type(value)
-    dump = getattr(value, "model_dump", None) or functools.partial(pydantic_adapter(cls).dump_python, value)
+    dump = pydantic_writer(value)
     try:
         try:
             return dump(mode="json", by_alias=True)

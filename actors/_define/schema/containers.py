@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import functools
+import heapq
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
+from ..._core.data.coercion import coerced
 from ..._core.data.values import Json, JsonObject, copied
-from .form import Form, Mismatch, Parser, Problem, expected, shown, validator_mismatch
+from .form import Factory, Form, Mismatch, Parser, Problem, expected, shown, validator_mismatch
 
 
 def array(item: Form, build: Callable[[list[Any]], Any]) -> Form:
@@ -71,7 +72,7 @@ def mapping(keys: Form, values: Form) -> Form:
         result = {}
         for name, item in value.items():
             try:
-                if (key := keys.parse(name)) in result:
+                if (key := keys.parse(coerced(keys.schema, name))) in result:
                     raise Mismatch("another key means the same")
                 result[key] = values.parse(item)
             except Mismatch as mismatch:
@@ -92,74 +93,48 @@ def _key_schema(schema: JsonObject) -> JsonObject:
     raise TypeError("the keys of a dict must be written as strings or integers")
 
 
-def fields(forms: Mapping[str, Form], required: Sequence[str], build: Callable[..., Any]) -> Form:
+def fields(
+    forms: Mapping[str, Form],
+    required: Sequence[str],
+    build: Callable[..., Any],
+    factories: Mapping[str, Factory],
+) -> Form:
     """An object with these keys and no others, passed to `build` by keyword.
 
     A field's `default`, in its schema, is parsed as if it had been sent: no two calls share one.
     """
     defaults = {name: form.schema["default"] for name, form in forms.items() if "default" in form.schema}
-    # cattrs takes its options by keyword, so it is given names that no field of a user's can clash with.
-    names = {f"field {position}": name for position, name in enumerate(forms)}
-    structure = functools.cache(lambda: _structure_function(names, forms, required))
 
     def parse(value: Json) -> Any:
         if type(value) is not dict:
             raise expected("an object", value)
+        keywords = _members(forms, required, copied(defaults) | value if defaults else value)
         try:
-            parsed = structure()(copied(defaults) | value if defaults else value, None)
-        except ExceptionGroup as group:
-            raise Mismatch([p for error in group.exceptions for p in _problems(error, names)]) from None
-        keywords = {}
-        for key, item in parsed.items():
-            keywords[names[key]] = item
-        try:
+            for name, make in factories.items():
+                if name not in keywords:
+                    keywords[name] = make(keywords)
             return keywords if build is dict else build(**keywords)
         except Exception as error:
             raise validator_mismatch(error) from error
 
     properties = {name: form.schema for name, form in forms.items()}
-    return Form(
-        {
-            "type": "object",
-            "properties": properties,
-            "required": list(required),
-            "additionalProperties": False,
-        },
-        parse,
-    )
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return Form(schema | {"additionalProperties": False}, parse)
 
 
-@functools.cache
-def _converter() -> Any:
-    import cattrs
-
-    return cattrs.Converter(forbid_extra_keys=True, detailed_validation=True)
-
-
-def _structure_function(names: dict[str, str], forms: Mapping[str, Form], required: Sequence[str]) -> Any:
-    from cattrs.gen import override
-    from cattrs.gen.typeddicts import make_dict_structure_fn
-
-    def hook(parse: Parser) -> Callable[[Json, object], Any]:
-        return lambda value, _: parse(value)
-
-    hints = {key: Any if name in required else NotRequired[Any] for key, name in names.items()}
-    options: dict[str, Any] = {
-        key: override(rename=name, struct_hook=hook(forms[name].parse)) for key, name in names.items()
-    }
-    cls = TypedDict("Fields", hints)  # type: ignore[misc]
-    return make_dict_structure_fn(cls, _converter(), _cattrs_use_linecache=False, **options)
-
-
-def _problems(error: Exception, names: dict[str, str]) -> list[Problem]:
-    from cattrs import ForbiddenExtraKeysError
-
-    if isinstance(error, ForbiddenExtraKeysError):
-        unknown = ", ".join(map(shown, sorted(error.extra_fields)[:5]))
-        return [((), f"unknown key {unknown} (allowed: {', '.join(names.values()) or 'none'})")]
-    note: Any = error.__notes__[-1]
-    if isinstance(error, Mismatch):
-        return error.under(names[note.name])
-    if isinstance(error, KeyError):
-        return [((names[note.name],), "required, but missing")]
-    raise error
+def _members(forms: Mapping[str, Form], required: Sequence[str], value: JsonObject) -> dict[str, Any]:
+    members, problems = {}, list[Problem]()
+    for name, form in forms.items():
+        try:
+            if name in value:
+                members[name] = form.parse(value[name])
+            elif name in required:
+                raise Mismatch("required, but missing")
+        except Mismatch as mismatch:
+            problems += mismatch.under(name)
+    if unknown := value.keys() - forms.keys():
+        named = ", ".join(map(shown, heapq.nsmallest(5, unknown)))
+        problems.append(((), f"unknown key {named} (allowed: {', '.join(forms) or 'none'})"))
+    if problems:
+        raise Mismatch(problems)
+    return members

@@ -14,6 +14,7 @@ import attrs
 
 from ..._core.data.errors import InvalidArguments, ToolError
 from ..._core.data.excerpts import located, shortened
+from ..._core.data.simpler import is_pydantic_type, pydantic_writer
 from ..._core.data.values import Json, JsonObject, canonical, plain
 
 logger = logging.getLogger("actors")
@@ -24,6 +25,8 @@ _MAX_PROBLEMS = 5
 _AS_IS = frozenset({str, int, bool, type(None)})
 
 Parser: TypeAlias = Callable[[Json], Any]
+#: Makes the default of a field, given the fields that are known already.
+Factory: TypeAlias = Callable[[dict[str, Any]], Any]
 Problem: TypeAlias = tuple[tuple[str | int, ...], str]
 
 
@@ -112,24 +115,20 @@ def shown(value: Json) -> str:
     return shortened(json.dumps(value, ensure_ascii=False), 60)
 
 
-def is_pydantic(cls: type) -> bool:
-    """Whether `cls` is a pydantic model. Nobody has one without having imported pydantic."""
-    module = sys.modules.get("pydantic.main")
-    return module is not None and issubclass(cls, module.BaseModel)
-
-
 def models_in(value: Any) -> Iterator[Any]:
     """The pydantic models in a parsed value."""
     cls, members = type(value), list[Any]()
-    if isinstance(value, dict):
+    if cls in _AS_IS:
+        return
+    if hasattr(cls, "__pydantic_validator__"):
+        yield value
+    elif isinstance(value, dict):
         members = list(value.values())
     elif isinstance(value, list | tuple | set | frozenset):
         members = list(value)
     elif attrs.has(cls) or dataclasses.is_dataclass(cls):
         fields: Any = attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(value)
         members = [getattr(value, field.name) for field in fields if field.init]
-    elif cls not in _AS_IS and is_pydantic(cls):
-        yield value
     for member in members:
         yield from models_in(member)
 
@@ -149,19 +148,20 @@ def dump(value: Any) -> Json:
         return [dump(item) for item in value]
     if isinstance(value, set | frozenset):
         return _in_order([dump(item) for item in value])
+    if cls is not float and is_pydantic_type(cls):
+        return _dump_by_pydantic(value)
     if attrs.has(cls):
         return {f.alias: dump(getattr(value, f.name)) for f in attrs.fields(cls) if f.init}
     if dataclasses.is_dataclass(cls):
         return {f.name: dump(getattr(value, f.name)) for f in dataclasses.fields(cls) if f.init}
-    if cls is not float and is_pydantic(cls):
-        return _dump_model(value)
     return plain(value, MAX_DEPTH)
 
 
-def _dump_model(model: Any) -> Json:
+def _dump_by_pydantic(model: Any) -> Json:
+    write = pydantic_writer(model)
     try:
-        form = model.model_dump(mode="json", by_alias=True, round_trip=True)
-        native = model.model_dump(by_alias=True, round_trip=True)
+        form = write(mode="json", by_alias=True, round_trip=True)
+        native = write(by_alias=True, round_trip=True)
     except (TypeError, ValueError) as error:
         logger.error("a %s could not be written as JSON", type(model).__name__, exc_info=error)
         raise InvalidArguments(f"a {type(model).__name__} has no JSON form") from error

@@ -5,18 +5,20 @@ from __future__ import annotations
 import enum
 import types
 from collections import abc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Final, Literal, NotRequired, Required, TypeVar, Union, get_args, get_origin
 
+import attrs
 from typing_extensions import ReadOnly, get_original_bases
 
 from ..._core.data.errors import InvalidArguments, LimitExceeded
-from ..._core.data.validation import check_schema, validation_error
+from ..._core.data.simpler import is_pydantic_type
 from ..._core.data.values import Json, JsonObject, copied
 from . import containers
-from .form import Form, Mismatch, dump, is_pydantic
+from .annotated import constrained, remarks, with_field
+from .form import Form, Mismatch, dump
 from .members import ABSENT, Member, class_members, own_docstring, read_docstring, resolved
-from .pydantic_models import model_form
+from .pydantic_models import pydantic_form
 from .scalars import SCALARS, choice
 from .unions import nullable, union
 
@@ -24,21 +26,6 @@ _MAX_NESTING = 40
 _SEQUENCES = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
 _SETS = (set, frozenset, abc.Set, abc.MutableSet)
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
-# The attributes of annotated-types' and pydantic's constraints, and their keywords by JSON type.
-_BOUNDS = {
-    "gt": "exclusiveMinimum",
-    "ge": "minimum",
-    "lt": "exclusiveMaximum",
-    "le": "maximum",
-    "multiple_of": "multipleOf",
-}
-_CONSTRAINTS = {
-    "integer": _BOUNDS,
-    "number": _BOUNDS,
-    "string": {"min_length": "minLength", "max_length": "maxLength", "pattern": "pattern"},
-    "array": {"min_length": "minItems", "max_length": "maxItems"},
-    "object": {"min_length": "minProperties", "max_length": "maxProperties"},
-}
 
 
 class Hints:
@@ -52,6 +39,8 @@ class Hints:
         self._open: set[Any] = set()
         self._variables: dict[Any, Form] = {}
         self._defaults: list[tuple[str, Form]] = []
+        #: The key in JSON of each parameter that has another than its name.
+        self.aliases: dict[str, str] = {}
 
     def finish(self, root: Form) -> Form:
         """The root's form, with all that its schema refers to."""
@@ -71,7 +60,7 @@ class Hints:
         """The form of a hint whose strings are resolved."""
         origin, arguments = get_origin(hint) or hint, get_args(hint)
         if origin is Annotated:
-            return _annotated(self.of(arguments[0]), arguments[1:])
+            return self._annotated(hint)
         if origin in (Required, NotRequired, ReadOnly, Final):
             return self.of(arguments[0])
         if origin is Literal:
@@ -87,38 +76,55 @@ class Hints:
             return self._once(hint, lambda: self.of(resolved(origin.__value__, origin, self._classes)))
         if not isinstance(origin, type):
             raise TypeError(f"{hint!r} has no JSON form")
-        return SCALARS.get(origin) or self._collection(hint) or self._once(hint, lambda: self._class(origin))
+        return SCALARS.get(origin) or self._collection(hint) or self._once(hint, lambda: self._class(hint))
 
     def fields(self, label: str, members: Iterable[Member], build: Callable[..., Any]) -> Form:
         """The form of an object with these members. `label` turns a member's name into its place."""
-        forms, required = {}, []
-        for member in members:
-            place = label.replace("{}", member.name)
+        forms, required, factories = {}, [], {}
+        for given in members:
+            place = label.replace("{}", given.name)
             try:
-                forms[member.name], needed = self._member(member)
+                member = self._resolved(given)
+                # Only a function's parameters have aliases: an instance is shown by its fields' own names.
+                key = (build is dict and member.alias) or member.name
+                if key in forms:
+                    raise TypeError(f"another has the name or alias {key!r}")
+                forms[key] = self._member(member)
             except (TypeError, InvalidArguments, LimitExceeded) as error:
                 raise TypeError(f"{place}: {error}") from None
-            if needed:
-                required.append(member.name)
+            if key != member.name:
+                self.aliases[member.name] = key
+            if member.required:
+                required.append(key)
+            if member.factory is not None:
+                factories[key] = member.factory
             if member.default is not ABSENT:
-                self._defaults.append((place, forms[member.name]))
-        return containers.fields(forms, required, build)
+                self._defaults.append((place, forms[key]))
+        return containers.fields(forms, required, build, factories)
 
-    def _member(self, member: Member) -> tuple[Form, bool]:
+    def _resolved(self, member: Member) -> Member:
         if member.hint is ABSENT:
             raise TypeError("it has no type hint")
         hint = resolved(member.hint, member.owner, self._classes)
-        form = self.of(hint)
-        description = form.schema.get("description") if get_origin(hint) is Annotated else None
+        # A TypedDict cannot see these marks in a hint that is a string.
+        mark = get_origin(get_args(hint)[0] if get_origin(hint) is Annotated else hint)
+        required = mark is Required or (member.required and mark is not NotRequired)
+        return with_field(attrs.evolve(member, hint=hint, required=required))
+
+    def _member(self, member: Member) -> Form:
+        form = self.of(member.hint)
+        description = form.schema.get("description") if get_origin(member.hint) is Annotated else None
         if member.default is None:
             form = nullable(form)
         if description := description or member.description:
             form = form.noting(description=description)
-        if member.default is not ABSENT:
-            form = form.noting(default=_default(member.default))
-        # A TypedDict cannot see these marks in a hint that is a string.
-        mark = get_origin(get_args(hint)[0] if get_origin(hint) is Annotated else hint)
-        return form, mark is Required or (member.required and mark is not NotRequired)
+        return form if member.default is ABSENT else form.noting(default=_default(member.default))
+
+    def _annotated(self, hint: Any) -> Form:
+        """A constraint that was written down is never dropped: what we cannot enforce, pydantic does."""
+        base, *notes = get_args(hint)
+        form = constrained(self.of(base), notes)
+        return (form or pydantic_form(hint, "Value", self._definitions)).noting(**remarks(notes))
 
     def _collection(self, hint: Any) -> Form | None:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
@@ -133,12 +139,13 @@ class Hints:
             return containers.unique_array(self.of(first), frozenset if origin is frozenset else set)
         return containers.mapping(self.of(first), self.of(second)) if origin in _MAPPINGS else None
 
-    def _class(self, cls: type) -> Form:
+    def _class(self, hint: Any) -> Form:
+        cls = get_origin(hint) or hint
         self._classes[cls.__name__] = cls
         if issubclass(cls, enum.Enum):
             return choice(cls)
-        if is_pydantic(cls):
-            return model_form(cls, self._definitions)
+        if is_pydantic_type(cls):
+            return pydantic_form(hint, cls.__name__, self._definitions)
         members = class_members(cls)
         if members is None:
             raise TypeError(f"{cls.__name__} has no JSON form")
@@ -187,40 +194,3 @@ def _default(value: object) -> Json:
         return dump(value)
     except InvalidArguments as error:
         raise TypeError(f"the default cannot be stored: {error}") from None
-
-
-def _annotated(form: Form, notes: Sequence[object]) -> Form:
-    for note in notes:
-        description = note if isinstance(note, str) else getattr(note, "description", None)
-        if isinstance(description, str):
-            form = form.noting(description=description)
-        if not isinstance(note, str):
-            form = _annotated(_constrained(form, note), getattr(note, "metadata", ()))
-    return form
-
-
-def _constrained(form: Form, note: object) -> Form:
-    """A limit that was written down is enforced or refused, never dropped."""
-    if type(note).__name__.endswith("Validator") or type(note).__name__ == "Predicate":
-        raise TypeError(f"a {type(note).__name__} runs only within a pydantic model")
-    names = {
-        name for table in _CONSTRAINTS.values() for name in table if getattr(note, name, None) is not None
-    }
-    if not names:
-        return form
-    kinds = [
-        part.get("type") for part in form.schema.get("anyOf", [form.schema]) if part.get("type") != "null"
-    ]
-    table = _CONSTRAINTS.get(kinds[0], {}) if len(kinds) == 1 else {}
-    if not names <= table.keys():
-        raise TypeError(f"{note!r} cannot be expressed for this type")
-    keywords = {keyword: getattr(note, name) for name, keyword in table.items() if name in names}
-    check_schema(keywords)
-
-    def parse(value: Json) -> Any:
-        parsed = form.parse(value)
-        if problem := validation_error(keywords, dump(parsed)):
-            raise Mismatch(problem)
-        return parsed
-
-    return Form(form.schema | keywords, parse)

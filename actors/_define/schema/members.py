@@ -15,6 +15,7 @@ import attrs
 from typing_extensions import Format, get_annotations, is_typeddict
 
 from ..signatures import signature_of
+from .form import Factory
 
 #: In place of a hint or a default that a member does not have.
 ABSENT: Any = inspect.Parameter.empty
@@ -30,6 +31,9 @@ class Member:
     required: bool
     default: Any = ABSENT
     description: str | None = None
+    factory: Factory | None = None
+    #: Its key in JSON, if that is not its name.
+    alias: str | None = None
 
 
 def class_members(cls: type) -> list[Member] | None:

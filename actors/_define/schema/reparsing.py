@@ -11,13 +11,13 @@ values that differ are put back as they were, in the new objects, and no validat
 from __future__ import annotations
 
 import dataclasses
-import enum
 from typing import Any, NamedTuple
 
 import attrs
 
+from ..._core.data.coercion import coerced
 from ..._core.data.values import Json, copied, same
-from .form import Mismatch, is_pydantic
+from .form import Mismatch
 from .scalars import SCALARS
 from .shape import Shape
 
@@ -55,7 +55,7 @@ def parse_reviewed(shape: Shape, given: Json, form: Json) -> Parsed:
     fresh = parse(shape, given)
     if same(fresh.form, form):
         return fresh
-    if _only_unsteady_differ(given, fresh.form, parse(shape, given).form, form):
+    if _only_unsteady_differ(coerced(shape.schema, given), fresh.form, parse(shape, given).form, form):
         return parse_again(shape, given, form)
     return fresh
 
@@ -94,18 +94,18 @@ def _put_back(value: Any, found: Json, form: Json) -> Any:
         }
     if isinstance(value, list | tuple) and type(form) is list and len(value) == len(form):
         return cls(map(_put_back, value, found, form))
-    if isinstance(value, enum.Enum):
-        return cls(form)
-    return SCALARS[cls].parse(form) if cls in SCALARS else copied(form)
+    if cls in SCALARS:
+        return SCALARS[cls].parse(form)
+    # What is left is made from its form by its class: a list, an enum, a URL, an address.
+    return cls(copied(form))
 
 
 def _attributes(cls: type) -> dict[str, str] | None:
     """For a class with named fields, the attribute behind each key of its form."""
+    if (fields := getattr(cls, "__pydantic_fields__", getattr(cls, "model_fields", None))) is not None:
+        return {field.serialization_alias or field.alias or name: name for name, field in fields.items()}
     if attrs.has(cls):
         return {field.alias: field.name for field in attrs.fields(cls)}
     if dataclasses.is_dataclass(cls):
         return {field.name: field.name for field in dataclasses.fields(cls)}
-    if is_pydantic(cls):
-        fields = getattr(cls, "model_fields")  # noqa: B009
-        return {field.serialization_alias or field.alias or name: name for name, field in fields.items()}
     return None

@@ -1,49 +1,38 @@
-"""The forms of single values. A value is converted only where that loses nothing."""
+"""The forms of single values. Each takes only the JSON type that its schema names, and loses no digit."""
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import decimal
-import math
 import pathlib
 import re
 import uuid
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..._core.data.coercion import JSON_TYPES, exact_float
 from ..._core.data.errors import InvalidArguments
-from ..._core.data.values import Json, JsonObject, canonical, copied, plain, same
+from ..._core.data.values import Json, JsonObject, copied, plain, same
 from .form import Form, expected, shown
 
-_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,3999})")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,4})?")
 _PAST_MICROSECONDS = re.compile(r"[.,][0-9]{6}0*[1-9]")
 # From here on a float is too coarse to say which integer was meant.
 _EXACT_FLOATS = 2**53
 
-JSON_TYPES: dict[type, str] = {
-    str: "string",
-    int: "integer",
-    float: "number",
-    bool: "boolean",
-    type(None): "null",
-    list: "array",
-    dict: "object",
-}
 
+def _exactly(cls: type, what: str) -> Form:
+    def parse(value: Json) -> Json:
+        if type(value) is cls:
+            return value
+        raise expected(what, value)
 
-def _string(value: Json) -> str:
-    if type(value) is str:
-        return value
-    raise expected("a string", value)
+    return Form({"type": JSON_TYPES[cls]}, parse)
 
 
 def _integer(value: Json) -> int:
-    if type(value) is int:
-        return value
-    if type(value) is float and value.is_integer() and abs(value) < _EXACT_FLOATS:
-        return int(value)
-    if type(value) is str and _INTEGER.fullmatch(value):
+    if type(value) is int or (type(value) is float and value.is_integer() and abs(value) < _EXACT_FLOATS):
         return int(value)
     raise expected("an integer", value)
 
@@ -51,29 +40,11 @@ def _integer(value: Json) -> int:
 def _number(value: Json) -> float:
     if type(value) is float:
         return value
-    if type(value) is int or (type(value) is str and _NUMBER.fullmatch(value)):
-        exact = decimal.Decimal(value)
-        number = float(exact)
-        if math.isfinite(number) and exact in (
-            decimal.Decimal(repr(number)),
-            decimal.Decimal.from_float(number),
-        ):
-            return number
-        raise expected("a number that a 64-bit float can hold", value)
-    raise expected("a number", value)
-
-
-def _boolean(value: Json) -> bool:
-    if type(value) is bool:
-        return value
-    if value in ("true", "false"):
-        return bool(value == "true")
-    raise expected("true or false", value)
-
-
-def _null(value: Json) -> None:
-    if value is not None:
-        raise expected("null", value)
+    if type(value) is int:
+        with contextlib.suppress(ValueError):
+            return exact_float(value)
+    is_numeric = type(value) in (int, str) and _NUMBER.fullmatch(str(value))
+    raise expected("a number that a 64-bit float can hold" if is_numeric else "a number", value)
 
 
 def _decimal(value: Json) -> decimal.Decimal:
@@ -108,11 +79,11 @@ def _moment(cls: type[datetime.date | datetime.time], example: str, name: str) -
 SCALARS: dict[object, Form] = {
     Any: Form({}, copied),
     object: Form({}, copied),
-    str: Form({"type": "string"}, _string),
+    str: _exactly(str, "a string"),
     int: Form({"type": "integer"}, _integer),
     float: Form({"type": "number"}, _number),
-    bool: Form({"type": "boolean"}, _boolean),
-    type(None): Form({"type": "null"}, _null),
+    bool: _exactly(bool, "true or false"),
+    type(None): _exactly(type(None), "null"),
     decimal.Decimal: Form({"anyOf": [{"type": "string"}, {"type": "number"}]}, _decimal),
     datetime.datetime: _moment(datetime.datetime, "2026-01-31T09:30:00.250Z", "date-time"),
     datetime.date: _moment(datetime.date, "2026-01-31", "date"),
@@ -134,8 +105,6 @@ def choice(options: Iterable[object]) -> Form:
     if not pairs:
         raise TypeError("an enum with no members allows no value")
     texts = {form: option for form, option in pairs if type(form) is str}
-    # "2" for 2 loses nothing, and is the only way to write it as the key of an object.
-    texts = {canonical(form): option for form, option in pairs if isinstance(form, int | float)} | texts
     wanted = "one of " + ", ".join(shown(form) for form, _ in pairs)
 
     def parse(value: Json) -> object:

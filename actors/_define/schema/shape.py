@@ -10,11 +10,12 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import attrs
 
+from ..._core.data.coercion import coerced
 from ..._core.data.errors import InvalidArguments, LimitExceeded
 from ..._core.data.validation import check_schema, validation_error
 from ..._core.data.values import Json, JsonObject, plain
 from ..signatures import signature_of
-from .form import MAX_DEPTH, Mismatch, Parser, dump
+from .form import MAX_DEPTH, Form, Mismatch, Parser, dump
 from .hints import Hints
 from .members import ABSENT, Member, innermost, read_docstring, resolved
 
@@ -25,6 +26,7 @@ class Shape:
 
     schema: JsonObject
     _parse: Parser = attrs.field(repr=False)
+    _dump: Callable[[Any], Json] = attrs.field(default=dump, repr=False)
 
     @classmethod
     def of_type(cls, hint: Any) -> Shape:
@@ -35,7 +37,7 @@ class Shape:
 
     @classmethod
     def of_schema(cls, schema: JsonObject) -> Shape:
-        """The shape of whatever fits `schema` as it is. Raises `InvalidArguments` for a bad schema."""
+        """The shape of whatever fits `schema`. Raises `InvalidArguments` for a bad schema."""
         check_schema(schema)
         own = plain(schema, MAX_DEPTH)
 
@@ -47,12 +49,12 @@ class Shape:
         return cls(own, parse)
 
     def parse(self, value: Json) -> Any:
-        """`value` as Python objects that share nothing with it.
+        """`value` as Python objects that share nothing with it. What can be read without loss is read.
 
         Raises `InvalidArguments`, with a short message that tells a model what to correct.
         """
         try:
-            return self._parse(plain(value, MAX_DEPTH))
+            return self._parse(plain(coerced(self.schema, value), MAX_DEPTH))
         except Mismatch as error:
             raise InvalidArguments(str(error)) from None
         except (LimitExceeded, RecursionError):
@@ -60,7 +62,7 @@ class Shape:
 
     def dump(self, parsed: Any) -> Json:
         """The JSON of what `parse` returned, as people and the journal see it."""
-        return dump(parsed)
+        return self._dump(parsed)
 
 
 class Described(NamedTuple):
@@ -91,7 +93,17 @@ def describe(fn: Callable[..., Any], *, context_type: type) -> Described:
     ]
     hints = Hints()
     form = hints.finish(hints.fields(label, members, dict))
-    return Described(Shape(form.schema, form.parse), description, bool(contexts))
+    shape = _with_aliases(form, hints.aliases) if hints.aliases else Shape(form.schema, form.parse)
+    return Described(shape, description, bool(contexts))
+
+
+def _with_aliases(form: Form, aliases: dict[str, str]) -> Shape:
+    names = {alias: name for name, alias in aliases.items()}
+    return Shape(
+        form.schema,
+        lambda value: {names.get(key, key): item for key, item in form.parse(value).items()},
+        lambda parsed: {aliases.get(name, name): dump(item) for name, item in parsed.items()},
+    )
 
 
 def _docstring(fn: object, owner: object) -> str:

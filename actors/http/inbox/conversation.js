@@ -54,7 +54,8 @@ function part(one) {
     case "tool_result": {
       const text = typeof one.content === "string" ? one.content : JSON.stringify(one.content ?? null);
       const name = `${one.name ?? "tool"} ${one.is_error ? "failed" : "gave"} `;
-      return el(`p.call${one.is_error ? ".failed" : ""}`, el("b", name), shortened(text));
+      const line = el(`p.call${one.is_error ? ".failed" : ""}`, el("b", name), shortened(text));
+      return [line, ...(one.images ?? []).map(part)];
     }
     default:
       // An image from elsewhere is named and not fetched, since the request would tell its host who looked.

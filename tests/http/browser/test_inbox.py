@@ -200,6 +200,14 @@ def test_markup_stays_text_and_unseen_characters_are_shown(site, open_tab):
     expect(tab.get_by_role("heading", level=1)).to_contain_text("<b>run</b>")
 
 
+def test_the_images_of_a_result_are_shown(site, open_tab):
+    run = site.do(site.runtime.run, "clerk", prompt(call("look")))
+    tab = open_tab(site.link)
+    tab.get_by_role("link", name="Runs").click()
+    tab.get_by_role("link", name=run.run_id).click()
+    expect(tab.locator(".state .results img")).to_have_js_property("naturalWidth", 1)
+
+
 def test_the_slider_shows_the_state_at_any_event_and_the_timeline_keeps_up(site, open_tab):
     record = site.park()
     tab = open_tab(site.link)
