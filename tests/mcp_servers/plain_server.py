@@ -30,6 +30,9 @@ ODD_TOOLS = [
     {"name": "no_object", "inputSchema": {"type": "string"}},
     {"name": 7, "inputSchema": OBJECT},
 ]
+if "typed" in QUIRKS:
+    TYPES = {"ids": {"type": "array", "items": {"type": "integer"}}, "limit": {"type": "integer"}}
+    TOOLS = [{"name": "typed", "inputSchema": OBJECT | {"properties": TYPES | NAME["properties"]}}]
 lock, ids, answers = threading.Lock(), itertools.count(), {}
 
 

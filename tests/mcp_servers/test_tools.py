@@ -188,6 +188,11 @@ def test_a_bad_option_is_named(options, cause):
     assert "hidden" not in str(caught.value)
 
 
+async def test_a_server_gets_arguments_as_its_schema_wants_them(plain):
+    await results(plain("typed"), call("typed", ids='["1", 2]', limit=None, name="5"))
+    assert plain.heard("params")[-1]["arguments"] == {"ids": [1, 2], "name": "5"}
+
+
 def test_without_the_sdk_a_toolset_can_be_defined_and_its_use_names_the_cure():
     program = (
         "import sys; sys.modules['mcp'] = sys.modules['mcp_types'] = None\n"

@@ -26,6 +26,8 @@ JSON_TYPES: dict[type, str] = {
     list: "array",
     dict: "object",
 }
+# Most values are scalars that meet just such a schema, and a list may hold very many.
+_PLAINEST = {cls: {"type": JSON_TYPES[cls]} for cls in (str, int, float, bool)}
 
 #: A value, which is the very object that was given if nothing in it was mended, and whether it fits.
 _Reading: TypeAlias = tuple[Json, bool]
@@ -79,6 +81,8 @@ class _Reader:
         self._unquoted: dict[str, Json] = {}
 
     def read(self, schema: Json, value: Json) -> _Reading:
+        if schema is True or (_PLAINEST.get(type(value)) == schema):
+            return value, True
         reading = self._apply(schema, value)
         if reading[1] or type(value) is not str:
             return reading
