@@ -72,3 +72,21 @@ def test_a_remote_reference_is_refused_without_a_request():
         finally:
             server.shutdown()
     assert requests == []
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "said"),
+    [
+        ("anyOf", 0, "0 is less than the minimum of 1"),
+        ("oneOf", {"a": "x"}, 'a: "x" is not of type "integer"'),
+        ("anyOf", "x", "not valid under any"),
+        ("oneOf", None, "more than one"),
+    ],
+)
+def test_a_union_passes_on_the_complaint_of_the_only_member_of_that_type(keyword, value, said):
+    members = [
+        {"type": "number", "minimum": 1},
+        {"type": "object", "properties": {"a": {"type": "integer"}}},
+        *[{"type": "null"}] * 2,
+    ]
+    assert said in validation_error({keyword: members}, value)

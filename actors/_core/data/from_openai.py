@@ -88,7 +88,9 @@ class _Conversation:
         if self._reply is None:
             self._reply = []
         self._reply += [part for part in parts if part not in (Text(""), Reasoning(""))]
-        self._calls += [part for part in parts if isinstance(part, ToolCall)]
+        calls = [part for part in parts if isinstance(part, ToolCall)]
+        self._calls += calls
+        self._ids.update(call.id for call in calls)
 
     def _end_reply(self) -> None:
         if self._reply is not None:
@@ -99,7 +101,6 @@ class _Conversation:
         ]
         if results:
             self._messages.append(Message("user", results))
-        self._ids.update(call.id for call in self._calls)
         self._reply, self._calls, self._results = None, [], {}
 
     def _answer(self, call_id: str, name: str, content: list[Part]) -> None:
@@ -113,7 +114,7 @@ class _Conversation:
         if matches:
             position, call = matches[0]
             self._results[position] = ToolResult(text, id=call.id, name=call.name, images=tuple(images))
-        elif open_calls or (call_id and call_id in self._ids.union(call.id for call in self._calls)):
+        elif open_calls or (call_id and call_id in self._ids):
             raise InvalidArguments(
                 f"the result for {quoted(call_id)} answers no open call of the message before it"
             )

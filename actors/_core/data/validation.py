@@ -40,8 +40,20 @@ def _first_validation_error(validator: Any, value: Json) -> str | None:
     try:
         validator.validate(value)
     except jsonschema_rs.ValidationError as error:
-        return located(error.instance_path, error.message)
+        cause = _cause(error)
+        return located(cause.instance_path, cause.message)
     return None
+
+
+def _cause(error: Any) -> Any:
+    """If just one member of a union is of the value's type, its complaint says more than the union's."""
+    members = getattr(error.kind, "context", ())
+    # A member with no complaint means that several fit, where only one may.
+    firsts = [errors[0] for errors in members] if all(members) else []
+    close = [
+        one for one in firsts if one.instance_path != error.instance_path or not hasattr(one.kind, "types")
+    ]
+    return _cause(close[0]) if len(close) == 1 else error
 
 
 def _without_surrogates(value: Json) -> Json:
