@@ -3,7 +3,7 @@
 That draft is the protocol's default, and the only one that some providers take. But servers generate their
 schemas from OpenAPI files and from libraries that write drafts 3 to 7, often with no `$schema` to say so, and
 often several drafts in one schema. So each old keyword is recognised by its form, and replaced by the one that
-means the same. A schema that is already in the new form stays as it is.
+means the same. A valid schema in the new form stays as it is.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from .._core.data.errors import InvalidArguments
+from .._core.data.validation import check_schema
 from .._core.data.values import JsonObject
 
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"
@@ -39,7 +41,9 @@ def modernised(schema: JsonObject) -> JsonObject:
     _rewrite_bounds(new)
     _rewrite_tuple(new)
     _rewrite_type(new)
+    _rewrite_dependencies(new)
     _rewrite_identifiers(new)
+    _drop_foreign_pattern(new)
     return new
 
 
@@ -90,7 +94,8 @@ def _rewrite_tuple(schema: JsonObject) -> None:
         if "additionalItems" in schema:
             schema["items"] = schema.pop("additionalItems")
     if isinstance(reference := schema.get("$ref"), str):
-        schema["$ref"] = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", reference)
+        reference = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", reference)
+        schema["$ref"] = re.sub(r"(?<!/properties)/additionalItems(?=/|$)", "/items", reference)
 
 
 def _rewrite_type(schema: JsonObject) -> None:
@@ -104,13 +109,33 @@ def _rewrite_type(schema: JsonObject) -> None:
         schema["type"] = types if "null" in types else [*types, "null"]
 
 
+def _rewrite_dependencies(schema: JsonObject) -> None:
+    """Up to draft 7, `dependencies` holds both names and schemas. Later, each has its own keyword."""
+    if isinstance(schema.get("dependencies"), dict):
+        needs = schema.pop("dependencies").items()
+        schemas = {key: need for key, need in needs if isinstance(need, dict | bool)}
+        names = {key: [need] if isinstance(need, str) else need for key, need in needs if key not in schemas}
+        for keyword, found in (("dependentRequired", names), ("dependentSchemas", schemas)):
+            if found:
+                schema.setdefault(keyword, found)
+
+
 def _rewrite_identifiers(schema: JsonObject) -> None:
-    """Up to draft 7, an `id` or `$id` may be only a fragment. Later, that is an `$anchor`."""
+    """Up to draft 7, an `id` or `$id` may have a fragment. Later, that is an `$anchor`."""
     if schema.get("$schema") != _DRAFT:
         schema.pop("$schema", None)
     schema.pop("$recursiveAnchor", None)
     for keyword in ("id", "$id"):
-        if isinstance(name := schema.get(keyword), str) and name.startswith("#"):
+        if isinstance(name := schema.get(keyword), str) and re.search("^#|#.", name):
             del schema[keyword]
-            if re.fullmatch(r"#[A-Za-z_][\w.-]*", name, re.ASCII):
-                schema["$anchor"] = name[1:]
+            if anchor := re.search(r"#([A-Za-z_][\w.-]*)\Z", name, re.ASCII):
+                schema["$anchor"] = anchor[1]
+
+
+def _drop_foreign_pattern(schema: JsonObject) -> None:
+    """Servers write patterns in their own language's dialect. One that we cannot read is theirs to check."""
+    if isinstance(schema.get("pattern"), str):
+        try:
+            check_schema({"pattern": schema["pattern"]})
+        except InvalidArguments:
+            del schema["pattern"]
