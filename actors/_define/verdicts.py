@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
+from .._core.data.excerpts import quoted
 from .._core.data.lifecycle import ResumeMode
 from .._core.data.limits import check_number
 from .._core.data.values import Json, JsonObject
 
-_text = attrs.validators.instance_of(str)
+
+def _text(instance: object, field: attrs.Attribute[Any], value: object) -> None:
+    if not isinstance(value, str):
+        raise TypeError(f"the {field.name} of {type(instance).__name__} is text, not {quoted(value)}")
 
 
 def _duration(instance: object, field: attrs.Attribute[float | None], value: float | None) -> None:

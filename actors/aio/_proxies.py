@@ -74,6 +74,9 @@ class CursorProxy(Generic[T]):
     def cursor(self) -> str:
         return self._held[0][0] if self._held else self._real.cursor
 
+    def __repr__(self) -> str:
+        return f"<Cursor after {self.cursor}>"
+
     def __aiter__(self) -> Self:
         return self
 

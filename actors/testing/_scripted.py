@@ -50,6 +50,9 @@ class ScriptedModel(Model):
         self._usage = usage
         self._cost = cost_usd
 
+    def __repr__(self) -> str:
+        return "<ScriptedModel>"
+
     async def respond(self, request: Request, emit: Emit) -> Reply:
         return play(self._turns, request, self._usage)
 

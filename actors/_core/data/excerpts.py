@@ -23,3 +23,8 @@ def quoted(value: object) -> str:
         return repr(shortened(value, 80))
     is_short = value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**40)
     return repr(value) if is_short else f"a value of type {type(value).__name__}"
+
+
+def described(error: Exception) -> str:
+    """An error's type and message. Its repr would show the classes that a library put in it."""
+    return shortened(f"{type(error).__name__}: {error}", 200)

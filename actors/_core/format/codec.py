@@ -10,6 +10,7 @@ import attrs
 
 from ..data import events as ev
 from ..data.errors import DamagedLog, InvalidArguments
+from ..data.excerpts import described, quoted
 from ..data.lifecycle import ResumeMode, Status
 from ..data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from ..data.values import JsonObject, copied, decode, encode
@@ -113,7 +114,9 @@ def decode_event(log: str, seq: int, kind: str, data: bytes, identity: int = 0) 
             fields["identity"] = identity
         event: ev.Event = _reader(KINDS[kind])(fields, None)
     except Exception as error:
-        raise DamagedLog(f"run {log}: event {seq} ({kind!r:.40}) cannot be read: {error!r:.200}") from None
+        raise DamagedLog(
+            f"run {log}: event {seq} ({kind!r:.40}) cannot be read: {described(error)}"
+        ) from None
     return event
 
 
@@ -125,12 +128,14 @@ def decode_wait(record_id: str, data: bytes) -> StoredWait:
     try:
         stored: StoredWait = _reader(StoredWait)(decode(data), None)
     except Exception as error:
-        raise DamagedLog(f"the index entry of {record_id} cannot be read: {error!r:.200}") from None
+        raise DamagedLog(f"the index entry of {record_id} cannot be read: {described(error)}") from None
     return stored
 
 
 def dump(event: ev.Event) -> JsonObject:
     """An event as plain JSON: `kind`, `run_id`, `seq`, and each field that is not at its default."""
+    if not isinstance(event, ev.Event):
+        raise InvalidArguments(f"events.dump takes an event, not {quoted(event)}")
     fields = decode(encode_event(event))
     return {"kind": event.kind, "run_id": event.run_id, "seq": event.seq, **fields}
 
@@ -141,7 +146,7 @@ def load(data: JsonObject) -> ev.Event:
         fields = copied(data)
         event: ev.Event = _reader(KINDS[fields.pop("kind")])(fields, None)
     except Exception as error:
-        raise InvalidArguments(f"this is not an event: {error!r:.200}") from None
+        raise InvalidArguments(f"this is not an event: {described(error)}") from None
     return event
 
 

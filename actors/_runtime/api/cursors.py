@@ -65,6 +65,9 @@ class Cursor(ABC, Generic[T]):
         """The place after the last item that was yielded."""
         return f"{self._position}{self._suffix}"
 
+    def __repr__(self) -> str:
+        return f"<Cursor after {self.cursor}>"
+
     def __aiter__(self) -> Self:
         return self
 

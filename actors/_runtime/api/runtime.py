@@ -50,6 +50,9 @@ class Runtime(Decisions):
         super().__init__(env, approvals, inputs)
         self._supervisor = supervisor
 
+    def __repr__(self) -> str:
+        return "<Runtime>"
+
     async def start(
         self,
         agent: Agent[T] | str,
