@@ -47,14 +47,9 @@ def sample(schema):
     return {name: SAMPLES[schema["properties"][name]["type"]] for name in schema.get("required", ())}
 
 
-def without_nulls(arguments):
-    """The suite wants a null sent where its own schema allows none, and accepts the key's absence instead."""
-    return {name: value for name, value in arguments.items() if value is not None}
-
-
 def calls_for(tools, context):
     if "toolCalls" in context:
-        return [ToolCall(each["name"], without_nulls(each["arguments"])) for each in context["toolCalls"]]
+        return [ToolCall(each["name"], each["arguments"]) for each in context["toolCalls"]]
     if "json_schema_echo" in tools:
         return [ToolCall("json_schema_echo", {"schema": tools["json_schema_2020_12_tool"].parameters})]
     return [ToolCall(name, sample(tool.parameters)) for name, tool in tools.items()]
