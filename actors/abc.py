@@ -17,7 +17,7 @@ from ._core.format.rows import (
 from ._define.host import Host, Observer
 from ._define.journal import Connection, Journal
 from ._define.model import Model, ModelError, Reply, Request, ToolSpec
-from ._define.remote import RemoteAction, RemoteLoop, RemoteStep
+from ._define.remote import RemoteAction, RemoteLoop, RemoteStep, ResultsMissing
 from ._define.tool import Toolset
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "RemoteStep",
     "Reply",
     "Request",
+    "ResultsMissing",
     "RunRow",
     "ToolSpec",
     "Toolset",

@@ -20,7 +20,7 @@ PUBLIC = {
     """,
     "actors.abc": """
         ANY_LENGTH Append Commit Connection Due EventRow Fence Filter Host Journal Lease Model ModelError Need Observer
-        Outcome RemoteAction RemoteLoop RemoteStep Reply Request RunRow ToolSpec Toolset WaitRow
+        Outcome RemoteAction RemoteLoop RemoteStep Reply Request ResultsMissing RunRow ToolSpec Toolset WaitRow
     """,
     "actors.aio": "open_runtime run_trio",
     "actors.cli": "main",

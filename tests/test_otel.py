@@ -124,7 +124,7 @@ async def test_a_run_its_model_calls_its_tool_call_and_its_wait_have_spans(backe
         "gen_ai.usage.input_tokens": 10,
         "gen_ai.usage.output_tokens": 3,
         "gen_ai.usage.cache_read.input_tokens": 4,
-        "gen_ai.usage.cache_creation.input_tokens": 0,
+        "gen_ai.usage.cache_write.input_tokens": 0,
         "actors.cost_usd": 0.25,
     }
     assert (tool.attributes["gen_ai.tool.name"], tool.attributes["gen_ai.tool.call.id"]) == ("refund", "c1")

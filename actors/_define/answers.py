@@ -40,9 +40,10 @@ def typed_answer(shape: Shape, end: ev.RunCompleted) -> object:
         return None
 
 
-def unfinished(finish: str, has_calls: bool) -> Stop | None:
+def unfinished(finish: str) -> Stop | None:
+    """No call of a cut reply runs: its arguments may be cut too, and a new try would be cut at the same place."""
     if finish == "refusal":
         return failure("the model refused to answer", "refusal")
-    if finish == "length" and not has_calls:
+    if finish == "length":
         return failure("the model's reply was cut at its token limit: raise that limit", "reply_cut")
     return None

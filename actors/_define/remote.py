@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import attrs
 
 from .._core.data.messages import ToolCall, ToolResult, Usage
 from .._core.data.values import JsonObject
-from .model import Emit, Provider, Request
+from .model import Emit, ModelError, Provider, Request
 
 
 @attrs.frozen(slots=False)
@@ -46,6 +46,15 @@ class RemoteStep:
     #: Why the turn failed, in words and as a code.
     error: str | None = None
     code: str | None = None
+
+
+class ResultsMissing(ModelError):
+    """The provider still asks for the results of `actions`, which were submitted. The runtime submits them again."""
+
+    def __init__(self, actions: Sequence[RemoteAction]) -> None:
+        names = ", ".join(action.call.name for action in actions)
+        super().__init__(f"the provider has not taken the result of {names}", code="result_not_taken")
+        self.actions = tuple(actions)
 
 
 class RemoteLoop(Provider, ABC):
@@ -99,14 +108,17 @@ class RemoteLoop(Provider, ABC):
         The step's text is passed to `emit` once, as it arrives. If `follow` raises, discard that text:
         the next call emits it again. A turn that stays silent for too long raises a retryable
         `ModelError`. One that the provider has forgotten raises a final one, with the code
-        `session_expired`. After a final error the turn may still be open: cancel it.
+        `session_expired`. After a final error the turn may still be open: cancel it. A turn that goes on
+        waiting for a result that was submitted raises `ResultsMissing`.
 
         Cancelling `follow` closes the connection and leaves the turn running.
         """
 
     @abstractmethod
     async def submit(self, turn: JsonObject, action: RemoteAction, result: ToolResult, *, key: str) -> None:
-        """Send the result of one action. `key` is made of the run and the call, and never changes.
+        """Send the result of one action. `key` is made of the run and the call.
+
+        The key changes only after `ResultsMissing`, since a provider ignores a key that it has seen.
 
         For an approval only `result.is_error` is read: True refuses the call, and False lets it run.
         Returning means submitted, even if the provider already had a result or the turn had ended.

@@ -28,7 +28,9 @@ _PLAIN_AGENT = "assistant"
 
 def model_options(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--model", metavar="PROVIDER:NAME", help="openai:NAME, openai-responses:NAME or anthropic:NAME"
+        "--model",
+        metavar="PROVIDER:NAME",
+        help="openai:NAME, openai-chat:NAME, openai-responses:NAME or anthropic:NAME",
     )
     parser.add_argument("--base-url", metavar="URL", help="the server of --model, if not its provider's own")
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator
 
 import attrs
 
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall
 from .._core.data.values import Json, JsonObject, as_text
 from .._define.model import Emit, ModelError, Request
+from ._adjustments import Rule
 from ._schemas import openai_format
 from ._wire import Finish, Wire, joined, openai_usage
 
 _FINISH: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _FAILED = frozenset({"error", "abort", "insufficient_system_resource"})
+_SHORT_ID = re.compile(r"[a-zA-Z0-9]{9}")
+#: What Gemini takes in place of its signature, on a call that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 @attrs.define
@@ -39,12 +42,16 @@ class Chat(Wire):
     path = "/chat/completions"
     valid_id = re.compile(r"[!-~]{1,40}")
 
-    def __init__(self, provider: str, emit: Emit) -> None:
-        super().__init__(provider, emit)
+    def __init__(self, provider: str, emit: Emit, rules: Collection[str]) -> None:
+        super().__init__(provider, emit, rules)
+        if Rule.SHORT_IDS in rules:
+            self.valid_id = _SHORT_ID
+        self._last_role = ""
         self._text: list[str] = []
         self._refused = False
         self._reasoning: list[str] = []
         self._reasoning_field = ""
+        self._signature: str | None = None
         self._details: list[JsonObject] = []
         self._calls: list[_Call] = []
 
@@ -52,15 +59,27 @@ class Chat(Wire):
         if heading.instructions:
             yield {"role": "system", "content": heading.instructions}
 
-    def turn(self, message: Message) -> Iterable[JsonObject]:
-        return _user(message) if message.role == "user" else [_assistant(message)]
+    def turn(self, message: Message) -> Iterator[JsonObject]:
+        for sent in _user(message) if message.role == "user" else [_assistant(message)]:
+            if Rule.REPLY_AFTER_RESULTS in self.rules and (self._last_role, sent["role"]) == ("tool", "user"):
+                yield self._completed({"role": "assistant", "content": "Noted."})
+            self._last_role = sent["role"]
+            yield self._completed(sent) if sent["role"] == "assistant" else sent
 
-    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
+    def _completed(self, reply: JsonObject) -> JsonObject:
+        """An assistant's message, with stand-ins for what this server wants and another model did not give."""
+        if Rule.ALWAYS_REASONING in self.rules:
+            reply["reasoning_content"] = reply.get("reasoning_content") or " "
+        if Rule.SIGNED_CALLS in self.rules and "tool_calls" in reply:
+            reply["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
+        return reply
+
+    def fields(self, heading: Request) -> JsonObject:
         output = openai_format(heading.output_schema)
         return {
             "tools": [{"type": "function", "function": attrs.asdict(tool)} for tool in heading.tools] or None,
             "response_format": output and {"type": "json_schema", "json_schema": output},
-            "stream_options": {"include_usage": True},
+            "stream_options": None if Rule.NO_STREAM_OPTIONS in self.rules else {"include_usage": True},
         }
 
     def read(self, event: JsonObject) -> None:
@@ -79,7 +98,7 @@ class Chat(Wire):
         extras = {str(at): call.extra for at, call in enumerate(self._calls) if call.extra}
         data = {"field": self._reasoning_field, "details": self._details, "extra_content": extras}
         if kept := {key: value for key, value in data.items() if value}:
-            yield Reasoning(joined(self._reasoning), provider=self.provider, data=kept)
+            yield Reasoning(joined(self._reasoning), self._signature, self.provider, kept)
         yield Text(joined(self._text))
         for call in self._calls:
             yield ToolCall(call.name, joined(call.arguments), call.id)
@@ -91,13 +110,21 @@ class Chat(Wire):
         for detail in delta.get("reasoning_details") or ():
             self._read_detail(detail)
         content = delta.get("content")
-        if isinstance(content, list):
-            content = "".join(part.get("text", "") for part in content)
-        self.say(self._text, content)
+        for chunk in content if isinstance(content, list) else [{"text": content}]:
+            self._read_chunk(chunk)
         self.say(self._text, delta.get("refusal"))
         self._refused |= bool(delta.get("refusal"))
         for fragment in delta.get("tool_calls") or ():
             self._read_call(fragment)
+
+    def _read_chunk(self, chunk: JsonObject) -> None:
+        """Mistral puts its thinking among the content, and wants it back there."""
+        if thinking := chunk.get("thinking"):
+            self._reasoning_field = "content"
+            for piece in thinking if isinstance(thinking, list) else [{"text": thinking}]:
+                self.say(self._reasoning, piece.get("text"), reasoning=True)
+        self._signature = chunk.get("signature") or self._signature
+        self.say(self._text, chunk.get("text"))
 
     def _read_detail(self, detail: JsonObject) -> None:
         """OpenRouter streams a signed block in pieces, and wants it back whole."""
@@ -174,13 +201,23 @@ def _assistant(message: Message) -> JsonObject:
         for call in message.tool_calls
     ]
     wire: JsonObject = {"role": "assistant", "content": _paragraphs(message) or None}
+    thoughts = []
     for part in message.content:
         if isinstance(part, Reasoning) and part.data:
-            if "field" in part.data:
+            if part.data.get("field") == "content":
+                thoughts.append(_thinking(part))
+            elif "field" in part.data:
                 wire[part.data["field"]] = part.text
             if "details" in part.data:
                 wire["reasoning_details"] = part.data["details"]
             for at, call in enumerate(calls):  # Gemini signs the call itself.
                 if extra := part.data.get("extra_content", {}).get(str(at)):
                     call["extra_content"] = extra
+    if thoughts:
+        wire["content"] = [*thoughts, *([_content(Text(wire["content"]))] if wire["content"] else [])]
     return wire | {"tool_calls": calls} if calls else wire
+
+
+def _thinking(part: Reasoning) -> JsonObject:
+    chunk = {"type": "thinking", "thinking": [_content(Text(part.text))]}
+    return chunk | {"signature": part.signature} if part.signature else chunk

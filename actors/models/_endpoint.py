@@ -69,8 +69,8 @@ class Endpoint:
 
     @property
     def is_vendor(self) -> bool:
-        """Whether this is the SDK's maker's own service."""
-        return self.host == urlsplit(self.sdk.default_url).hostname
+        """Whether this is the SDK's maker's own service, or one of its regions."""
+        return f".{self.host}".endswith(f".{urlsplit(self.sdk.default_url).hostname}")
 
     def account(self, name: str) -> Hashable:
         """Equal for the same URL, key and model, and safe to log."""

@@ -16,7 +16,13 @@ from ._secrets import Secrets
 MESSAGE_CHARACTERS = 1_000
 LONGEST_PAUSE = 600.0
 
-_NO_QUOTA = frozenset({"insufficient_quota", "billing_hard_limit_reached", "enforced_spend_limit_reached"})
+# These come as a 429, but no wait cures them: the money is spent, or one request is over a whole minute's tokens.
+_NO_QUOTA = re.compile("insufficient_quota|exceeded_current_quota|(spend|usage)_limit|billing|credit_balance")
+_NEVER_FITS = re.compile(
+    r"request too large|must be reduced|insufficient balance|\blimit: 0\b(?!\.\d)", re.IGNORECASE
+)
+# llama.cpp answers 500 to a request that the model or its chat template cannot take.
+_UNFIT_FOR_THE_MODEL = re.compile("input is not supported|roles must alternate")
 # An error inside a stream comes after the status 200, so only its own words say what kind it is.
 _STATUS_OF = {
     "rate_limit_error": 429,
@@ -76,7 +82,19 @@ def turned_away(error: Exception) -> bool:
         return status not in _GATEWAY_TIMEOUTS
     labels = _labels(_fields(error))
     implied = _implied_status(labels)
-    return implied < 500 or implied in (503, 529) or not _NO_QUOTA.isdisjoint(labels)
+    return implied < 500 or implied in (503, 529) or any(map(_NO_QUOTA.search, labels))
+
+
+def refusal(error: Any) -> str:
+    """The status and all the words of a server that refused a request for what it holds, or else nothing."""
+    if not hasattr(error, "body"):
+        return ""
+    fields, status = _fields(error), getattr(error, "status_code", 200)
+    status = status if status >= 300 else _implied_status(_labels(fields))
+    # A server may quote the whole request back, so only the start is read.
+    words = " ".join(map(str, fields.values()))[: 4 * MESSAGE_CHARACTERS]
+    is_refusal = status in (400, 404, 413, 415, 422) or (status == 500 and _UNFIT_FOR_THE_MODEL.search(words))
+    return f"HTTP {status}: {words}" if is_refusal else ""
 
 
 def _is_one_of(error: BaseException, class_names: frozenset[str]) -> bool:
@@ -89,7 +107,10 @@ def _described(error: BaseException) -> str:
 
 def _fields(error: Any) -> dict[str, Any]:
     """The error object that the server sent."""
-    body = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
+    body = (
+        error.body[0] if isinstance(error.body, list) and error.body else error.body
+    )  # Gemini sends a list.
+    body = body.get("error", body) if isinstance(body, dict) else body
     return body if isinstance(body, dict) else {"message": body} if body else {}
 
 
@@ -106,13 +127,13 @@ def _rejection(error: Any) -> tuple[str, bool, float | None]:
         text, headers = f"HTTP {status}: {text}", error.response.headers
     else:
         status, headers = _implied_status(labels), {}
-    if _NO_QUOTA.intersection(labels):
+    advice = headers.get("x-should-retry")
+    if advice == "false" or any(map(_NO_QUOTA.search, labels)) or _NEVER_FITS.search(text):
         return text, False, None
     if status == 429:
         asked = retry_after(headers)
         return text, True, 1.0 if asked is None else asked
-    advice = headers.get("x-should-retry")
-    retryable = advice == "true" or (advice != "false" and (status in (408, 409) or status >= 500))
+    retryable = advice == "true" or status in (408, 409) or status >= 500
     return text, retryable, retry_after(headers) if retryable else None
 
 

@@ -11,7 +11,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from .._core.data.errors import LimitExceeded
@@ -20,13 +20,14 @@ from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCal
 from .._core.data.values import Json, JsonObject, as_text, plain
 from .._define.model import MessageCopies, Request, ToolSpec
 from .._define.pacing import Pace
+from ._adjustments import tool_digest
 from ._encoding import sendable, sized
+from ._tool_schemas import portable, worded
 
 Role = Literal["user", "assistant"]
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _IMAGE = re.compile(r"https?://|data:image/(png|jpeg|gif|webp);base64,")
-_NOT_AT_THE_ROOT = ("anyOf", "oneOf", "allOf", "not", "enum")
 _PART_BYTES = 500
 _NO_RESULT = ToolResult("The result of this call is not available.", is_error=True)
 
@@ -37,27 +38,22 @@ def originals(request: Request) -> Sequence[Message]:
     return messages.originals if isinstance(messages, MessageCopies) else messages
 
 
-async def system_texts(messages: Iterable[Message]) -> list[str]:
-    texts, pace = [], Pace()
-    for message in messages:
+async def heading(request: Request, worded_tools: Collection[str] = ()) -> Request:
+    """All of `request` but its messages. The system messages and the output schema join the instructions."""
+    texts, tools, pace = [request.instructions], [], Pace()
+    for message in originals(request):
         await pace.step()
         if message.role == "system":
             texts.append(message.text)
-    return texts
-
-
-def heading(request: Request, system: Sequence[str]) -> Request:
-    """All of `request` but its messages. The `system` messages and the output schema join the instructions."""
-    texts = [request.instructions, *system]
     if request.output_schema is not None:
         schema = as_text(request.output_schema)
         texts.append(f"Give your final answer as JSON alone, with no code fence. Its JSON Schema: {schema}")
-    return changed(
-        request,
-        instructions="\n\n".join(text for text in texts if text.strip()),
-        messages=(),
-        tools=[_tool(tool) for tool in request.tools],
-    )
+    for tool in request.tools:
+        await pace.step()
+        sent = portable(worded(tool) if worded_tools and tool_digest(tool) in worded_tools else tool)
+        tools.append(ToolSpec(wire_name(tool.name), sent.description, sent.parameters))
+    instructions = "\n\n".join(text for text in texts if text.strip())
+    return changed(request, instructions=instructions, messages=(), tools=tools)
 
 
 async def each_turn(
@@ -191,11 +187,3 @@ def _arguments(arguments: Json) -> JsonObject:
     except (ValueError, RecursionError, LimitExceeded):
         parsed = None
     return _arguments(parsed) if isinstance(parsed, dict) else {"invalid_arguments": text}
-
-
-def _tool(tool: ToolSpec) -> ToolSpec:
-    """Providers want a plain object at the root. Other rules go as words: the runtime enforces them."""
-    schema = {"properties": {}, **tool.parameters, "type": "object"}
-    rules = {key: schema.pop(key) for key in _NOT_AT_THE_ROOT if key in schema}
-    note = f"\n\nThe arguments must also fit this JSON Schema: {as_text(rules)}" if rules else ""
-    return ToolSpec(wire_name(tool.name), tool.description + note, schema)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -16,6 +16,8 @@ from ._wire import Finish, Wire, count, joined, simplest
 
 #: The API has no default of its own. A thinking budget is added to this.
 MAX_TOKENS = 8_192
+#: What every Claude since the fourth generation can write. The newer ones think by default, out of the same tokens.
+CLAUDE_MAX_TOKENS = 32_000
 
 _FINISH: dict[str, Finish] = {
     "max_tokens": "length",
@@ -36,8 +38,8 @@ class Messages(Wire):
     path = "/v1/messages"
     valid_id = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
-    def __init__(self, provider: str, emit: Emit) -> None:
-        super().__init__(provider, emit)
+    def __init__(self, provider: str, emit: Emit, rules: Collection[str]) -> None:
+        super().__init__(provider, emit, rules)
         self._blocks: list[_Block] = []
         self._by_index: dict[int, _Block] = {}
         self._counts: JsonObject = {}
@@ -58,7 +60,7 @@ class Messages(Wire):
             return {**settings, "thinking": None}
         return settings
 
-    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
+    def fields(self, heading: Request) -> JsonObject:
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in heading.tools
@@ -68,7 +70,6 @@ class Messages(Wire):
             "system": heading.instructions or None,
             "tools": tools or None,
             "output_config": output and {"format": output},
-            "max_tokens": MAX_TOKENS + count(settings.get("thinking"), "budget_tokens"),
         }
 
     def read(self, event: JsonObject) -> None:
@@ -120,6 +121,15 @@ class Messages(Wire):
         read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
         sent = count(counts, "input_tokens") + read + written
         self.report(Usage(sent, count(counts, "output_tokens"), read, written))
+
+
+def default_settings(name: str, settings: Mapping[str, Any], *, is_vendor: bool) -> JsonObject:
+    """What is sent to the model `name` unless `settings` say otherwise."""
+    least = CLAUDE_MAX_TOKENS if re.search("claude-(?![0-3])", name) else 0
+    return {
+        "max_tokens": max(least, MAX_TOKENS + count(settings.get("thinking"), "budget_tokens")),
+        "cache_control": {"type": "ephemeral"} if is_vendor else None,  # Other servers may refuse the field.
+    }
 
 
 def _block(part: Part) -> JsonObject | None:

@@ -2,17 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import attrs
 
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall
-from .._core.data.values import JsonObject, as_text
+from .._core.data.values import Json, JsonObject, as_text
 from .._define.model import Emit, Request
 from ._failures import ReportedError
 from ._schemas import openai_format
 from ._wire import Wire, joined, openai_usage, simplest
+
+#: The settings of chat completions that this API has nothing like.
+CHAT_ONLY = frozenset(
+    {"audio", "frequency_penalty", "logit_bias", "logprobs", "modalities", "n", "prediction"}
+    | {"presence_penalty", "seed", "stop", "web_search_options"}
+)
+
+
+def from_chat_settings(given: Mapping[str, Any]) -> JsonObject:
+    """Settings under this API's names, of which some may have had those of chat completions."""
+    settings = {key: value for key, value in given.items() if key != "stream_options"}
+    for key in ("max_tokens", "max_completion_tokens"):
+        if key in settings:
+            settings["max_output_tokens"] = settings.pop(key)
+    if effort := settings.pop("reasoning_effort", None):
+        settings["reasoning"] = {"effort": effort, **(settings.get("reasoning") or {})}
+    if "response_format" in settings:
+        output = _flat(settings.pop("response_format"), "json_schema") or {"type": "text"}
+        settings["text"] = {"format": output, **(settings.get("text") or {})}
+    if verbosity := settings.pop("verbosity", None):
+        settings["text"] = {"verbosity": verbosity, **(settings.get("text") or {})}
+    if "tool_choice" in settings:
+        settings["tool_choice"] = _flat(settings["tool_choice"], "function")
+    return settings
+
+
+def _flat(value: Json, inner: str) -> Json:
+    """Chat completions nests an object's details under the name of its type, and this API does not."""
+    return {"type": inner, **value[inner]} if isinstance(value, dict) and inner in value else value
 
 
 class Responses(Wire):
@@ -20,15 +49,15 @@ class Responses(Wire):
     path = "/responses"
     history_field = "input"
 
-    def __init__(self, provider: str, emit: Emit) -> None:
-        super().__init__(provider, emit)
+    def __init__(self, provider: str, emit: Emit, rules: Collection[str]) -> None:
+        super().__init__(provider, emit, rules)
         self._items: list[JsonObject] = []
         self._streamed: list[str] = []
 
     def turn(self, message: Message) -> Iterator[JsonObject]:
         return _user(message) if message.role == "user" else _assistant(message)
 
-    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
+    def fields(self, heading: Request) -> JsonObject:
         # Left to itself this API makes a tool strict, and with that every optional parameter required.
         tools = [{"type": "function", "strict": False, **attrs.asdict(tool)} for tool in heading.tools]
         output = openai_format(heading.output_schema)

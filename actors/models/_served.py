@@ -72,8 +72,11 @@ class Served(Provider):
 
     def _failure(self, error: Exception, usage: Usage | None = NO_USAGE) -> ModelError:
         """`error` with no key in it. Raise it outside `except`, since a `__context__` could quote one."""
-        who, cure = f"{self.name} at {self._endpoint.host}", self._endpoint.cure(error)
+        who, cure = f"{self.name} at {self._endpoint.host}", self._cure(error)
         return model_error(error, who, self._secrets(error), usage, cure)
+
+    def _cure(self, error: Exception) -> str:
+        return self._endpoint.cure(error)
 
     def _secrets(self, error: Exception | None = None) -> Secrets:
         return Secrets([*self._suspect_settings, *self._endpoint.settings(error)], mark="[key]")

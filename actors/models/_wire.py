@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
@@ -21,10 +21,12 @@ class Wire(ABC):
     label: ClassVar[str]
     path: ClassVar[str]
     history_field: ClassVar[str] = "messages"
-    valid_id: ClassVar[re.Pattern[str]] = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+    valid_id = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 
-    def __init__(self, provider: str, emit: Emit) -> None:
+    def __init__(self, provider: str, emit: Emit, rules: Collection[str]) -> None:
         self.provider = provider
+        #: Each `Rule` that this server has turned out to have.
+        self.rules = rules
         #: All that the server has reported so far, or None while it has reported nothing.
         self.usage: Usage | None = None
         #: Whether any of the reply has come, be it text, reasoning or part of a call.
@@ -46,7 +48,7 @@ class Wire(ABC):
         return settings
 
     @abstractmethod
-    def fields(self, heading: Request, settings: Mapping[str, Any]) -> JsonObject:
+    def fields(self, heading: Request) -> JsonObject:
         """The rest of the body. The settings are laid over it afterwards."""
 
     @abstractmethod

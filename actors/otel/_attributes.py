@@ -45,7 +45,7 @@ def of_spending(usage: Usage, cost_usd: float | None) -> Attributes:
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
-        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
         **({} if cost_usd is None else {"actors.cost_usd": cost_usd}),
     }
 

@@ -12,11 +12,12 @@ from .._core.data.frozen import changed
 from .._core.data.messages import ToolResult, Usage
 from .._core.data.values import JsonObject, plain
 from .._define.model import Emit, Request
-from .._define.remote import RemoteAction, RemoteLoop, RemoteStep
+from .._define.remote import RemoteAction, RemoteLoop, RemoteStep, ResultsMissing
 from ..models._endpoint import Endpoint
-from ..models._history import originals
+from ..models._failures import refusal
 from ..models._loading import once
 from ..models._prices import Price, cost
+from ..models._refusals import Search, log_retry
 from ..models._sdk import OPENAI
 from ..models._served import STALL_TIMEOUT, Served
 from ._openai_input import renamed_tools, session_setup
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _OURS = ("input", "events", "stream", "stream_options")
+#: How long the API has to store a result that it accepted.
+_RESULT_SECONDS = 2.0
 
 
 class OpenAIAgents(Served, RemoteLoop):
@@ -77,17 +80,27 @@ class OpenAIAgents(Served, RemoteLoop):
     async def start(
         self, request: Request, *, key: str, previous: JsonObject | None = None, new_messages: int = 0
     ) -> JsonObject:
-        setup = await session_setup(self.name, request, self._settings)
-        turn = await self._attempt(
-            lambda api: api.start(setup, originals(request), key, previous, new_messages)
-        )
+        search = await Search.begin(request, self.name)
+
+        async def attempt(api: Sessions) -> JsonObject:
+            while True:
+                setup = await session_setup(self.name, request, self._settings, search.current.worded_tools)
+                try:
+                    return await api.start(setup, await search.messages(), key, previous, new_messages)
+                except Exception as error:
+                    if not await search.advance(refusal(error)):
+                        raise
+                    log_retry(request, self._failure(error))
+
+        turn = await self._attempt(attempt)
         return {**turn, "names": names} if (names := renamed_tools(request)) else turn
 
     async def find(self, key: str, *, previous: JsonObject | None = None) -> JsonObject | None:
         return await self._attempt(lambda api: api.find(key, previous))
 
     async def follow(self, turn: JsonObject, seen: Collection[str], emit: Emit) -> RemoteStep:
-        step = await self._attempt(lambda api: api.follow(turn, seen, emit))
+        patience = min(_RESULT_SECONDS, self._stall_timeout / 2)
+        step = await self._attempt(lambda api: api.follow(turn, seen, emit, patience))
         return changed(step, error=self._secrets().out_of_error(step.error)) if step.error else step
 
     async def submit(self, turn: JsonObject, action: RemoteAction, result: ToolResult, *, key: str) -> None:
@@ -115,6 +128,8 @@ class OpenAIAgents(Served, RemoteLoop):
                 with anyio.move_on_after(self._stall_timeout) as scope:
                     return await work(Sessions(client, progressed))
             raise self._stalled()
+        except ResultsMissing:
+            raise
         except Exception as error:
             failure = self._failure(error)
         raise failure

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterator
 
 import anyio
@@ -18,8 +19,8 @@ from openai.types.beta.agents.sessions import Turn
 
 from .._core.data.values import JsonObject
 from .._define.model import Emit, ModelError
-from .._define.remote import RemoteStep
-from ._openai_output import ENDED, LiveText, bare_step, is_read, with_items
+from .._define.remote import RemoteAction, RemoteStep, ResultsMissing
+from ._openai_output import ENDED, LiveText, awaited, bare_step, is_read, with_items
 
 PAGE = 100
 ITEMS_PER_STEP = 100_000
@@ -56,7 +57,10 @@ def _expired() -> ModelError:
 
 
 class Follower:
-    """One call of `follow`. Only its caller's stall timeout bounds it."""
+    """One call of `follow`. Only its caller's stall timeout bounds it.
+
+    The API accepts a result before it has stored it. One that it asks for after `patience` seconds counts as lost.
+    """
 
     def __init__(
         self,
@@ -65,6 +69,7 @@ class Follower:
         seen: Collection[str],
         emit: Emit,
         progressed: Callable[[], None],
+        patience: float,
     ) -> None:
         self._api = api
         self._session_id: str = turn["session"]
@@ -74,12 +79,23 @@ class Follower:
         self._progressed = progressed
         self._text = LiveText(self._turn_id, seen, emit)
         self._pauses = pauses()
+        self._patience = patience
+        #: The actions that have had their results and are still asked for, and the time that they have to go away.
+        self._missing: list[RemoteAction] = []
+        self._grace = anyio.CancelScope()
 
     async def next_step(self) -> RemoteStep:
         """Connect as often as the stream drops."""
-        while (step := await self._connect()) is None:
-            await anyio.sleep(next(self._pauses))
-        return step
+        while True:
+            with anyio.CancelScope() as self._grace:
+                while (step := await self._connect()) is None:
+                    await anyio.sleep(next(self._pauses))
+                return step
+            self._grace = anyio.CancelScope()
+            if (step := await self._look()) is not None:
+                return step
+            if self._missing:
+                raise ResultsMissing(self._missing)
 
     async def _connect(self) -> RemoteStep | None:
         stream = await self._api.events.stream(self._session_id)
@@ -102,6 +118,8 @@ class Follower:
         if turn_id := getattr(event, "turn_id", None):
             self._progressed()
             self._pauses = pauses()
+        if turn_id == self._turn_id and event.type.endswith((".delta", ".in_progress")):
+            self._grace.deadline = math.inf  # The turn has moved on, so it has its results.
         # What an event says is used as it is, in case a read lags behind the stream.
         if event.type in _TURN_ENDS and turn_id == self._turn_id:
             return await self._look(turn=getattr(event, "turn", None))
@@ -116,6 +134,11 @@ class Follower:
         session = session or await self._api.retrieve(self._session_id)
         turn = turn or await self._api.turns.retrieve(self._turn_id, session_id=self._session_id)
         step = bare_step(turn, session, self._seen, self._names)
+        self._missing = [] if step else awaited(turn, session, self._names)
+        if not self._missing:
+            self._grace.deadline = math.inf
+        elif self._grace.deadline == math.inf:
+            self._grace.deadline = anyio.current_time() + self._patience
         if step is None and not catch_up:
             return None
         items = await self._unread_items()

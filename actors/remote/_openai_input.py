@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import attrs
 
@@ -13,7 +13,7 @@ from .._core.data.values import JsonObject
 from .._define.model import Request
 from .._define.remote import RemoteAction
 from ..models._encoding import Items
-from ..models._history import each_turn, heading, originals, system_texts, wire_name
+from ..models._history import each_turn, heading, wire_name
 from ..models._schemas import openai_format
 
 _RECAP = (
@@ -22,9 +22,11 @@ _RECAP = (
 )
 
 
-async def session_setup(model: str, request: Request, settings: JsonObject) -> JsonObject:
+async def session_setup(
+    model: str, request: Request, settings: JsonObject, worded_tools: Collection[str]
+) -> JsonObject:
     """All that a session is created with, but for its input."""
-    request = heading(request, await system_texts(originals(request)))
+    request = await heading(request, worded_tools)
     agent = {**settings.get("agent", {}), "model": model}
     if instructions := "\n\n".join(filter(None, [agent.get("instructions"), request.instructions])):
         agent["instructions"] = instructions

@@ -78,6 +78,12 @@ def bare_step(
     return RemoteStep(status="waiting", actions=actions, marks=tuple(map(_mark, actions)), usage=usage)
 
 
+def awaited(turn: Turn, session: AgentSession, names: Mapping[str, str]) -> list[RemoteAction]:
+    """What the turn stands still for. An action may stay listed for a while after the turn has moved on."""
+    is_waiting = (turn.status, session.status) == ("waiting", "requires_action")
+    return _actions(session, turn.id, names) if is_waiting else []
+
+
 def is_read(item: AgentSessionItem, seen: Collection[str]) -> bool:
     """Whether earlier steps covered this item and all before it."""
     return f"through:{item.id}" in seen

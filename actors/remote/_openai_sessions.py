@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -24,7 +24,10 @@ from .._core.data.messages import Message, ToolResult, Usage
 from .._core.data.values import Json, JsonObject, canonical
 from .._define.model import Emit, ModelError
 from .._define.remote import RemoteAction, RemoteStep
+from ..models._adjustments import with_images_left_out, without_earlier_images
 from ..models._encoding import Items, body_argument
+from ..models._failures import refusal
+from ..models._refusals import ABOUT_IMAGES
 from ._openai_follow import PAGE, Follower, is_gone, pauses, unless_expired
 from ._openai_input import result_event, turn_input
 from ._openai_output import ENDED, usage_of
@@ -53,12 +56,15 @@ class Sessions:
     ) -> JsonObject:
         key = _digest(key)
         session = await self._session_of(previous)
+        sent: Iterable[Message] = messages
         if previous is not None and session is not None:
             news = messages[-new:] if new else ()
             if _can_continue(session, previous, key, setup, news) and await self._completed(previous):
                 return await self._continue(session, previous, key, news)
             await self._abandon(previous)
-        session = await self._created_with(key) or await self._create(setup, messages, key)
+            if await self._failed_on_an_image(previous):
+                sent = without_earlier_images(messages)
+        session = await self._created_with(key) or await self._create(setup, sent, key)
         return await self._await_turn(session, key)
 
     async def find(self, key: str, previous: JsonObject | None) -> JsonObject | None:
@@ -69,15 +75,16 @@ class Sessions:
         session = await self._created_with(key)
         return None if session is None else await self._await_turn(session, key)
 
-    async def follow(self, turn: JsonObject, seen: Collection[str], emit: Emit) -> RemoteStep:
+    async def follow(
+        self, turn: JsonObject, seen: Collection[str], emit: Emit, patience: float
+    ) -> RemoteStep:
         with unless_expired():
-            return await Follower(self.api, turn, seen, emit, self.progressed).next_step()
+            return await Follower(self.api, turn, seen, emit, self.progressed, patience).next_step()
 
     async def submit(self, turn: JsonObject, action: RemoteAction, result: ToolResult, key: str) -> None:
-        event = result_event(turn["turn"], action, result)
         with unless_expired():
             try:
-                await self._send(turn["session"], event, [turn["turn"], key])
+                await self._send_result(turn, action, result, key)
             except openai.ConflictError:
                 logger.info("turn %s takes no more results for call %s", turn["turn"], action.call.id)
             except (openai.BadRequestError, openai.NotFoundError) as error:
@@ -85,6 +92,19 @@ class Sessions:
                 if not _awaits(await self.api.retrieve(turn["session"]), turn, action):
                     return
                 raise _refusal_of_result(error) from None
+
+    async def _send_result(
+        self, turn: JsonObject, action: RemoteAction, result: ToolResult, key: str
+    ) -> None:
+        try:
+            await self._send(turn["session"], result_event(turn["turn"], action, result), [turn["turn"], key])
+        except openai.APIStatusError as error:
+            if not (result.images and ABOUT_IMAGES.search(refusal(error))):
+                raise
+            logger.warning(
+                "turn %s is sent the result of %s without its images", turn["turn"], action.call.id
+            )
+            await self._send_result(turn, action, with_images_left_out(result, ()), f"{key}:text")
 
     async def cancel(self, turn: JsonObject) -> None:
         # The API cancels whichever turn is active, so make sure that it is this one.
@@ -100,7 +120,7 @@ class Sessions:
         found = await self._turn(turn)
         return None if found is None else usage_of(found)
 
-    async def _create(self, setup: JsonObject, messages: Sequence[Message], key: str) -> AgentSession:
+    async def _create(self, setup: JsonObject, messages: Iterable[Message], key: str) -> AgentSession:
         metadata = {**setup.get("metadata", {}), _KEY: key, _SETUP: _digest(setup)}
         said = await turn_input(messages)
         body = await said.inside({**setup, "metadata": metadata}, "input")
@@ -165,6 +185,10 @@ class Sessions:
     async def _completed(self, turn: JsonObject) -> bool:
         found = await self._turn(turn)
         return found is not None and found.status == "completed"
+
+    async def _failed_on_an_image(self, turn: JsonObject) -> bool:
+        error = getattr(await self._turn(turn), "error", None)
+        return error is not None and ABOUT_IMAGES.search(error.message) is not None
 
     async def _turn(self, turn: JsonObject) -> Turn | None:
         return await _if_there(self.api.turns.retrieve(turn["turn"], session_id=turn["session"]))

@@ -120,6 +120,7 @@ async def test_reasoning_goes_back_to_its_own_provider_alone(api, second, server
     assert server.requests[1].reasoning == (["Order 7 is due."] if second == api else [])
 
 
+@pytest.mark.parametrize("api", ["chat", "responses"])
 async def test_the_server_rejects_a_call_whose_reasoning_was_lost(api, server):
     server.interject([Think("Hm."), Call("refund", {"order": 7})])
     _, call = (await ask(server.model(api))).content
@@ -158,6 +159,14 @@ async def test_a_stream_that_does_not_finish_is_one_retryable_failure(api, serve
     assert (error.retryable, error.retry_after, len(server.requests)) == (True, None, 1)
     assert error.usage == (Usage(10, 1) if api == "anthropic" else None)
     assert fault != "stall" or await trio.to_thread.run_sync(server.hung_up.wait, 10)
+
+
+async def test_pings_are_no_stall_until_they_have_gone_on_for_long(api, server, monkeypatch):
+    server.interject(Turn("I thought.", pings=60), Turn("Never.", pings=10**6))
+    model = server.model(api, stall_timeout=0.5)
+    assert (await ask(model)).content == [Text("I thought.")]
+    monkeypatch.setattr("actors.models._reading.PINGED_STALLS", 1)
+    assert "stall_timeout" in str(await failure(model))
 
 
 async def test_an_event_that_is_not_json_is_a_retryable_failure(server):
@@ -205,6 +214,15 @@ async def test_cancelling_closes_the_connection(api, server):
         (Fail(429, headers={"retry-after": "1e99"}), True, 600.0),
         (Fail(429, error={"code": "insufficient_quota"}), False, None),
         (Fail(429, error={"details": {"error_code": "enforced_spend_limit_reached"}}), False, None),
+        (Fail(429, error={"details": {"error_code": "contract_spend_limit_reached"}}), False, None),
+        (Fail(429, error={"details": {"error_code": "ramp_limit_exceeded"}}), True, 1.0),
+        (Fail(429, error={"code": "organization_usage_limit_exceeded"}), False, None),
+        (Fail(429, error={"code": "billing_not_active"}), False, None),
+        (Fail(429, headers={"x-should-retry": "false", "retry-after": "1"}), False, None),
+        (Fail(429, "Request too large for m on tokens per min (TPM): Limit 3, Requested 4."), False, None),
+        (Fail(429, "Rate limit reached for m on tokens per min (TPM): Limit 3, Used 2."), True, 1.0),
+        (Fail(429, "You exceeded your current quota, check your billing details. limit: 0"), False, None),
+        (Fail(429, "You exceeded your current quota, check your billing details. limit: 10"), True, 1.0),
         (Fail(500), True, None),
         (Fail(500, headers={"x-should-retry": "false"}), False, None),
         (Fail(529, headers={"retry-after": "2"}), True, 2.0),
@@ -217,7 +235,7 @@ async def test_an_http_error_is_one_attempt_and_says_whether_to_try_again(
     server.interject(fail)
     error = await failure(server.model(api))
     assert (error.retryable, error.retry_after, len(server.requests)) == (retryable, pause, 1)
-    assert str(error) == f"some-model at 127.0.0.1: HTTP {fail.status}: Something went wrong."
+    assert str(error) == f"some-model at 127.0.0.1: HTTP {fail.status}: {fail.message}"
 
 
 async def test_a_rate_limit_inside_a_stream_is_a_rate_limit(api, server):

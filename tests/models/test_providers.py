@@ -112,6 +112,7 @@ def test_an_account_is_a_url_a_key_and_a_name():
     ("text", "api", "name"),
     [
         ("openai:ft:a:b", "chat", "ft:a:b"),
+        ("openai-chat:m", "chat", "m"),
         ("openai-responses:m", "responses", "m"),
         ("anthropic:m", "anthropic", "m"),
         ("m", "chat", "m"),

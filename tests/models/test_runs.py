@@ -129,6 +129,17 @@ async def test_a_cut_or_refused_answer_fails_the_run_and_is_billed(api, server, 
     assert (state.status, state.usage.total_tokens, len(server.requests)) == ("failed", 15, 1)
 
 
+@pytest.mark.parametrize("arguments", ['{"order": "', "", REFUND.arguments])
+async def test_a_call_cut_at_the_token_limit_fails_the_run_and_not_the_session(api, arguments, refund):
+    with serve(Turn([REFUND, Call("refund", arguments)], "length"), "Done.") as server:
+        agent = actors.Agent("support", model=server.model(api), tools=[refund])
+        async with actors.open_runtime() as runtime:
+            state = await runtime.run(agent, "Refund", session="s")
+            assert (state.error_code, len(server.requests)) == ("reply_cut", 1)
+            assert (await runtime.run(agent, "Less, then", session="s")).output == "Done."
+    assert "did not run" in server.requests[1].results[0]
+
+
 async def test_a_typed_answer_is_parsed(api, server):
     @attrs.frozen
     class Verdict:

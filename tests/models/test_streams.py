@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.messages import Message, Reasoning, Text, ToolCall, ToolResult, Usage
+from actors.messages import Message, Reasoning, ReasoningDelta, Text, TextDelta, ToolCall, ToolResult, Usage
 from tests.models.asking import REFUND, ask, calls, failure
 from tests.models.wire import Call, Raw, Think
 from tests.models.wire.chat import chunk
@@ -92,6 +92,21 @@ async def test_signatures_of_chat_gateways_go_back_whole(server):
     sent = server.requests[1].body["messages"][1]
     assert sent["reasoning_details"] == [detail | {"text": "So yes", "signature": "s"}]
     assert (sent["reasoning"], sent["tool_calls"][0]["extra_content"]) == ("So yes", extra)
+
+
+async def test_mistrals_thinking_is_streamed_kept_and_sent_back_among_the_content(server):
+    def thinking(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    said = {"type": "text", "text": "Hel"}
+    contents = ["", [thinking("Let me")], [thinking(" see."), said], "lo."]
+    server.interject(Raw([*(chunk({"content": content}) for content in contents), chunk({}, "stop")]))
+    deltas = []
+    reply = await ask(server.model(), emit=deltas.append)
+    assert deltas == [ReasoningDelta("Let me"), ReasoningDelta(" see."), TextDelta("Hel"), TextDelta("lo.")]
+    await ask(server.model(), HI, Message("assistant", reply.content), HI)
+    sent = server.requests[1].body["messages"][1]
+    assert sent == {"role": "assistant", "content": [thinking("Let me see."), said | {"text": "Hello."}]}
 
 
 async def test_responses_stores_nothing_and_gets_a_messages_phase_back(server):

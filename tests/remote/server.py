@@ -114,6 +114,10 @@ class AgentsServer:
         """Do what the next request asks, then close the connection without a reply."""
         self._faults[route].append("lose")
 
+    def forget(self, route, *, times=1):
+        """Accept the next requests and remember their keys, but do nothing, as a 202 allows."""
+        self._faults[route] += ["forget"] * times
+
     def ignore(self, route):
         """Neither do nor answer the next request."""
         self._faults[route].append("ignore")
@@ -320,8 +324,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             fault = self.api.next_fault(events[0].get("type", "").rpartition(".")[2] if events else route)
             if isinstance(fault, Refusal):
                 raise fault
-            if fault != "ignore":
-                reply = self.api.serve(route, names, query, body, self.headers.get("Idempotency-Key"))
+            key = self.headers.get("Idempotency-Key")
+            if fault == "forget":
+                _named(self.api.sessions, names[0]).keys[key] = events
+                fault = reply = None
+            elif fault != "ignore":
+                reply = self.api.serve(route, names, query, body, key)
         if fault is not None:
             while fault == "ignore" and not self._abandoned(0.02):
                 pass

@@ -9,6 +9,7 @@ import pytest
 
 import actors
 from actors.cli import main as command
+from actors.messages import Image
 from actors.testing import call
 
 from .provider import BrowserAccess, Fail, Mcp, Silence, WebSearch
@@ -229,3 +230,67 @@ def test_the_command_line_parks_approves_and_resumes_a_turn(tmp_path, monkeypatc
         assert command(["approve", "approval_r_c1"]) == 0
         assert command(["run", "remote_shop.py:shop", "--resume", "r"]) == 0
     assert (server.told, capfd.readouterr().out.splitlines()[-1]) == ([["refunded"]], "Done.")
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("actors.remote._openai._RESULT_SECONDS", 0.05)
+    monkeypatch.setattr("actors._runtime.effects.provider_call._FIRST_BACKOFF", 0)
+
+
+@pytest.mark.parametrize("live", [True, False])
+@pytest.mark.parametrize("how", ["forgotten", "forgotten five times", "a conflict"])
+async def test_a_result_is_sent_again_while_the_session_asks_for_it(impatient, how, live):
+    with Served([LOOK, LOOK], LOOK, "Done.", live=live) as server:
+        if how == "a conflict":
+            server.refuse("tool_result", 409, message="The session is busy.")
+        else:
+            server.forget("tool_result", times=1 if how == "forgotten" else 5)
+        async with actors.open_runtime(deps=(ran := [])) as runtime:
+            state = await runtime.run(server.agent(), "Go")
+    assert (state.output, server.told, ran) == ("Done.", [["found"]] * 3, ["look"] * 3)
+
+
+async def test_a_decision_is_sent_again_too(impatient):
+    with Served(Mcp("crm", "erase"), "Done.") as server:
+        server.forget("mcp_approval_request_result")
+        async with worker() as runtime:
+            state = await runtime.run(server.agent(policy=actors.Policy(deny=["crm.*"])), "Go")
+    assert (state.output, server.told) == ("Done.", [["deny"]])
+
+
+async def test_a_result_that_is_never_taken_fails_the_run(impatient):
+    with Served(LOOK, "Done.") as server:
+        server.forget("tool_result", times=100)
+        async with worker() as runtime:
+            state = await runtime.run(server.agent(), "Go")
+    assert (state.error_code, server.requests.count("tool_result")) == ("result_not_taken", 11)
+    assert server.statuses == ["cancelled"]
+
+
+PICTURE, BAD_IMAGE = Image.from_bytes(b"picture"), "The image data you provided is not a valid image."
+
+
+async def test_a_prompt_and_a_result_go_without_an_image_that_is_refused():
+    @actors.tool
+    async def shoot() -> Image:
+        return PICTURE
+
+    with Served(call("shoot"), "Done.") as server:
+        for route in ("create", "tool_result"):
+            server.refuse(route, 400, message=BAD_IMAGE)
+        async with worker() as runtime:
+            state = await runtime.run(server.agent(tools=[shoot]), ["Look", PICTURE])
+    assert state.output == "Done."
+    assert "image was left out" in server.turns[0].prompt and "image was left out" in server.told[0][0]
+
+
+async def test_an_image_that_failed_a_turn_does_not_fail_the_next():
+    def script(turn):
+        return Fail("invalid_request", BAD_IMAGE) if PICTURE.url in str(turn.input) else "Hello."
+
+    with Served(script) as server:
+        async with worker() as runtime:
+            prompts = (["Look", PICTURE], "Well?", "And?")
+            states = [await runtime.run(server.agent(), prompt, session="s") for prompt in prompts]
+    assert [state.output for state in states] == [None, "Hello.", "Hello."]

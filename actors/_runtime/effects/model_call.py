@@ -107,7 +107,7 @@ class ModelCall:
             ms=caller.ms,
             model=str(model.name),
         )
-        stop = withheld or answers.unfinished(reply.finish, has_calls)
+        stop = withheld or answers.unfinished(reply.finish)
         then = stop or (None if has_calls else answers.answer(agent, state, text, services.limits))
         caller.replied("" if withheld else text)
         return Replied(state.steps, event, then)

@@ -64,6 +64,11 @@ async def preload(host: Host, provider: Provider) -> None:
             raise broke(f"the preload of {provider.name}", error) from None
 
 
+async def back_off(failures: int) -> None:
+    longest = min(_FIRST_BACKOFF * 2 ** min(failures - 1, 16), _LONGEST_BACKOFF)
+    await trio.sleep(longest * random.uniform(0.75, 1))
+
+
 async def _copied(messages: Sequence[Message]) -> list[Message]:
     copies, pace = [], Pace()
     for message in messages:
@@ -162,7 +167,7 @@ class Caller:
                     return provider, await self._attempt(provider, attempt, has_slept)
                 except ModelError as error:
                     last = error
-                await self._record_failure(provider, last)
+                await self.record_failure(provider, last)
                 only_throttled = only_throttled and (last.retry_after is not None or not last.retryable)
                 if not last.retryable:
                     remaining.remove(provider)
@@ -170,8 +175,7 @@ class Caller:
             if not remaining or rounds >= limits.model_attempts or throttled > limits.throttled_attempts:
                 raise GiveUp(failure(str(last), last.code))
             if has_slept := not only_throttled:
-                backoff = min(_FIRST_BACKOFF * 2 ** min(rounds - 1, 16), _LONGEST_BACKOFF)
-                await trio.sleep(backoff * random.uniform(0.75, 1))
+                await back_off(rounds)
 
     async def _attempt(self, provider: P, attempt: Callable[[P], Awaitable[T]], has_waited: bool) -> T:
         services = self.services
@@ -211,7 +215,8 @@ class Caller:
                 return slot
             slot.release()
 
-    async def _record_failure(self, provider: Provider, error: ModelError) -> None:
+    async def record_failure(self, provider: Provider, error: ModelError) -> None:
+        """Withdraw the attempt's text and record what it spent. Raises `GiveUp` if that breaks the budget."""
         usage = error.usage and inputs.usage(error.usage)
         if usage in (None, NO_USAGE):
             # A call that has written something was billed, whatever its error says.

@@ -1,4 +1,4 @@
-"""Driving a loop that a provider runs: start its turn, submit each result once, follow it, close it."""
+"""Driving a loop that a provider runs: start its turn, submit each result, follow it, close it."""
 
 from __future__ import annotations
 
@@ -13,31 +13,30 @@ import trio
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.frozen import changed
-from ..._core.data.messages import NO_USAGE, Text, ToolCall, Usage
+from ..._core.data.messages import NO_USAGE, Text, ToolCall, ToolResult, Usage
 from ..._core.data.values import JsonObject, copied, plain
 from ..._core.decide.ending import failure
 from ..._core.decide.steps import Note, Replied
 from ..._core.fold.need import outbox
 from ..._core.fold.state import State, Turn
 from ..._define import answers
-from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep
+from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep, ResultsMissing
 from .assignment import Services
 from .guardrails import guard
-from .provider_call import Caller, cost_of, preload
+from .provider_call import Caller, GiveUp, back_off, cost_of, preload
 from .user_code import contain
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
 
+#: How often in one step results are sent again to a provider that goes on asking. It takes about two minutes.
+RESENDS = 10
 UNBILLED = ev.TurnClosed(known=False, cost_usd=None)
 
 
 async def advance_turn(caller: Caller, loop: RemoteLoop) -> Replied | None:
     """Take the turn as far as the run's state allows. Each part is committed before the next begins."""
     state = caller.state
-
-    async def persist(attempt: Callable[[RemoteLoop], Awaitable[T]]) -> T:
-        return (await caller.persist([loop], attempt))[1]
 
     await preload(caller.services.host, loop)
     if not state.turn_open:
@@ -51,7 +50,7 @@ async def advance_turn(caller: Caller, loop: RemoteLoop) -> Replied | None:
             "previous": copied(asked.previous),
             "new_messages": asked.new_messages,
         }
-        ref = await persist(lambda loop: loop.start(request, **options))
+        _, ref = await caller.persist([loop], lambda loop: loop.start(request, **options))
         state = await caller.record(Note(ev.TurnStarted(turn=plain(dict(ref)))))
     assert state.turn is not None and state.turn.ref is not None
     ref = copied(state.turn.ref)
@@ -59,20 +58,52 @@ async def advance_turn(caller: Caller, loop: RemoteLoop) -> Replied | None:
         call = results[0]
         assert call.result is not None
         action = RemoteAction(ToolCall(call.name, copied(call.arguments), call.wire_id), call.question)
-        sending, key = (
-            (ref, action, changed(call.result, content=copied(call.result.content))),
-            f"{state.run_id}:{call.call_id}:{turn.request.key}",
+        await _submit(
+            caller, loop, ref, action, call.result, f"{state.run_id}:{call.call_id}:{turn.request.key}"
         )
-        await persist(lambda loop: loop.submit(*sending, key=key))  # noqa: B023
         state = await caller.record(Note(ev.ResultSubmitted(call_id=call.call_id)))
     if caller.assignment.state.unanswered:
         # The budget is checked before the turn is followed, so that is left to the next call.
         return None
-    seen = frozenset(state.turn.marks if state.turn else ())
-    step = await persist(lambda loop: loop.follow(ref, seen, caller.emit))
+    step = await _follow(caller, loop, ref, frozenset(state.turn.marks if state.turn else ()))
     if step.status != "waiting" and step.usage is None:
         step = attrs.evolve(step, usage=await _quietly(caller.services, "usage", loop.usage, ref))
     return await _replied(caller, loop, caller.state, step)
+
+
+async def _submit(
+    caller: Caller, loop: RemoteLoop, ref: JsonObject, action: RemoteAction, result: ToolResult, key: str
+) -> None:
+    own = changed(result, content=copied(result.content))
+    await caller.persist([loop], lambda loop: loop.submit(ref, action, own, key=key))
+
+
+async def _follow(caller: Caller, loop: RemoteLoop, ref: JsonObject, seen: frozenset[str]) -> RemoteStep:
+    """A provider may accept a result and then lose it. It is sent the recorded one again; no tool runs for that."""
+
+    async def attempt(loop: RemoteLoop) -> RemoteStep | ResultsMissing:
+        try:
+            return await loop.follow(ref, seen, caller.emit)
+        except ResultsMissing as missing:
+            return missing
+
+    resends = 0
+    while isinstance(outcome := (await caller.persist([loop], attempt))[1], ResultsMissing):
+        await caller.record_failure(loop, outcome)
+        results = [_recorded_result(caller.state, action) for action in outcome.actions]
+        if resends == RESENDS or None in results:
+            raise GiveUp(failure(str(outcome), outcome.code))
+        for action, result in zip(outcome.actions, filter(None, results), strict=True):
+            await _submit(caller, loop, ref, action, result, secrets.token_hex(16))
+        if resends:
+            await back_off(resends)
+        resends += 1
+    return outcome
+
+
+def _recorded_result(state: State, action: RemoteAction) -> ToolResult | None:
+    results = (result for message in reversed(state.messages) for result in message.tool_results)
+    return next((result for result in results if result.id == action.call.id), None)
 
 
 async def _next_turn(caller: Caller, loop: RemoteLoop) -> ev.TurnRequested:

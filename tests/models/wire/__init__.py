@@ -9,7 +9,7 @@
 
 It runs in threads, so it serves Trio, asyncio and subprocesses alike. Do not use it with an autojumping
 clock. Like the providers, it answers 400 to a call with no result, a bad or repeated id, a lost signature
-and so on; `server.rejections` lists why.
+and so on; `server.rejections` lists why. `server.rules` adds the rules of particular providers.
 
 The turn is chosen by the number of assistant turns in the request, and the last one repeats, so one script
 serves many runs and restarts. `server.interject(*turns)` answers the next requests out of order, once each.

@@ -58,7 +58,11 @@ def _assistant(message, seen, signed):
     calls = message.get("tool_calls") or []
     insist(message.get("content") or calls, "an assistant message needs content or tool_calls")
     insist(message.get("tool_calls") != [], "tool_calls must not be empty")
-    seen.texts += filter(None, [message.get("content")])
+    if isinstance(chunks := message.get("content"), list):  # Mistral's form.
+        seen.texts += [one["text"] for one in chunks if one["type"] == "text"]
+        seen.reasoning += [piece["text"] for one in chunks for piece in one.get("thinking", ())]
+    else:
+        seen.texts += filter(None, [chunks])
     seen.reasoning += filter(None, [message.get("reasoning_content")])
     for call in calls:
         insist_on_id(call["id"], r".{1,40}", seen)

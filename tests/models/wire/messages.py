@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API. A thinking block is bound to the system prompt, the tools and the earlier messages."""
 
 from .script import (
     Call,
@@ -13,6 +13,8 @@ from .script import (
 )
 
 ERROR = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+PING = {"type": "ping"}
+UNBOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 
 
 def read(seen, signed):
@@ -24,6 +26,7 @@ def read(seen, signed):
         body["max_tokens"] > thinking.get("budget_tokens", 0), "max_tokens must exceed the thinking budget"
     )
     seen.system, seen.step = body.get("system", ""), len(roles) // 2
+    seen.prefix = signature("prefix", [body.get("system"), body.get("tools")])
     for message in body["messages"]:
         blocks = _blocks(message["content"])
         insist(blocks, "a message must not be empty")
@@ -32,6 +35,7 @@ def read(seen, signed):
         insist(answers == first and sorted(answers) == sorted(waiting), "each tool_use needs its result next")
         for block in blocks:
             _block(block, seen, signed)
+        seen.prefix = signature(seen.prefix, [block for block in blocks if "thinking" not in block["type"]])
         waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
         seen.ends_with_results = bool(answers)
         opener = (opener or blocks[0]["type"]) if waiting or answers else None
@@ -65,7 +69,7 @@ def _block(block, seen, signed):
             insist(not source.get("url", "").startswith("data:"), "an image's URL must be https")
             seen.images.append(source.get("url") or f"data:{source['media_type']};base64,{source['data']}")
         case "thinking":
-            insist(block["signature"] == signature("anthropic", block["thinking"]), "invalid signature")
+            insist(block["signature"] == signature(seen.prefix, block["thinking"]), UNBOUND)
             seen.reasoning.append(block["thinking"])
         case "redacted_thinking":
             seen.reasoning.append(bytes.fromhex(block["data"]).decode())
@@ -73,7 +77,9 @@ def _block(block, seen, signed):
             insist_on_id(block["id"], r"[a-zA-Z0-9_-]+", seen)
             insist_on_name(block["name"])
             insist(isinstance(block["input"], dict), "input must be an object")
-            insist(signed.get(block["id"]) in (None, *seen.reasoning), "a call lost its thinking block")
+            # Thinking may be removed from the start of a history, but not from its middle.
+            kept = not seen.reasoning or signed.get(block["id"]) in (None, *seen.reasoning)
+            insist(kept, "a call lost the block before it")
             seen.calls.append(Call(block["name"], block["input"], block["id"]))
         case _:
             insist(block["content"] or not block.get("is_error"), "an error result must not be empty")
@@ -93,7 +99,7 @@ def _streamed(part):
         return {"type": "redacted_thinking", "data": part.text.encode().hex()}, []
     if isinstance(part, Think):
         thoughts = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(part.text)]
-        seal = {"type": "signature_delta", "signature": signature("anthropic", part.text)}
+        seal = {"type": "signature_delta", "signature": signature(part.prefix, part.text)}
         return {"type": "thinking", "thinking": "", "signature": ""}, [*thoughts, seal]
     return {"type": "text", "text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces(part)]
 
@@ -102,7 +108,7 @@ def deltas(turn):
     message = whole(turn)
     usage = message["usage"] | {"output_tokens": 1}
     yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None, "usage": usage}}
-    yield {"type": "ping"}
+    yield PING
     for index, part in enumerate(turn.parts):
         start, changes = _streamed(part)
         yield {"type": "content_block_start", "index": index, "content_block": start}
@@ -119,7 +125,7 @@ def ending(turn, seen):
 def _finished(part):
     start, _ = _streamed(part)
     if start["type"] == "thinking":
-        return start | {"thinking": part.text, "signature": signature("anthropic", part.text)}
+        return start | {"thinking": part.text, "signature": signature(part.prefix, part.text)}
     if start["type"] == "tool_use":
         return start | {"input": part.arguments}
     return start | {"text": part} if start["type"] == "text" else start

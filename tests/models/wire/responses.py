@@ -6,11 +6,20 @@ from .chat import read_format
 from .script import Call, Think, insist, insist_on_id, insist_on_name, insist_on_tool, pieces, signature
 
 ERROR = {"type": "error", "code": "server_error", "message": "The server had an error.", "sequence_number": 0}
+CHAT_FIELDS = {
+    "max_tokens",
+    "max_completion_tokens",
+    "reasoning_effort",
+    "response_format",
+    "seed",
+    "verbosity",
+}
 
 
 def read(seen, signed):
     body, waiting, speaker = seen.body, [], "user"
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+    insist(not (unknown := body.keys() & CHAT_FIELDS), f"Unknown parameter: {unknown}")
     seen.system = body.get("instructions", "")
     for item, following in zip(items, [*items[1:], {}], strict=True):
         seen.step += speaker != "assistant" and _speaker(item) == "assistant"
@@ -29,7 +38,8 @@ def read(seen, signed):
         elif kind == "reasoning":
             text = "".join(part["text"] for part in item["summary"])
             insist(item["id"].startswith("rs_"), "invalid reasoning id")
-            insist(item.get("encrypted_content") == signature("responses", text), "could not be verified")
+            verified = item.get("encrypted_content") == signature("responses", text)
+            insist(verified, "The encrypted content could not be verified.")
             insist(_speaker(following) == "assistant", "reasoning was sent without its following item")
             seen.reasoning.append(text)
         else:
@@ -37,7 +47,7 @@ def read(seen, signed):
     insist(not waiting, f"no tool output found for {waiting}")
     for tool in body.get("tools", ()):
         insist_on_tool(tool["name"], tool["parameters"], seen)
-    if output := body.get("text", {}).get("format"):
+    if (output := body.get("text", {}).get("format")) not in (None, {"type": "text"}):
         read_format(output, seen)
 
 

@@ -26,6 +26,8 @@ class Think:
 
     text: str
     redacted: bool = False
+    #: The server fills this in from `Seen.prefix`.
+    prefix: str = ""
 
 
 @attrs.frozen
@@ -33,13 +35,15 @@ class Turn:
     """`finish` is stop, length or refusal. `usage` is input (all of it), output, and input that was cached.
 
     `fault` strikes after the last delta: "break" drops the connection, "end" ends the response cleanly,
-    "error" sends an error event, and "stall" waits until the client hangs up.
+    "error" sends an error event, and "stall" waits until the client hangs up. `pings` are sent first, one
+    every 20 ms.
     """
 
     parts: list = attrs.field(converter=lambda parts: parts if isinstance(parts, list) else [parts])
     finish: str = "stop"
     usage: tuple = (10, 5, 0)
     fault: str | None = None
+    pings: int = 0
 
 
 @attrs.frozen
@@ -81,15 +85,21 @@ class Seen:
     #: The schema that the server was asked to enforce.
     output_schema: dict | None = None
     ends_with_results: bool = False
+    #: For Anthropic, a digest of all that has been read so far, to which a thinking block is bound.
+    prefix: str = ""
 
 
 class Rejected(Exception):
-    """The provider would answer 400."""
+    """The provider would refuse the request."""
+
+    def __init__(self, message, status):
+        super().__init__(message)
+        self.status = status
 
 
-def insist(condition, message):
+def insist(condition, message, status=400):
     if not condition:
-        raise Rejected(message)
+        raise Rejected(message, status)
 
 
 def insist_on_name(name):
@@ -105,7 +115,19 @@ def insist_on_id(id, pattern, seen):
 def insist_on_tool(name, schema, seen):
     insist_on_name(name)
     insist(schema.get("type") == "object" and "properties" in schema, "a tool's schema must be an object")
-    insist(not {"anyOf", "oneOf", "allOf"} & schema.keys(), "no anyOf, oneOf or allOf at a schema's root")
+    insist(not {"anyOf", "oneOf", "allOf", "enum", "const", "not"} & schema.keys(), "not allowed at a root")
+    for node in objects(schema) if seen.api != "anthropic" else ():
+        invalid = f"Invalid schema for function '{name}': "
+        insist(
+            node.get("type") != "array" or isinstance(node.get("items"), dict),
+            invalid + "array schema missing items.",
+        )
+        pattern = node["pattern"] if isinstance(node.get("pattern"), str) else ""
+        insist(
+            not re.search(r"\(\?<?[=!]", pattern), "Invalid JSON schema: regex lookaround is not supported."
+        )
+        insist("\\p{" not in pattern, invalid + f"{pattern!r} is not a 'regex'.")
+        insist(not isinstance(node.get("required"), bool), invalid + "True is not of type 'array'.")
     seen.tools[name] = schema
 
 

@@ -6,6 +6,7 @@ import itertools
 import json
 import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import attrs
@@ -52,6 +53,8 @@ class Server(ThreadingHTTPServer):
         self.turns, self.key = turns, key
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.rejections = [], []
+        #: More functions that may reject a `Seen`, such as those of `rules`.
+        self.rules = []
         self.connections, self.open_connections = 0, set()
         #: Set when a stream reaches its "stall", and when the client then hangs up.
         self.stalled, self.hung_up = threading.Event(), threading.Event()
@@ -88,9 +91,15 @@ class Server(ThreadingHTTPServer):
             seen = Seen(api, json.loads(data), headers)
             _insist_on_text(seen.body)
             wire.read(seen, self._signed[api])
+            for rule in self.rules:
+                rule(seen)
         except (Rejected, LookupError, TypeError, ValueError) as error:
             self.rejections.append(repr(error))
-            return None, Fail(400, repr(error), error={"type": "invalid_request_error"})
+            status, words = (
+                getattr(error, "status", 400),
+                str(error) if isinstance(error, Rejected) else repr(error),
+            )
+            return None, Fail(status, words, error={"type": "invalid_request_error"})
         self.requests.append(seen)
         try:
             turn = self._interjected.popleft()
@@ -99,16 +108,16 @@ class Server(ThreadingHTTPServer):
         turn = turn(seen) if callable(turn) else turn
         if isinstance(turn, Fail | Raw):
             return seen, turn
-        return seen, self._numbered(api, turn if isinstance(turn, Turn) else Turn(turn))
+        return seen, self._numbered(seen, turn if isinstance(turn, Turn) else Turn(turn))
 
-    def _numbered(self, api, turn):
+    def _numbered(self, seen, turn):
         parts, thought = [], None
         for part in turn.parts:
             if isinstance(part, Think):
-                thought = part.text
+                thought, part = part.text, attrs.evolve(part, prefix=seen.prefix)
             elif isinstance(part, Call) and part.id is None:
                 part = attrs.evolve(part, id=f"call_{self.server_port}_{next(self._ids)}")
-                self._signed[api][part.id] = thought
+                self._signed[seen.api][part.id] = thought
             parts.append(part)
         return attrs.evolve(turn, parts=parts)
 
@@ -146,7 +155,9 @@ class Handler(BaseHTTPRequestHandler):
         if not seen.body.get("stream"):
             return self._json(200, wire.whole(turn), {})
         rest = {None: wire.ending(turn, seen), "error": [wire.ERROR]}.get(turn.fault, [])
-        return self._stream([*wire.deltas(turn), *rest], turn.fault)
+        return self._stream(
+            [*wire.deltas(turn), *rest], turn.fault, pings=[getattr(wire, "PING", None)] * turn.pings
+        )
 
     def _fail(self, fail):
         self._json(
@@ -164,8 +175,11 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
 
-    def _stream(self, events, fault=None, content_type="text/event-stream"):
+    def _stream(self, events, fault=None, content_type="text/event-stream", pings=()):
         self._head(200, {"content-type": content_type, "transfer-encoding": "chunked"})
+        for ping in pings:
+            self.wfile.write(_framed(ping))
+            time.sleep(0.02)
         self.wfile.write(b"".join(map(_framed, events)))
         if fault == "stall":
             self.server.stalled.set()
@@ -179,6 +193,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def _framed(event):
+    """None is a comment, which is how the servers of the OpenAI formats ping."""
     name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
     data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+    data = b": keep-alive\n\n" if event is None else data
     return b"%x\r\n%s\r\n" % (len(data), data)
