@@ -262,6 +262,8 @@ async def test_content_is_recorded_on_request_under_the_conventions_names(backen
     ]
     assert json.loads(chat["gen_ai.output.messages"]) == json.loads(run["gen_ai.output.messages"]) == answer
     used = {name for span in backend.spans for name in span.attributes if name.startswith("gen_ai.")}
+    # The conventions renamed this one after they left the package, which has no constant for it.
+    used.remove("gen_ai.usage.cache_write.input_tokens")
     assert used <= {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI")}
 
 

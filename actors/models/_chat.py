@@ -76,8 +76,9 @@ class Chat(Wire):
 
     def fields(self, heading: Request) -> JsonObject:
         output = openai_format(heading.output_schema)
+        tools = [{"type": "function", "function": attrs.asdict(one, recurse=False)} for one in heading.tools]
         return {
-            "tools": [{"type": "function", "function": attrs.asdict(tool)} for tool in heading.tools] or None,
+            "tools": tools or None,
             "response_format": output and {"type": "json_schema", "json_schema": output},
             "stream_options": None if Rule.NO_STREAM_OPTIONS in self.rules else {"include_usage": True},
         }

@@ -86,6 +86,7 @@ class Search:
         """The size of each image that is still sent, oldest first."""
         sizes, pace = {}, Pace()
         for replies, message in numbered(originals(self.request)):
+            await pace.step()
             for part in message.content if message.role == "user" else ():
                 for image in part.images if isinstance(part, ToolResult) else [part]:
                     await pace.step()

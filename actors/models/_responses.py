@@ -59,7 +59,10 @@ class Responses(Wire):
 
     def fields(self, heading: Request) -> JsonObject:
         # Left to itself this API makes a tool strict, and with that every optional parameter required.
-        tools = [{"type": "function", "strict": False, **attrs.asdict(tool)} for tool in heading.tools]
+        tools = [
+            {"type": "function", "strict": False, **attrs.asdict(tool, recurse=False)}
+            for tool in heading.tools
+        ]
         output = openai_format(heading.output_schema)
         return {
             "instructions": heading.instructions or None,

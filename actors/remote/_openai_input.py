@@ -30,7 +30,7 @@ async def session_setup(
     agent = {**settings.get("agent", {}), "model": model}
     if instructions := "\n\n".join(filter(None, [agent.get("instructions"), request.instructions])):
         agent["instructions"] = instructions
-    functions = [{"type": "function", **attrs.asdict(tool)} for tool in request.tools]
+    functions = [{"type": "function", **attrs.asdict(tool, recurse=False)} for tool in request.tools]
     if tools := [*functions, *(agent.get("tools") or ())]:
         agent["tools"] = tools
     # This API has no lenient mode. Any other schema is told in the instructions alone.

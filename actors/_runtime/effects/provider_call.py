@@ -143,7 +143,10 @@ class Caller:
             messages = await self._hook("prepare=", agent.prepare, await _copied(originals), RunState(state))
             if not isinstance(messages, Sequence) or not all(isinstance(one, Message) for one in messages):
                 raise Misdefined(f"prepare= of {agent.name} must give a list of messages")
-        specs = [ToolSpec(one.name, one.description, copied(one.parameters)) for one in tools.specs]
+        specs, pace = [], Pace()
+        for one in tools.specs:
+            specs.append(ToolSpec(one.name, one.description, copied(one.parameters)))
+            await pace.step()
         schema = None if agent.output_shape is None else copied(agent.output_shape.schema)
         return Request(messages, instructions, specs, schema, state.run_id, state.steps)
 
