@@ -18,7 +18,9 @@ class Store:
     address: str | None = attrs.field(default=None, repr=False)
 
     def beside(self, name: str) -> "Store":
-        """Another SQLite file in the same scratch folder."""
+        """Another SQLite file in the same scratch folder, or another schema in the same scratch database."""
+        if self.kind == "postgres":
+            return Store("postgres", f"{self.address}{'&' if '?' in self.address else '?'}schema={name}")
         return Store("sqlite", str(Path(self.address).with_name(f"{name}.db")))
 
     def size(self) -> int | None:

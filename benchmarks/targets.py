@@ -127,6 +127,8 @@ TARGETS = (
         _within("idle, % of a core", case, "idle_cpu_percent", must=1),
         _within("open, list and approve, over the same with few", case, "visit_ms", "visit_few_ms",
                 must=2, goal=1.2))),
+    *(_within("time for a page, over the same with few", f"pages-{store}", "page_ms", "page_few_ms", must=2)
+      for store in ("sqlite", "postgres")),
     _within("memory at the end over that after a tenth", "finished", "last_mb", "first_mb", must=1.1),
     _within("runs/s of four workers over one's", "scale", "four_runs_per_s", "one_runs_per_s",
             must=3, higher=True),

@@ -28,6 +28,9 @@ class Connection(ABC):
     Many tasks may call it at once. A method that fails raises `JournalError`. One that is cancelled or
     fails takes effect whole or not at all, and before any call that is made after it.
 
+    A read shows nothing that a crash or a failover could take back. It hides nothing that an earlier append of
+    this connection was judged by: after a conflict it shows the commit that won, or it fails.
+
     Where a method takes `limit`, it gives that many rows at most. Where it is given `size`, its rows also
     end with the one that brings their `data` to that many bytes.
     """

@@ -33,6 +33,7 @@ TABLES = (
         position {int} PRIMARY KEY, log {int} NOT NULL, id {text} NOT NULL, kind {text} NOT NULL,
         seq {int} NOT NULL, expires_at {int}, data {blob} NOT NULL)""",
     "CREATE INDEX waiting_by_log ON waiting (log, position)",
+    "CREATE INDEX waiting_by_id ON waiting (id)",
     "CREATE INDEX waiting_by_kind ON waiting (kind, position)",
     """CREATE TABLE waiting_tags (
         position {int} NOT NULL, tag {text} NOT NULL, PRIMARY KEY (position, tag)){all_key}""",

@@ -62,7 +62,7 @@ class _Writes:
     tags: list[tuple[object, ...]] = attrs.field(factory=list)
     events: list[tuple[object, ...]] = attrs.field(factory=list)
     opened: dict[str, tuple[object, ...]] = attrs.field(factory=dict)
-    closed: dict[str, int] = attrs.field(factory=dict)
+    closed: set[str] = attrs.field(factory=set)
     snapshots: dict[int, bytes] = attrs.field(factory=dict)
     deleted: list[int] = attrs.field(factory=list)
     retired: Counter[str] = attrs.field(factory=Counter)
@@ -86,10 +86,10 @@ class _Writes:
         if append.snapshot is not None:
             self.snapshots[log.number] = append.snapshot
         for record_id in append.closed:
-            self.closed[record_id] = log.number
+            self.closed.add(record_id)
             self.opened.pop(record_id, None)
         for wait in append.opened:
-            self.closed[wait.id] = log.number
+            self.closed.add(wait.id)
             place = (first + wait.seq, log.number)
             self.opened[wait.id] = (*place, wait.id, wait.kind, wait.seq, wait.expires_at, wait.data)
 
@@ -216,9 +216,8 @@ class SqlStore(Blocking):
             writes.add(log, append, commit_id)
 
     def _write(self, writes: _Writes) -> None:
-        for chunk in chunks(writes.closed.items()):
-            some, (ids, logs) = marks(len(chunk)), zip(*chunk, strict=True)
-            self._delete_records(f"log IN {some} AND id IN {some}", logs + ids)
+        for chunk in chunks(writes.closed):
+            self._delete_records(f"id IN {marks(len(chunk))}", chunk)
         self._insert("runs", writes.runs)
         self._insert("tags", writes.tags)
         self._insert("events", writes.events)

@@ -3,7 +3,7 @@
 There are three, each in a lane of its own, so that a slow call holds up only calls of its own sort:
 
     writes   appends, heartbeats, claims and what else keeps runs going
-    logs     events, snapshots and the index entries of named runs
+    logs     events, snapshots and the index entries of named runs and trees, which a cancel needs
     lists    pages of runs and of waiting records
 
 No write waits for a read. A read first waits for the appends that were asked for before it, because a caller who
@@ -106,10 +106,9 @@ class ThreadedConnection(Connection):
         return await self._read_in(self._log_lane, lambda: self._logs.reuses(run_id))
 
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
-        lane, reader = (
-            (self._list_lane, self._lists) if where.run_ids is None else (self._log_lane, self._logs)
-        )
-        return await self._read_in(lane, lambda: reader.runs(where, after, limit))
+        if where.run_ids is None and where.tree is None:
+            return await self._read_in(self._list_lane, lambda: self._lists.runs(where, after, limit))
+        return await self._read_in(self._log_lane, lambda: self._logs.runs(where, after, limit))
 
     async def waiting(
         self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None

@@ -34,6 +34,7 @@ _STEPS = {
         "CREATE INDEX runs_by_agent ON runs (agent, number)",
         "DROP INDEX waiting_by_log",
         "CREATE INDEX waiting_by_log ON waiting (log, position)",
+        "CREATE INDEX waiting_by_id ON waiting (id)",
         # Sessions and trees become tags, and each waiting record gets the tags of its run.
         "DROP INDEX runs_by_session",
         "CREATE TABLE hashes AS SELECT * FROM tags",

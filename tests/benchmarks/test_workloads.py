@@ -17,6 +17,7 @@ from benchmarks.workloads import (
     finished,
     handoff,
     loop,
+    pages,
     parked,
     scale,
     session,
@@ -131,6 +132,7 @@ def test_cancel_fails_when_an_end_was_not_recorded():
     [
         (wake, {"events": 10}),
         (session, {"runs": 10}),
+        (pages, {"runs": 130, "few": 120}),
         (finished, {"runs": 20}),
         (scale, {"runs": 4, "awake_runs": 10, "model_seconds": 0.001}),
         (handoff, {"decisions": 2}),

@@ -5,8 +5,10 @@ import pytest
 import trio
 
 from actors.abc import Commit, Fence, Journal
-from actors.journals import MemoryJournal
+from actors.journals import MemoryJournal, locate
 from actors.testing import JOURNAL_CHECKS, check_journal
+from actors.testing._conformance.bench import add
+from tests.postgres import fresh_url
 
 
 @pytest.mark.parametrize("check", JOURNAL_CHECKS)
@@ -17,6 +19,14 @@ async def test_the_memory_journal_conforms(check, autojump_clock):
 @pytest.mark.parametrize("check", JOURNAL_CHECKS)
 async def test_the_sqlite_journal_conforms(check, tmp_path):
     await check_journal(lambda: tmp_path / "runs.db", only=check)
+
+
+@pytest.mark.parametrize("kind", ["memory", "sqlite", "postgres"])
+async def test_our_journals_do_keep_a_snapshot_although_none_would_conform(kind, tmp_path):
+    with fresh_url() if kind == "postgres" else contextlib.nullcontext(tmp_path / "runs.db") as place:
+        async with (MemoryJournal() if kind == "memory" else locate(place)).connect(lease=30) as connection:
+            await connection.append([Commit(1, [add("r", snapshot=b"kept")]), Commit(2, [add("r", 1)])])
+            assert await connection.snapshot("r") == b"kept"
 
 
 class Broken(Journal):
@@ -90,6 +100,23 @@ FAULTS = [
     ("the_next_time_to_ask", "due", no_next_time),
     ("the_time_is_in_unix_seconds", "now", lambda real: real() * 1000),
     ("changes_name_the_logs", "changes", nameless),
+    ("a_limit_and_a_size", "read", lambda real, logs, limit, size: real(logs, limit)),
+    ("a_size_ends_a_page_of_the_feed", "feed", lambda real, after, limit, size: real(after, limit)),
+    ("a_size_ends_a_page_of_waiting", "waiting", lambda real, *args: real(*args[:4])),
+    ("the_feed_leaves_out", "feed", lambda real, *args: real(*args[:3])),
+    (
+        "a_snapshot_is",
+        "append",
+        rewriting(lambda one: one if one.events else attrs.evolve(one, snapshot=None)),
+    ),
+    ("any_log_is_due", "append", rewriting(lambda one: attrs.evolve(one, due_at=None))),
+    ("an_append_of_any_length", "append", rewriting(lambda one: attrs.evolve(one, closed=()))),
+    ("the_loser_of_a_race", "read", lambda real, logs: real(logs, 5)),
+    (
+        "a_filtered_list",
+        "runs",
+        lambda real, where, *page: real(attrs.evolve(where, newest_first=False), *page),
+    ),
     ("a_commit_wakes", "changes", lambda real: trio.lowlevel.checkpoint()),
 ]
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import trio
 
-from ..._core.format.rows import Append, Commit, Fence, Outcome
+from ..._core.fold.need import Need
+from ..._core.format.rows import ANY_LENGTH, Append, Commit, Fence, Outcome
 from .bench import ALL, Bench, Client, add, expect, run_row, wait_row
 
 COMMITTED, CONFLICT = Outcome.COMMITTED, Outcome.CONFLICT
@@ -117,6 +118,40 @@ async def one_of_many_racing_appends_wins(bench: Bench) -> None:
         )
 
 
+async def the_loser_of_a_race_reads_the_winners_commit(bench: Bench) -> None:
+    lengths: list[tuple[int, int]] = []
+
+    async def race(client: Client, seq: int) -> None:
+        await client.length("r")
+        if await client.attempt([add("r", seq)]) == [CONFLICT]:
+            lengths.append((await client.length("r"), seq + 1))
+
+    for seq in range(10):
+        async with trio.open_nursery() as nursery:
+            for client in [bench.one, bench.other] * 2:
+                nursery.start_soon(race, client, seq)
+    expect(
+        [pair for pair in lengths if pair[0] != pair[1]], [], "lengths read after a conflict, and the true"
+    )
+
+
+async def an_append_of_any_length_amends_or_deletes_a_log(bench: Bench) -> None:
+    one = bench.one
+    await one.refused(CONFLICT, "such an append to an unknown log", Append("r", ANY_LENGTH))
+    waits = [wait_row("w", "r", 0), wait_row("x", "r", 1)]
+    await one.store(add("r", 0, 3, opened=waits, deadline=5, fence=Fence.TAKE, token=1))
+    await one.refused(CONFLICT, "one for another identity", Append("r", ANY_LENGTH, delete=True, identity=1))
+    failed = run_row("r", status="failed", need=Need.NOTHING)
+    await bench.other.store(Append("r", ANY_LENGTH, run=failed, closed=["w"], ended=True))
+    entries = [row for _, row in await one.connection.runs(ALL, 0, 10)]
+    left = [entries, await one.waiting(), list((await one.connection.due(10)).run_ids), await one.length("r")]
+    expect(left, [[failed], ["x"], [], 3], "the entry, the records, what is due and the length")
+    await one.refused(Outcome.FENCED, "the former holder's append", add("r", 3, fence=Fence.HOLD, token=1))
+    await one.store(add("r", 3))
+    await bench.other.store(Append("r", ANY_LENGTH, delete=True))
+    expect([await one.feed(), await one.runs(), await one.waiting()], [[]] * 3, "what a delete leaves")
+
+
 async def a_read_is_of_one_moment(bench: Bench) -> None:
     async def write() -> None:
         for seq in range(30):
@@ -162,6 +197,19 @@ async def the_feed_is_in_the_order_of_commits(bench: Bench) -> None:
     expect(positions, sorted(set(positions)), "the positions")
     expect(list(await bench.one.connection.feed(positions[0], 2)), rows[1:3], "a page")
     expect(list(await bench.one.connection.feed(positions[-1], 2)), [], "the page past the end")
+
+
+async def the_last_position_parts_the_past_from_what_comes(bench: Bench) -> None:
+    connection = bench.other.connection
+    expect(await connection.position(), 0, "the position of a new journal")
+    await bench.one.store(add("old"), add("gone", 0, 2))
+    last = (await connection.feed(0, 10))[-1].position
+    expect(await connection.position(), last, "the position after a commit")
+    await bench.one.store(Append("gone", ANY_LENGTH, delete=True))
+    position = await connection.position()
+    expect(position >= last, True, f"whether the position {position} is still {last} or more after a delete")
+    await bench.one.store(add("new"))
+    expect([row.log for row in await connection.feed(position, 10)], ["new"], "the feed past it")
 
 
 async def the_feed_never_skips_a_commit(bench: Bench) -> None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
+
+import attrs
 
 from ..._core.fold.need import Need
 from ..._core.format.rows import Append, Filter, WaitRow
-from .bench import ALL, Bench, add, expect, run_row, wait_row
+from .bench import ALL, Bench, Client, add, expect, run_row, wait_row
 
 _RUNS: dict[str, dict[str, Any]] = {
     "r": {
@@ -41,12 +44,23 @@ _FILTERS: list[tuple[Filter, list[str]]] = [
     (Filter(origin="o1"), ["r"]),
     (Filter(origin="o2"), ["r"]),
     (Filter(agents=["b"], root_agents=["a"]), ["r~c1"]),
+    (Filter(agents=["b", "b", *map(str, range(100))]), ["r~c1", "r2"]),
+    (Filter(agents=["a", "b"], statuses=["running"], metadata={"n": 1}), ["r"]),
+    (Filter(tree="r", statuses=["failed", "completed"]), ["r~c10"]),
+    (Filter(tree="r~c1", session_id="r"), ["r~c1", "r~c1~c2"]),
+    (Filter(session_id="r2"), ["r2"]),
+    (Filter(session_id="r~c1"), []),
+    (Filter(run_ids=["r"], metadata={"n": 1}), ["r"]),
     (Filter(agents=[]), []),
     (Filter(root_agents=[]), []),
     (Filter(statuses=[]), []),
     (Filter(run_ids=[]), []),
     (Filter(session_id="no\0such"), []),
 ]
+
+
+async def _store_the_runs(client: Client) -> None:
+    await client.attempt(*([add(name, opened=[wait_row(name, name, 0)], **_RUNS[name])] for name in _RUNS))
 
 
 async def a_runs_entry_comes_back_and_its_last_five_fields_change(bench: Bench) -> None:
@@ -83,12 +97,29 @@ async def runs_are_paged_in_the_order_of_their_making(bench: Bench) -> None:
 
 async def filters_choose_runs_records_and_leases(bench: Bench) -> None:
     one = bench.one
-    await one.attempt(*([add(name, opened=[wait_row(name, name, 0)], **_RUNS[name])] for name in _RUNS))
+    await _store_the_runs(one)
     for where, wanted in _FILTERS:
         expect(await one.runs(where), wanted, f"the runs for {where}")
         expect(await one.waiting(where), wanted, f"the records for {where}")
         expect([lease.run_id for lease in await one.claim(where)], sorted(wanted), f"the leases for {where}")
         await one.connection.release(())
+
+
+async def a_filtered_list_is_paged_either_way(bench: Bench) -> None:
+    async def walk(list_page: Callable[..., Awaitable[Sequence[Any]]], *choice: object) -> list[str]:
+        found, after = list[str](), 0
+        while len(found) <= len(_RUNS) and (page := await list_page(*choice, after, 1)):
+            [(after, row)] = page
+            found.append(row.run_id)
+        return found
+
+    await _store_the_runs(bench.one)
+    connection = bench.other.connection
+    for where, wanted in _FILTERS:
+        backwards = attrs.evolve(where, newest_first=True)
+        expect(await walk(connection.runs, where), wanted, f"the runs for {where}")
+        expect(await walk(connection.runs, backwards), wanted[::-1], f"the runs for {backwards}")
+        expect(await walk(connection.waiting, where, ["approval"]), wanted, f"the records for {where}")
 
 
 async def a_waiting_record_sorts_at_its_event(bench: Bench) -> None:
@@ -134,6 +165,19 @@ async def runs_past_their_deadline_are_due_earliest_first(bench: Bench) -> None:
     await one.store(add("b", 1), add("e", 1), add("c", 1, deadline=now + 850_000))
     due = await one.connection.due(10)
     expect((list(due.run_ids), due.next_at), (["a"], now + 850_000), "what is due after deadlines changed")
+
+
+async def any_log_is_due_from_the_time_that_it_was_given(bench: Bench) -> None:
+    one, event = bench.one, [("kind", b"")]
+    later = round(one.connection.now() * 1000) + 900_000
+    await one.store(add("r", deadline=6), Append("~~r", 0, event, due_at=5))
+    await one.store(Append("~~r", 1, event), Append("~~r2", 0, event, due_at=later))
+    due = await bench.other.connection.due(10)
+    expect((list(due.run_ids), due.next_at), (["~~r", "r"], later), "what is due")
+    expect([await one.runs(), await one.claim()], [["r"], [("r", 1, False)]], "the runs and the leases")
+    await one.store(Append("~~r", 2, delete=True), Append("~~r2", 1, event, due_at=7))
+    due = await one.connection.due(10)
+    expect((list(due.run_ids), due.next_at), (["r", "~~r2"], None), "what is due after a delete and a move")
 
 
 async def the_next_time_to_ask_is_when_another_connection_would_die(bench: Bench) -> None:

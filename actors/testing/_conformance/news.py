@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from ..._core.format.rows import Append, Fence
-from .bench import Bench, Client, add, expect
+from ..._core.format.rows import ANY_LENGTH, Append, Fence
+from .bench import Bench, Client, add, expect, run_row
 
 _QUIET = 0.25
 
@@ -49,6 +49,15 @@ async def changes_name_the_logs_appended_to_since_the_last_call(bench: Bench) ->
     while (heard := await other.connection.changes()) is not None and not heard:
         pass
     expect({"a"} if heard is None else set(heard), {"a"}, "the logs that changed")
+
+
+async def changes_name_a_log_that_was_amended_or_deleted_at_any_length(bench: Bench) -> None:
+    await bench.one.store(add("r"))
+    for append in (Append("r", ANY_LENGTH, run=run_row("r")), Append("r", ANY_LENGTH, delete=True)):
+        await _hear(bench.other, {"r"})
+        await _quiet(bench.other)
+        await bench.one.store(append)
+    await _hear(bench.other, {"r"})
 
 
 async def a_commit_wakes_the_others(bench: Bench) -> None:
