@@ -21,6 +21,8 @@ from pathlib import Path
 
 from tests.outside import CACHE, require
 
+#: Arguments for `Popen`, as the servers refuse to run as root.
+NOT_ROOT = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
 _schemas = itertools.count()
 _emptied = []
 
@@ -34,32 +36,38 @@ def programs():
     return require(candidates, "PostgreSQL is not installed: run .ci/install-postgres")[0]
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class Server:
     """A cluster in a temporary folder, running for as long as the `with` block lasts.
 
     Unless it is `durable` it never syncs, which loses nothing as long as the machine stays up.
+    Given a `primary`, it is a standby of that server.
     """
 
-    def __init__(self, *, durable=False):
-        self._programs, self._durable = programs(), durable
-        # The server refuses to run as root.
-        self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+    def __init__(self, *, durable=False, primary=None):
+        self._programs, self._durable, self._primary = programs(), durable, primary
         self._process = self._admin = None
-        self.password = secrets.token_hex(8)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.password = primary.password if primary else secrets.token_hex(8)
+        self.port = free_port()
         self.url = f"postgresql://actors:{self.password}@127.0.0.1:{self.port}/postgres"
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="actors-postgres-")))
             (self._folder / "password").write_text(self.password)
-            if self._user:
+            if NOT_ROOT:
                 for path in (self._folder, self._folder / "password"):
                     shutil.chown(path, "nobody")
             # SCRAM is slow on purpose, and the tests connect thousands of times.
             options = "-D data -U actors --pwfile password -A md5 -E UTF8 --locale C --no-sync"
-            assert self._spawn("initdb", *options.split()).wait() == 0, self.log()
+            command = ["initdb", *options.split()]
+            if self._primary:
+                command = ["pg_basebackup", "-RN", "-D", "data", "-c", "fast", "-d", self._primary.url]
+            assert self._spawn(*command).wait() == 0, self.log()
             stack.callback(self.stop)
             self.start()
             self._stack = stack.pop_all()
@@ -71,7 +79,7 @@ class Server:
     def _spawn(self, program, *arguments):
         with (self._folder / "log").open("a") as log:
             command = [self._programs / program, *arguments]
-            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **self._user)
+            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **NOT_ROOT)
 
     def log(self):
         return (self._folder / "log").read_text()

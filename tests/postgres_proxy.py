@@ -9,7 +9,8 @@ class Proxy:
     """`spoil(marker, fault)` hands the next request that holds `marker` to `fault(client, server, request)`."""
 
     def __init__(self, url, port):
-        self._port = port
+        #: Where new connections lead.
+        self.port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = [self._listener]
         self._marker = self._fault = None
@@ -37,7 +38,7 @@ class Proxy:
     def _accept(self):
         while True:
             client, _ = self._listener.accept()
-            server = socket.create_connection(("127.0.0.1", self._port))
+            server = socket.create_connection(("127.0.0.1", self.port))
             self._sockets += [client, server]
             for one in (client, server):
                 one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
