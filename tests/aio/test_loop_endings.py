@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import inspect
 import itertools
 import signal
 import sys
@@ -48,7 +49,9 @@ def test_ctrl_c_comes_out_of_the_loop_wherever_it_lands(loop):
         counter = itertools.count()
 
         def press_at_that_call(frame, event, _):
-            if next(counter) == calls:
+            # A profiler also sees a coroutine pause and go on, where Python never runs a signal's handler.
+            is_switch = event in ("call", "return") and frame.f_code.co_flags & inspect.CO_COROUTINE
+            if not is_switch and next(counter) == calls:
                 sys.setprofile(None)
                 signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
 
