@@ -60,8 +60,8 @@ HOMES = {"actors.journals.memory", "actors.journals.postgres", "actors.journals.
 # Type aliases and constants, which cannot hold a docstring.
 VALUES = {"Action", "Authorize", "JOURNAL_CHECKS", "Record"}
 EXTRAS = (
-    "ag_ui anthropic genai_prices httpx2 hypercorn jsonyx mcp openai opentelemetry psycopg pydantic pytest "
-    "starlette"
+    "ag_ui anthropic genai_prices httpx2 hypercorn jsonyx mcp openai opentelemetry psutil psycopg pydantic "
+    "pytest starlette"
 )
 
 

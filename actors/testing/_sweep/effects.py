@@ -17,9 +17,10 @@ from ..._define.context import ToolContext
 from ..._define.model import Emit, Model, Provider, Reply, Request
 from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ..._define.tool import AnyTool, Tool, Toolset
+from .._waiting import idle
 from .checkpoints import through_checkpoints
 from .commits import within
-from .life import Killed, Life, idle
+from .life import Killed, Life
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Provider)

@@ -76,10 +76,3 @@ def from_the_living(record: logging.LogRecord) -> bool:
     """A log filter: a killed process says nothing more."""
     life = LIFE.get()
     return life is None or not life.dead
-
-
-async def idle(cushion: float = 0) -> None:
-    """Wait until Trio has had nothing to do for `cushion` real seconds. Unlike a sleep, it ends under any clock."""
-    import trio.testing  # which imports pytest, where that is installed
-
-    await trio.testing.wait_all_tasks_blocked(cushion)

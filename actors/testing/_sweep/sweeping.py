@@ -18,8 +18,8 @@ from ..._define.agent import Agent
 from ..._define.host import Host
 from .._journals import JournalFactory, fresh_journal
 from .._promises import listing
+from .._waiting import pause
 from .checkpoints import has_ended
-from .life import idle
 from .trial import RUN_ID, Proceedings, Scenario
 
 _UNDISTURBED = "undisturbed"
@@ -161,14 +161,5 @@ async def _tasks_left(done: Proceedings, earlier: set[Any]) -> list[str]:
         left += [task.get_coro().__qualname__ for task in _asyncio_tasks() - earlier]
         if not left:
             break
-        await _pause(0.01)
+        await pause(0.01)
     return sorted(left)
-
-
-async def _pause(seconds: float) -> None:
-    if trio.lowlevel.in_trio_task():
-        await idle(seconds)
-    else:
-        import asyncio
-
-        await asyncio.sleep(seconds)

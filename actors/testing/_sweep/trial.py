@@ -28,10 +28,11 @@ from ..._runtime.api.opening import open_runtime
 from ..._runtime.api.runtime import Runtime
 from ..._runtime.effects.user_code import ask
 from ..._runtime.run.actor import RunActor
+from .._waiting import idle
 from .checkpoints import TaskWatcher, has_ended
 from .commits import WatchedJournal
 from .effects import Wiring
-from .life import LIFE, Blow, Life, from_the_living, idle
+from .life import LIFE, Blow, Life, from_the_living
 from .witness import Witness
 
 RUN_ID = "sweep"
