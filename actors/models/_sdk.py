@@ -59,6 +59,14 @@ class Sdk:
         except ImportError:
             raise self._missing() from None
 
+    def rehearse_error(self) -> None:
+        """Anthropic's SDK builds hundreds of types for its first error, which takes a tenth of a second."""
+        sdk = self.load()
+        import httpx2
+
+        response = httpx2.Response(400, request=httpx2.Request("POST", self.default_url))
+        sdk.APIStatusError("", response=response, body={"error": {"details": {"error_code": ""}}})
+
     def _missing(self) -> ModelError:
         return ModelError(
             f"the {self.package} package is not installed: pip install 'trio-actors[{self.package}]'"

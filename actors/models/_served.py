@@ -63,6 +63,7 @@ class Served(Provider):
             await once(load_price_list)
         with contextlib.suppress(ModelError):  # `check` reports a missing SDK.
             await once(self._endpoint.sdk.load)
+            await once(self._endpoint.sdk.rehearse_error)
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()

@@ -137,6 +137,7 @@ class OpenAIAgents(Served, RemoteLoop):
 
 def _import_sessions() -> None:
     importlib.import_module("._openai_sessions", __package__)
+    importlib.import_module("openai.resources.beta.beta")  # A client would import this as it is first used.
 
 
 def _checked(settings: JsonObject) -> JsonObject:

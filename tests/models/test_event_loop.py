@@ -12,6 +12,7 @@ from actors.abc import Request
 from actors.messages import Message, Text, ToolCall, ToolResult
 from actors.models import OpenAI
 from tests.models.asking import ask
+from tests.models.wire import Fail
 
 FIRST_RUN = """
 import asyncio, json, ssl, sys, threading, trio, actors, actors.aio
@@ -54,6 +55,34 @@ def test_the_sdk_its_client_and_the_price_list_load_off_the_loop(server, loop):
     assert [path for path in on_the_loop if any(name in path for name in slow)] == []
     # The compiler holds up every thread, so not even another thread may compile the list.
     assert [path for path in compiled if "genai_prices" in path and path.endswith("data.py")] == []
+
+
+LATER_IMPORTS = """
+import sys, trio
+from actors.abc import ModelError, Request
+from actors.models import Anthropic
+from actors.remote import OpenAIAgents
+
+async def main():
+    claude, remote = Anthropic("m", base_url=sys.argv[1]), OpenAIAgents("m", base_url=sys.argv[1])
+    await claude.preload()
+    await remote.preload()
+    before = set(sys.modules)
+    for call in (claude.respond(Request([]), print), remote.find("key")):
+        try:
+            await call
+        except ModelError:
+            print("refused")
+    print([name for name in set(sys.modules) - before if name.startswith(("openai.", "anthropic."))])
+
+trio.run(main)
+"""
+
+
+def test_no_part_of_an_sdk_is_left_to_load_at_its_first_error_or_remote_call(server):
+    server.interject(Fail(400))
+    done = subprocess.run([sys.executable, "-c", LATER_IMPORTS, server.url], capture_output=True, check=True)
+    assert done.stdout.split() == [b"refused", b"refused", b"[]"]
 
 
 def rounds(count):

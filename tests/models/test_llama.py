@@ -3,6 +3,7 @@
 import pytest
 
 import actors
+from actors.messages import Image
 from tests.models.llama import llama_server
 from tests.models.wire.server import model_at
 
@@ -73,6 +74,19 @@ async def test_a_cancelled_call_does_not_run_and_the_session_goes_on(agent, refu
     assert (state.status, refunded) == ("cancelled", [])
     assert results(state) == [{"error": "Request cancelled while awaiting approval"}]
     assert after.steps == 1 and after.error is None
+
+
+@pytest.mark.parametrize(
+    ("prompt", "replies"),
+    [(["Look", Image.from_bytes(b"picture")], 1), ("word " * 20_000, 0)],
+    ids=["an image for a model with no vision", "a prompt over the context"],
+)
+async def test_a_session_goes_on_after_a_prompt_that_the_server_refuses(llama, api, prompt, replies):
+    limit = "max_output_tokens" if api == "responses" else "max_tokens"
+    agent = actors.Agent("reader", model=model_at(llama, api, settings={limit: 1}))
+    async with actors.open_runtime(agents=[agent]) as runtime:
+        states = [await runtime.run(agent, one, session="s") for one in (prompt, "Hi")]
+    assert [state.steps for state in states] == [replies, 1], [one.error for one in states]
 
 
 async def test_the_server_enforces_an_output_schema(llama):
