@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from .._core.data.messages import NO_USAGE, Part, Text, ToolCall, ToolResult, Usage
+from .._core.data.limits import check_number
+from .._core.data.messages import (
+    NO_USAGE,
+    Part,
+    Reasoning,
+    ReasoningDelta,
+    Text,
+    TextDelta,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from .._core.fold.view import RunState
 from .._define.model import Emit, Model, ModelError, Reply, Request
 
@@ -42,19 +53,65 @@ class ScriptedModel(Model):
 
     The turn is chosen by the run's step, so one script serves many runs, and restarts. A function at the
     end serves every later step too. Each reply spends `usage` and costs `cost_usd`, or an unknown amount.
+
+    To stand in for a provider it can take time, on either loop, and a cancel stops it there.
+
+    Args:
+        delay: Seconds before each reply, or before its first chunk.
+        chunk_size: Stream the reply's text and reasoning, this many characters at a time.
+        chunk_delay: Seconds between two chunks.
     """
 
-    def __init__(self, *turns: Turn, usage: Usage = NO_USAGE, cost_usd: float | None = None) -> None:
+    def __init__(
+        self,
+        *turns: Turn,
+        usage: Usage = NO_USAGE,
+        cost_usd: float | None = None,
+        delay: float = 0,
+        chunk_size: int | None = None,
+        chunk_delay: float = 0,
+    ) -> None:
+        check_number("delay=", delay)
+        check_number("chunk_delay=", chunk_delay)
+        if chunk_size is not None:
+            check_number("chunk_size=", chunk_size, least=1, whole=True)
+        elif chunk_delay:
+            raise ValueError("chunk_delay= needs chunk_size=, the characters in a chunk")
         self.name = "scripted"
         self._turns = turns
         self._usage = usage
         self._cost = cost_usd
+        self._delay = delay
+        self._chunk_size = chunk_size
+        self._chunk_delay = chunk_delay
 
     def __repr__(self) -> str:
         return "<ScriptedModel>"
 
     async def respond(self, request: Request, emit: Emit) -> Reply:
-        return play(self._turns, request, self._usage)
+        if self._delay:
+            await _sleep(self._delay)
+        reply = play(self._turns, request, self._usage)
+        if self._chunk_size is not None:
+            for index, chunk in enumerate(_chunks(reply, self._chunk_size)):
+                if index:
+                    await _sleep(self._chunk_delay)
+                emit(chunk)
+        return reply
 
     def price(self, usage: Usage) -> float | None:
         return self._cost
+
+
+def _chunks(reply: Reply, size: int) -> Iterator[TextDelta | ReasoningDelta]:
+    for part in reply.content:
+        if isinstance(part, Text | Reasoning):
+            delta = TextDelta if isinstance(part, Text) else ReasoningDelta
+            yield from (delta(part.text[start : start + size]) for start in range(0, len(part.text), size))
+
+
+async def _sleep(seconds: float) -> None:
+    """anyio finds the loop that the model was called on. It is imported only by a script that takes time."""
+    import anyio
+
+    await anyio.sleep(seconds)
