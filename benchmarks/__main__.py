@@ -1,6 +1,6 @@
 """Measure actors beside its floor and its peers, and write results.md, results.json and results.svg.
 
-    pip install -e '.[postgres]' --group peers      the peers, at the versions that are measured
+    pip install -e '.[postgres,testing]' --group peers      with the peers, at the versions that are measured
     python -m benchmarks                            every case but the million parked runs
     python -m benchmarks --quick                    actors and the floor, at small sizes
     python -m benchmarks approve loop-memory        some cases, by name or by the start of it

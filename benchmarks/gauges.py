@@ -1,19 +1,13 @@
-"""What this process holds and spends."""
+"""What this process holds and spends: the gauges of `actors.testing.load`, and some that only these cases need."""
 
-import os
-import subprocess
 import sys
 import time
-from pathlib import Path
 
 import trio
 
+from actors.testing._gauges import latency, resident_mb
 
-def resident_mb() -> float:
-    """Resident memory now, in units of 1,000,000 bytes."""
-    if sys.platform == "linux":
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())])) * 1024 / 1e6
+__all__ = ["count_tasks", "idle_cpu_percent", "latency", "progress", "resident_mb"]
 
 
 def count_tasks(task=None) -> int:

@@ -4,9 +4,11 @@ import json
 
 import attrs
 
+from actors._chart import number
+
 from .cases import CASES, FIGURES
 from .contenders import CONTENDERS
-from .results import Cell, by_case, number
+from .results import Cell, by_case
 from .targets import judge
 
 _READING = (

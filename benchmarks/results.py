@@ -44,8 +44,3 @@ def by_case(cells: list[Cell]) -> dict[str, list[Cell]]:
     return {
         case: [cell for cell in cells if cell.case == case] for case in dict.fromkeys(c.case for c in cells)
     }
-
-
-def number(value: float) -> str:
-    """Three significant digits, and never an exponent."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 3):.3g}"

@@ -4,9 +4,11 @@ import sys
 import time
 from contextlib import ExitStack, closing
 
+from actors._chart import number
+
 from .cases import CASES, FIGURES, MILLION
 from .processes import Worker, WorkerFailed
-from .results import Cell, by_case, number
+from .results import Cell, by_case
 
 #: The seconds after which a measurement counts as stuck.
 TIMEOUT = 900

@@ -4,8 +4,9 @@ It warms up, times, and raises `WorkNotDone` unless all of the work was done.
 """
 
 import gc
-import math
 import time
+
+from ..gauges import latency
 
 #: How many runs, or steps of one run, each contender does before the clock starts.
 WARM_UP = 20
@@ -19,5 +20,5 @@ def stopwatch():
 
 
 def percentiles(seconds):
-    ordered = sorted(seconds)
-    return {f"p{rank}_ms": 1000 * ordered[math.ceil(rank * len(ordered) / 100) - 1] for rank in (99, 50)}
+    found = latency(seconds)
+    return {"p99_ms": 1000 * found.p99, "p50_ms": 1000 * found.p50}
