@@ -73,8 +73,10 @@ class Job(Generic[T]):
         self.wake()
 
     def wake(self) -> None:
-        if self._woken is not None and not self._woken.done() and not self.loop.is_closed():
-            self._woken.set_result(None)
+        if self._woken is not None and not self.loop.is_closed():
+            # Asking first whether it is done would not do: under `asyncio.run`, Ctrl-C can cancel it in between.
+            with contextlib.suppress(asyncio.InvalidStateError):
+                self._woken.set_result(None)
 
     def _change(self) -> asyncio.Future[None]:
         self._woken = self.loop.create_future()

@@ -42,28 +42,55 @@ def interrupted(loop, main):
     return task
 
 
-def test_ctrl_c_comes_out_of_the_loop_wherever_it_lands(loop):
-    agent = agent_of(look)
+async def work_until_pressed(calls, presses=1):
+    """Runs agents without end. Ctrl-C is pressed in the middle of whatever makes that many function calls."""
+    agent, counter = agent_of(look), itertools.count()
 
-    async def main(calls):
-        counter = itertools.count()
-
-        def press_at_that_call(frame, event, _):
-            # A profiler also sees a coroutine pause and go on, where Python never runs a signal's handler.
-            is_switch = event in ("call", "return") and frame.f_code.co_flags & inspect.CO_COROUTINE
-            if not is_switch and next(counter) == calls:
-                sys.setprofile(None)
+    def press_at_that_call(frame, event, _):
+        # A profiler also sees a coroutine pause and go on, where Python never runs a signal's handler.
+        is_switch = event in ("call", "return") and frame.f_code.co_flags & inspect.CO_COROUTINE
+        if not is_switch and next(counter) == calls:
+            sys.setprofile(None)
+            for _ in range(presses):
                 signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
 
-        async with open_runtime() as runtime:
-            sys.setprofile(press_at_that_call)
-            while True:
-                await runtime.run(agent, "go")
+    async with open_runtime() as runtime:
+        sys.setprofile(press_at_that_call)
+        while True:
+            await runtime.run(agent, "go")
 
+
+def test_ctrl_c_comes_out_of_the_loop_wherever_it_lands(loop):
     for calls in range(5, 12_000, 197):
-        task = interrupted(loop, main(calls))
+        task = interrupted(loop, work_until_pressed(calls))
         assert task.cancelled() or isinstance(task.exception(), KeyboardInterrupt)
         assert not trio.lowlevel.in_trio_run()
+
+
+@pytest.mark.usefixtures("loop")
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_comes_out_of_asyncio_run_however_often_it_is_pressed(presses):
+    for calls in range(5, 12_000, 397):
+        with pytest.raises(KeyboardInterrupt):
+            asyncio.run(work_until_pressed(calls, presses))
+        assert not trio.lowlevel.in_trio_run()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.usefixtures("loop")
+def test_asyncio_run_has_its_handler_back_for_as_long_as_it_lasts():
+    async def main():
+        before = signal.getsignal(signal.SIGINT)
+        async with open_runtime():
+            pass
+        assert signal.getsignal(signal.SIGINT) is before
+
+    asyncio.run(main())
+    with asyncio.Runner() as runner:
+        stack = contextlib.AsyncExitStack()
+        runner.run(stack.enter_async_context(open_runtime()))
+        runner.run(stack.aclose())
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_ctrl_c_interrupts_a_blocking_call_of_the_hosts_own_at_once(loop):
