@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._core.data import inputs
 from .._core.data.limits import Limits
 from .._core.data.values import JsonObject, same
-from .._core.fold.state import Call
+from .._core.fold.call import Call
 from .schema import reparsing
 from .schema.shape import Shape
 

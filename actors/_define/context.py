@@ -15,7 +15,7 @@ from .._core.data.limits import MAX_REMARK, Limits
 from .._core.data.messages import Progress
 from .._core.data.values import Json, JsonObject, encode
 from .._core.fold import state_map
-from .._core.fold.state import Resume
+from .._core.fold.call import Resume
 from .verdicts import NeedsInput
 
 Deps_co = TypeVar("Deps_co", covariant=True)

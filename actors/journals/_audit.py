@@ -9,14 +9,16 @@ import attrs
 
 from .._core.data import inputs
 from .._core.data.errors import ActorsError, DamagedLog
-from .._core.data.events import Event
-from .._core.data.log_names import RESERVED, is_session_log, session_log
+from .._core.data.events import Event, ModelCalled
+from .._core.data.frozen import changed
+from .._core.data.log_names import RESERVED, is_session_log, is_stop_log, session_log, subject_of
+from .._core.fold.logs import fold_for
 from .._core.fold.record_ids import run_of
 from .._core.fold.record_views import moment, record_of
-from .._core.fold.run import apply
-from .._core.fold.session import NO_SESSION, Session, apply_to_session
+from .._core.fold.session import NO_SESSION, Session
 from .._core.fold.stages import DELEGATED
 from .._core.fold.state import State
+from .._core.fold.stop_log import StopLog, StopOrdered
 from .._core.format.rows import EventRow
 from ._survey import Problem, Tally
 
@@ -29,6 +31,9 @@ class Audit:
     events: dict[str, Sequence[Event]] = attrs.field(factory=dict)
     states: dict[str, State] = attrs.field(factory=dict)
     session: Session = NO_SESSION
+    orders: dict[str, StopLog] = attrs.field(factory=dict)
+    #: Each run as it was just before its model's last reply.
+    before_reply: dict[str, State] = attrs.field(factory=dict)
     problems: list[Problem] = attrs.field(factory=list)
 
     @classmethod
@@ -36,7 +41,11 @@ class Audit:
         audit = cls(session_id)
         for log, rows in logs.items():
             try:
-                audit.add(log, [row.event() for row in rows])
+                events = [row.event() for row in rows]
+                if not is_stop_log(log):
+                    audit.add(log, events)
+                elif orders := _in_force(events, logs[subject_of(log)]):
+                    audit.add(log, orders)
             except DamagedLog as error:
                 audit._blame(log, error)
         audit.cross_check()
@@ -53,13 +62,17 @@ class Audit:
         self.problems.append(Problem(log, said.removeprefix(f"run {log}: ").removeprefix(f"{log}: ")))
 
     def _fold(self, log: str, events: Sequence[Event]) -> None:
-        step: Any = apply_to_session if is_session_log(log) else apply
+        step = fold_for(log)
         state: Any = None
         for event in events:
+            if isinstance(event, ModelCalled):
+                self.before_reply[log] = state
             state = step(state, event)
             moment(event.at)
         if is_session_log(log):
             self.session = state or NO_SESSION
+        elif is_stop_log(log):
+            self.orders[log] = state
         elif state is None:
             raise DamagedLog("it has no events")
         else:
@@ -94,7 +107,13 @@ class Audit:
 
     def _family(self) -> Iterator[tuple[str, str]]:
         awaited = {call.child_id for one in self.states.values() for call in one.at_stage(DELEGATED)}
-        parents = {child: run_id for run_id, state in self.states.items() for child in state.children}
+        # The fork of a run that has ended names its source's sub-agents too.
+        parents = {
+            child: run_id
+            for run_id, state in self.states.items()
+            for child in state.children
+            if child.rpartition(RESERVED)[0] == run_id
+        }
         for child, parent in parents.items():
             if child not in self.states:
                 yield parent, f"its sub-agent's run {child} is missing"
@@ -104,13 +123,20 @@ class Audit:
             elif state.parent is not None and (run_id in awaited) != (state.end is None):
                 yield run_id, "it and its parent disagree on whether it has ended"
 
-    def fold_of(self, log: str) -> State | Session:
-        return self.states.get(log, self.session)
+    def fold_of(self, log: str) -> State | Session | StopLog:
+        return self.states.get(log) or self.orders.get(log) or self.session
 
     def count(self, tally: Tally) -> None:
         unfinished = sum(state.end is None for state in self.states.values())
         events = sum(map(len, self.events.values()))
         tally.count(sessions=1, runs=len(self.states), events=events, unfinished=unfinished)
+
+
+def _in_force(events: Sequence[Event], run: Sequence[EventRow]) -> list[Event]:
+    """A run's orders, if the last is meant for it. They lose its identity, since it gets another when imported."""
+    if not (events and run and getattr(events[-1], "target", None) in (None, run[0].identity)):
+        return []
+    return [changed(event, target=None) if isinstance(event, StopOrdered) else event for event in events]
 
 
 def _check_names(state: State) -> None:
@@ -124,6 +150,6 @@ def _check_names(state: State) -> None:
         inputs.name(state.run_id, "its id")
     elif state.run_id != f"{state.parent.run_id}{RESERVED}{state.parent.call_id}":
         raise DamagedLog("its id is not made of its parent's and the call's")
-    for wait in state.waits.values():
+    for wait in state.open_waits():
         if run_of(record_of(wait).id) != state.run_id:
             raise DamagedLog(f"its record {wait.id} has the id of another run's")

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .._core.data.errors import DamagedLog, JournalError
+from .._core.data.events import Event
 from .._core.data.limits import MAX_FILTER_KEYS
-from .._core.data.log_names import RESERVED, is_session_log, session_log
+from .._core.data.log_names import RESERVED, is_session_log, is_stop_log, session_log
+from .._core.fold.run import apply
 from .._core.fold.state import State
-from .._core.format.codec import decode_wait
+from .._core.format.codec import decode_snapshot, decode_wait
 from .._core.format.rows import Append, Commit, Filter, Outcome, RunRow, WaitRow, run_row
+from .._core.format.snapshot import SNAPSHOT_FROM, Snapshot
 from .._core.format.stored_wait import StoredWait
 from .._define.journal import Connection
 from ._audit import Audit
@@ -19,7 +22,7 @@ from ._survey import PAGE, JournalName, Problem, Progress, Report, Tally, connec
 
 
 async def check(journal: JournalName, *, progress: Progress | None = None) -> Report:
-    """Verify the numbering and fold of every log, the promises, sessions, sub-agents and the indexes.
+    """Verify the numbering and fold of every log, the promises, sessions, sub-agents, snapshots and indexes.
 
     It changes nothing, holds one session in memory at a time, and may run beside workers: the index
     entries of a run that moves while it is read are passed over. Damage is reported, never raised.
@@ -64,7 +67,20 @@ async def _index_problems(connection: Connection, audit: Audit, runs: dict[str, 
         found += [Problem(run_id, said) for said in _differences(state, runs[run_id], waits.get(run_id, []))]
         if not await _is_found_by(connection, run_id, list(state.metadata.items())):
             found.append(Problem(run_id, "it cannot be found by its metadata"))
+        events = audit.events[run_id]
+        if len(events) >= SNAPSHOT_FROM and not _fits(await connection.snapshot(run_id), events):
+            found.append(Problem(run_id, "its snapshot differs from its events"))
     return found
+
+
+def _fits(stored: bytes | None, events: Sequence[Event]) -> bool:
+    if stored is None:
+        return True
+    if (snapshot := decode_snapshot(stored)) is None:
+        return False
+    return snapshot == Snapshot.of(
+        functools.reduce(apply, events[1 : snapshot.next_seq], apply(None, events[0]))
+    )
 
 
 async def _is_found_by(connection: Connection, run_id: str, pairs: list[tuple[str, object]]) -> bool:
@@ -81,7 +97,7 @@ async def _cut_short(connection: Connection, audit: Audit) -> list[str]:
     logs = [
         log
         for log, events in audit.events.items()
-        if events and (is_session_log(log) or audit.states[log].end is None)
+        if events and (is_session_log(log) or (log in audit.states and audit.states[log].end is None))
     ]
     if logs:
         with contextlib.suppress(JournalError):  # as for a file that is read-only
@@ -97,10 +113,10 @@ def _differences(state: State, entry: RunRow, waits: list[WaitRow]) -> Iterator[
     for field, stored, folded in zip(RunRow._fields, entry, run_row(state), strict=True):
         if stored != folded:
             yield f"the index has {stored!s:.80} as its {field}, and its events give {folded!s:.80}"
-    for record_id in sorted(state.waits.keys() - {row.id for row in waits}):
+    for record_id in sorted({wait.id for wait in state.open_waits()} - {row.id for row in waits}):
         yield f"{record_id} waits, and is missing from the index"
     for row in waits:
-        if (wait := state.waits.get(row.id)) is None:
+        if (wait := state.open_wait(row.id)) is None:
             yield f"the index has {row.id}, which does not wait"
             continue
         with contextlib.suppress(DamagedLog):
@@ -119,7 +135,8 @@ async def _find_unindexed(connection: Connection, tally: Tally) -> None:
         begun = [row.log for row in page if row.seq == 0]
         indexed = {run.run_id for _, run in await connection.runs(Filter(run_ids=begun), 0, PAGE)}
         for log in begun:
-            if log in indexed:
+            # An order that has outlived its run is harmless, and the next runtime deletes it.
+            if log in indexed or is_stop_log(log):
                 continue
             if is_session_log(log) and await connection.runs(
                 Filter(session_id=log.removeprefix(RESERVED)), 0, 1

@@ -11,7 +11,7 @@ import trio
 
 from .._core.data.errors import InvalidArguments
 from .._core.data.events import Event, RunStarted
-from .._core.data.log_names import RESERVED, is_session_log, session_log
+from .._core.data.log_names import is_session_log, session_log, subject_of
 from .._core.decide.change import Draft
 from .._core.format.rows import Append, Commit, Outcome, append_of
 from .._define.journal import Connection
@@ -74,12 +74,13 @@ def _by_session(events: Iterable[Event]) -> dict[str, dict[str, list[Event]]]:
     for event in events:
         logs.setdefault(event.run_id, []).append(event)
     sessions: dict[str, dict[str, list[Event]]] = {}
-    for log, own in logs.items():
+    for own in logs.values():
         own.sort(key=lambda event: event.seq)
-        named = own[0].session_id if isinstance(own[0], RunStarted) else None
-        sessions.setdefault(log.removeprefix(RESERVED) if is_session_log(log) else named or log, {})[log] = (
-            own
-        )
+    for log, own in logs.items():
+        name = subject_of(log)
+        first = own[0] if is_session_log(log) else logs.get(name, own)[0]
+        named = first.session_id if isinstance(first, RunStarted) else None
+        sessions.setdefault(named or name, {})[log] = own
     return sessions
 
 
@@ -103,11 +104,12 @@ def _append(log: str, audit: Audit) -> Append:
     unused: Any = None  # nothing more is decided on this draft
     draft: Draft[Any] = Draft(unused, log, None, audit.fold_of(log), unused)
     draft.events += audit.events[log]
+    draft.before_reply = audit.before_reply.get(log)
     return append_of(draft)
 
 
 def _named(log: str) -> str:
-    return f"the session {log.removeprefix(RESERVED)}" if is_session_log(log) else f"the run {log}"
+    return f"the {'session' if is_session_log(log) else 'run'} {subject_of(log)}"
 
 
 async def _first_taken(connection: Connection, logs: list[str]) -> str:

@@ -11,8 +11,9 @@ import attrs
 import trio
 
 from .._core.data.errors import JournalError
+from .._core.data.lifecycle import LIVE
 from .._core.data.limits import Limits
-from .._core.data.log_names import session_log
+from .._core.data.log_names import session_log, stop_log
 from .._core.format.rows import EventRow, Filter, RunRow
 from .._define.journal import Connection, Journal
 from ._locate import locate
@@ -108,10 +109,11 @@ async def runs_of(connection: Connection, session_id: str) -> dict[str, RunRow]:
 async def read_session(
     connection: Connection, session_id: str
 ) -> tuple[Mapping[str, Sequence[EventRow]], dict[str, RunRow]]:
-    """The session's own log and its runs' logs as of one moment, and the runs' index entries a little later."""
+    """The logs of a session, its runs and their orders as of one moment, and the runs' index entries a little later."""
     runs = await runs_of(connection, session_id)
     for _ in range(_MAX_READS):
-        logs = await connection.read(dict.fromkeys([session_log(session_id), *runs], 0))
+        orders = [stop_log(run_id) for run_id, run in runs.items() if run.status in LIVE]
+        logs = await connection.read(dict.fromkeys([session_log(session_id), *runs, *orders], 0))
         before, runs = runs, await runs_of(connection, session_id)
         if before.keys() == runs.keys():
             return (logs if runs else {}), runs

@@ -15,7 +15,7 @@ from .._core.data.limits import Limits
 from .._core.data.messages import Progress
 from .._core.data.validation import validation_error
 from .._core.data.values import Json, JsonObject
-from .._core.fold.state import Resume
+from .._core.fold.call import Resume
 from .._define.context import ToolContext, ToolState
 from .._define.verdicts import NeedsInput
 

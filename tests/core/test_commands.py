@@ -93,7 +93,7 @@ def of_a_call(pick, state):
 
 
 def of_a_person(pick, state):
-    wait = pick(*pick(state.waits or state.closed_waits, {**state.closed_waits, **state.waits}).values())
+    wait = pick(*pick(state.open_waits() or state.records.values(), state.records.values()))
     revision, value = wait.revision - pick(0, 0, 0, 1), pick({"n": 7}, {"n": 8}, {"n": "bad"})
     outcome = pick(*OUTCOMES[wait.face])
     decision = ev.CLOSING[wait.face](
@@ -121,7 +121,7 @@ def assert_sound(logs):
         assert broken_promises(history) == []
         assert state.unanswered == sum(call.result is None for call in state.calls.values())
         assert not state.at_stage(Stage.CLOSING)
-        waits_for_something = state.waits or state.queued or state.at_stage(Stage.DELEGATED)
+        waits_for_something = state.open_waits() or state.queued or state.at_stage(Stage.DELEGATED)
         assert state.end is not None or need(state) is not Need.NOTHING or waits_for_something
     active = [state for state in logs.runs() if state.member and state.end is None]
     assert [state.queued for state in active] == [False, *[True] * len(active)][: len(active)]
@@ -142,7 +142,7 @@ def test_any_commands_keep_the_promises_and_a_cancel_can_always_end_the_run(rng)
             continue
         state = pick(*pick(live, live, live, logs.runs()))
         sources = [of_the_model] * 6 * wants_reply(state) + [of_a_call] * 8 * bool(state.calls)
-        sources += [of_a_person] * (6 * bool(state.waits) + bool(state.closed_waits))
+        sources += [of_a_person] * (6 * bool(state.open_waits()) + bool(state.records))
         logs.decide(state.run_id, pick(of_anyone, *sources)(pick, state))
         assert_sound(logs)
     for state in logs.runs():

@@ -100,7 +100,7 @@ async def use_every_way_in(rows):
     started = events.RunStarted(run_id="run", agent="top", prompt=actors.messages.Message("user", "go"))
     append = Append("run", 0, rows, run_row(fold([started])))
     with contextlib.suppress(actors.JournalError):
-        waits = fold(decode_event("run", seq, *row) for seq, row in enumerate(rows)).waits.values()
+        waits = fold(decode_event("run", seq, *row) for seq, row in enumerate(rows)).open_waits()
         append.opened = [WaitRow(one.id, "run", one.kind, one.seq, None, encode_wait(one)) for one in waits]
     async with journal.connect(lease=1) as connection:
         await connection.append([Commit(1, [append])])

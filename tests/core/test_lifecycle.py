@@ -8,8 +8,8 @@ import pytest
 
 from actors import CallStatus, ResumeMode, RunState
 from actors import events as ev
-from actors._core.data.lifecycle import put
-from actors._core.fold.state import Call
+from actors._core.fold.call import Call
+from actors._core.fold.step import Step
 from actors.messages import Message, ToolCall
 
 ENDS = {"succeeded", "failed", "cancelled"}
@@ -28,9 +28,9 @@ def entry(status, at, call_id="c1"):
 
 def after(*statuses, calls=None, call_id="c1"):
     """The entries once each status has been put, at the times 1, 2, ..."""
-    calls = calls or {}
+    calls = calls or Step([entry("new", 0, call_id)])
     for at, status in enumerate(statuses, 1):
-        calls = put(calls, entry(status, at, call_id))
+        calls = calls.put(entry(status, at, call_id))
     return calls
 
 
@@ -67,11 +67,11 @@ def test_a_path_ends_at_its_last_valid_put(path, ends_as, at):
 
 
 def test_each_call_has_a_lifecycle_of_its_own_and_a_put_changes_no_earlier_map():
-    first = after("running", "succeeded")
+    first = after("running", "succeeded", calls=Step([entry("new", 0, name) for name in ("c1", "c2", "c3")]))
     second = after("running", "failed", calls=first, call_id="c2")
     third = after("running", "suspended", "resuming", "running", "succeeded", calls=second, call_id="c3")
     assert [call.status for call in third.values()] == ["succeeded", "failed", "succeeded"]
-    assert (list(first), list(second)) == (["c1"], ["c1", "c2"])
+    assert (first["c2"].status, second["c3"].status) == ("new", "new")
 
 
 def state_after(*events):

@@ -7,7 +7,7 @@ from actors import events as ev
 from actors._core.decide.calls import AskApproval
 from actors._core.decide.change import Change
 from actors._core.decide.ending import Stop
-from actors._core.decide.plan import Capacity, Cleared, Ruling, plan
+from actors._core.decide.plan import NO_LINE, Capacity, Cleared, Ruling, plan
 from actors.messages import Message, ToolCall
 
 CLEARED = Cleared(arguments={}, effect="write", alone=False, key="k")
@@ -27,13 +27,13 @@ def ask(state, verdicts=(), first=None, **capacity):
     rulings = {
         call.call_id: Ruling(call, one) for call, one in zip(state.calls.values(), verdicts, strict=False)
     }
-    planned = plan(run, rulings, Capacity(Limits(), Budget(), **capacity))
+    planned = plan(run, rulings, NO_LINE, Capacity(Limits(), Budget(), **capacity))
     return [event.kind for event in run.events], planned
 
 
-@pytest.mark.parametrize(("verdicts", "asked"), [([], ["c1", "c2"]), ([CLEARED], ["c2"])])
-def test_nothing_moves_before_every_ready_call_is_ruled_on(verdicts, asked):
-    kinds, planned = ask(with_two_calls(), verdicts, tool_slots=2)
+@pytest.mark.parametrize(("has_gate", "asked"), [(False, ["c1", "c2"]), (True, [])])
+def test_nothing_moves_before_it_is_ruled_on_and_one_gate_rules_on_all(has_gate, asked):
+    kinds, planned = ask(with_two_calls(), tool_slots=2, has_gate=has_gate)
     assert (kinds, [call.call_id for call in planned.ask_gate], planned.start_tools) == ([], asked, [])
 
 

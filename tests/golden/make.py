@@ -10,6 +10,11 @@ from pathlib import Path
 import trio
 
 import actors
+from actors._core.decide.change import Change
+from actors._core.fold.stop_log import StopOrdered
+from actors._core.format.rows import append_of
+from actors.abc import Commit, Filter
+from actors.journals import SQLiteJournal
 from actors.journals._sql import FORMAT_VERSION
 from actors.messages import Image, Message, ToolCall
 
@@ -90,8 +95,21 @@ async def cut_off(runtime, outside, journal, copy, **tools):
     for run in await runtime.runs():
         if run.run_id not in tools:
             await (await runtime.get(run.run_id)).settle()
+    back_up(journal, copy)
+
+
+def back_up(journal, copy):
     with contextlib.closing(sqlite3.connect(journal)) as database:
         database.execute("VACUUM INTO ?", [str(copy)])
+
+
+async def leave_an_order(journal, run_id):
+    """As a worker does that dies after it has stopped a tree, and before it has deleted the order."""
+    async with SQLiteJournal(journal).connect(lease=60) as connection:
+        [(_, run)] = await connection.runs(Filter(run_ids=[run_id]), 0, 1)
+        change = Change({}.get, run.updated_at, 1)
+        change.stop_log(run_id).emit(StopOrdered.of(actors.events.CancelRequested(), run.identity))
+        await connection.append([Commit(change.id, [append_of(change.stop_log(run_id))])])
 
 
 async def make(folder, golden):
@@ -107,8 +125,9 @@ async def make(folder, golden):
         await runtime.close_input()
     outside = Outside("writing", "booking")
     async with actors.open_runtime(second, deps=outside, **options) as runtime:
-        await cut_off(runtime, outside, second, golden, writing="send", booking="book")
-    third.write_bytes(golden.read_bytes())
+        await cut_off(runtime, outside, second, third, writing="send", booking="book")
+    await leave_an_order(third, "cancelled")
+    back_up(third, golden)
     async with actors.open_runtime(third, claim="none") as runtime:
         golden.with_suffix(".json").write_text(_by_line(await describe(runtime)))
 

@@ -36,7 +36,8 @@ async def test_no_decision_is_lost_and_no_write_repeated(tmp_path):
     with Server() as server:
         report = await storm_with_restarts(server, tmp_path, runs=60, kills=3, restarts=1)
     assert report.broken == []
-    assert (report.figures["runs completed"], report.figures["kills"]) == (60, 3)
+    assert report.figures["runs completed"] + report.figures["runs cancelled"] == 60
+    assert (report.figures["kills"], bool(report.figures["trees cancelled"])) == (3, True)
     assert report.figures["pauses"] and report.figures["database restarts"]
 
 

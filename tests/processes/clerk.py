@@ -97,4 +97,7 @@ def read_every_file(folder):
             file.read(100)
 
 
-clerk = actors.Agent("clerk", model=ScriptedModel(_next_turn), tools=[pay, mail, book, explode, search])
+_junior = actors.Agent("junior", model=ScriptedModel(_next_turn), tools=[pay, mail, book])
+clerk = actors.Agent(
+    "clerk", model=ScriptedModel(_next_turn), tools=[pay, mail, book, explode, search, _junior.as_tool()]
+)

@@ -11,15 +11,19 @@ import attrs
 import trio
 
 import actors
-from actors.events import ApprovalDecided, ResultDecided, RunRecovered
+from actors.events import ApprovalDecided, CancelRequested, ResultDecided, RunRecovered, ToolStarted
 from actors.testing import tool_results
 
 from .clerk import clerk, read_every_file, script
-from .workers import Workers, stop
+from .workers import Workers, stop, until
 
 _LEASE = 2.0
 _RESOLVED = "settled by a person"
 _CALLS = ["pay", "book", "search", "mail"]
+_PART = ["book", "mail", "pay", "mail"]
+# One run in ten leads sub-agents, and most of those are cancelled. The wider tree takes an order to stop.
+_LEADS_EVERY = 10
+_WIDTHS = (2, 20)
 _LIVE = [status for status in actors.Status if not status.is_terminal]
 # With no run ending for so long, the rest are stuck.
 _PATIENCE = 90
@@ -66,6 +70,10 @@ async def _insist(function, *args, **options):
             await trio.sleep(0.2)
 
 
+def _top_of(run_id):
+    return run_id.partition("~")[0]
+
+
 class _Storm:
     def __init__(self, site, runtime, rng, *, outages):
         self.report = Report()
@@ -79,6 +87,8 @@ class _Storm:
         self._decided = {}
         self._approved = {}
         self._doubts = set()
+        #: The runs whose cancel was asked for.
+        self._cancelled = set()
 
     async def run(self, workers, kills, runs, meanwhile):
         async with trio.open_nursery() as people:
@@ -150,7 +160,25 @@ class _Storm:
         await trio.sleep(seconds)
         process.send_signal(signal.SIGCONT)
 
+    async def _lead(self, number):
+        rng = self._rng
+        part = script(
+            [["book", {"seconds": 0.05}]], [["mail", {}]], [["pay", {"cents": number}]], [["mail", {}]]
+        )
+        prompt = script([["junior", {"prompt": part}]] * _WIDTHS[number // _LEADS_EVERY % 2 == 0])
+        run = await _insist(self._runtime.start, clerk, prompt, run_id=f"r{number}")
+        if number // _LEADS_EVERY % 3 < 2:
+            # The cancel is timed by the tree's progress, so that it finds the tree busy on any machine.
+            effects, wanted = self._site.effects, rng.randint(1, 4)
+            with trio.move_on_after(_PATIENCE):
+                await until(lambda: sum(one["run"].startswith(f"{run.id}~") for one in effects()) >= wanted)
+            self._cancelled.add(run.id)
+            await _insist(run.cancel)
+
     async def _start(self, number):
+        if number % _LEADS_EVERY == 0:
+            await self._lead(number)
+            return
         payment = ["pay", {"cents": number, "seconds": self._rng.uniform(0, 0.3)}]
         booking, search = ([tool, {"seconds": self._rng.uniform(0, 0.1)}] for tool in ("book", "search"))
         prompt = script([payment, booking], [search, ["mail", {}]])
@@ -180,8 +208,13 @@ class _Storm:
         await self._decide(self._runtime.resolve, doubt, "completed", result=_RESOLVED)
 
     async def _decide(self, method, record, outcome, **options):
-        await _insist(method, record, decision_id=record.id, **options)
-        self._decided[record.id] = outcome
+        try:
+            await _insist(method, record, decision_id=record.id, **options)
+        except actors.AlreadyDecided:
+            if _top_of(record.run_id) not in self._cancelled:
+                raise
+        else:
+            self._decided[record.id] = outcome
 
     async def _see_through(self):
         last, give_up_at = None, 0
@@ -196,7 +229,10 @@ class _Storm:
         effects, stored = collections.defaultdict(list), {}
         for effect in self._site.effects():
             effects[effect["run"], effect["call"]].append(effect)
-        for run_id in (f"r{number}" for number in range(runs)):
+        run_ids = [run.run_id for run in await self._runtime.runs(limit=10_000)]
+        self.report.broken += [f"r{number} was lost" for number in range(runs) if f"r{number}" not in run_ids]
+        await self._audit_cancels()
+        for run_id in run_ids:
             history = await (await self._runtime.get(run_id)).history()
             closed = [event for event in history if isinstance(event, ApprovalDecided | ResultDecided)]
             stored |= {event.record_id: event.outcome for event in closed}
@@ -207,20 +243,41 @@ class _Storm:
         self.report.figures["decisions acknowledged"] = len(self._decided)
         self.report.figures["calls in doubt"] = len(self._doubts)
 
+    async def _audit_cancels(self):
+        """In the order of the journal, nothing starts or is approved in a tree once its top run is cancelled."""
+        cancelled, end, feed = set(), int(await self._runtime.latest()), self._runtime.events()
+        # The journal's last events may be a session's or an order's, which the feed leaves out.
+        with trio.move_on_after(10) as idle:
+            async for event in feed:
+                idle.relative_deadline = 2
+                goes_on = isinstance(event, ToolStarted) or getattr(event, "outcome", None) == "approved"
+                if goes_on and _top_of(event.run_id) in cancelled:
+                    self.report.broken.append(f"{event.run_id} has {event.kind} after the cancel")
+                if isinstance(event, CancelRequested):
+                    cancelled.add(event.run_id)
+                if int(feed.cursor) >= end:
+                    break
+        self.report.figures["trees cancelled"] = len(cancelled & self._cancelled)
+
     def _audit_run(self, state, effects):
-        results = tool_results(state)
-        self.report.figures[f"runs {state.status}"] += 1
-        if state.status != "completed" or [result.name for result in results] != _CALLS:
+        results, top = tool_results(state), _top_of(state.run_id)
+        names = [result.name for result in results]
+        self.report.figures[f"{'runs' if top == state.run_id else 'sub-agents'} {state.status}"] += 1
+        is_cancelled = state.status == "cancelled" and top in self._cancelled
+        expected = _PART if top != state.run_id else ["junior"] * len(names) if "junior" in names else _CALLS
+        if not is_cancelled and (state.status != "completed" or names != expected):
             self.report.broken.append(f"{state!r} has the results {results}")
-        for result in (result for result in results if result.name != "search"):
+        for result in (result for result in results if result.name not in ("search", "junior")):
             mine = effects[state.run_id, result.call_id]
             self.report.figures[f"effects of {result.name}"] += len(mine)
-            if (problem := self._problem(state.run_id, result, mine)) is not None:
+            if (problem := self._problem(state.run_id, result, mine, is_cancelled)) is not None:
                 self.report.broken.append(
                     f"{result.name} of {state.run_id} {problem}: {mine}, {result.content}"
                 )
 
-    def _problem(self, run_id, result, effects):
+    def _problem(self, run_id, result, effects, is_cancelled):
+        if is_cancelled and result.is_error and not effects:
+            return None
         if result.name == "book":
             return None if len({effect["key"] for effect in effects}) == 1 else "did not keep one key"
         if len(effects) > 1:
@@ -229,6 +286,8 @@ class _Storm:
             return "ran though it was denied" if effects or not result.is_error else None
         if result.name == "pay" and effects and effects[0]["cents"] != self._approved[run_id]:
             return "ran on other arguments than were approved"
+        if is_cancelled and result.is_error:
+            return "took effect, and is said not to have run" if "did not run" in result.text else None
         if (run_id, result.call_id) in self._doubts:
             return None if _RESOLVED in result.text else "was in doubt, and has another result than was given"
         return None if effects and not result.is_error else "has no result of its own, and was not in doubt"

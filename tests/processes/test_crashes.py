@@ -16,7 +16,8 @@ A_DAY = 86_400
 async def test_workers_that_are_killed_and_paused_keep_the_promises(tmp_path):
     report = await storm(tmp_path / "runs.db", tmp_path, workers=4, kills=8, runs=120)
     assert report.broken == []
-    assert report.figures["runs completed"] == 120
+    assert report.figures["runs completed"] + report.figures["runs cancelled"] == 120
+    assert report.figures["trees cancelled"] and report.figures["sub-agents completed"]
     assert report.figures["kills"] == 8
     assert report.figures["pauses"] and report.figures["takeovers"] and report.figures["backups"]
 

@@ -1,5 +1,6 @@
 """A journal that fails when a test says so."""
 
+import collections
 import contextlib
 import functools
 
@@ -15,7 +16,8 @@ class Faulty(actors.abc.Journal):
     `down` fails every operation, as for a dead process. `full` fails appends alone. `lose_reply`
     is a kind of event: the next append that holds one is stored, and reported as failed. An append that holds
     the kind `late_reply` is answered a second after it is stored. `held_before` and `held_after` give,
-    for the name of an operation, an event that it waits for before or after it acts.
+    for the name of an operation, an event that it waits for before or after it acts, and `holds` counts those waits.
+    It also keeps count of the runtime's traffic.
     """
 
     def __init__(self, journal):
@@ -23,7 +25,8 @@ class Faulty(actors.abc.Journal):
         self.down = self.full = self.deaf = False
         self.lose_reply = self.late_reply = None
         self.held_before, self.held_after = {}, {}
-        self.refused = 0
+        self.refused = self.holds = self.rows_read = self.bytes_read = self.largest_append = 0
+        self.calls = collections.Counter()
 
     @contextlib.asynccontextmanager
     async def connect(self, *, lease):
@@ -52,9 +55,12 @@ class _FaultyConnection:
         if faults.deaf and name == "heartbeat":
             return None
         if name in faults.held_before:
+            faults.holds += 1
             await faults.held_before[name].wait()
         result = await getattr(self._connection, name)(*args)
+        self._count(name, args, result)
         if name in faults.held_after:
+            faults.holds += 1
             await faults.held_after[name].wait()
         if name == "append" and faults.late_reply in _kinds(args[0]):
             await trio.sleep(1)
@@ -62,6 +68,18 @@ class _FaultyConnection:
             faults.lose_reply = None
             raise actors.JournalError("the reply was lost")
         return result
+
+    def _count(self, name, args, result):
+        faults = self._faults
+        faults.calls[name] += 1
+        if name == "append":
+            events = [event for commit in args[0] for append in commit.appends for event in append.events]
+            faults.largest_append = max(faults.largest_append, sum(len(data) for _, data in events))
+        elif name in ("read", "feed", "waiting"):
+            pages = result.values() if name == "read" else [result]
+            rows = [row[1] if name == "waiting" else row for page in pages for row in page]
+            faults.rows_read += len(rows)
+            faults.bytes_read += sum(len(row.data) for row in rows)
 
 
 def _kinds(commits):

@@ -161,11 +161,13 @@ async def test_one_of_two_questions_that_is_answered_while_no_slot_is_free_reach
         assert contents(await run.state()) == [["yes"]]
 
 
-async def test_a_call_that_waited_for_a_siblings_slow_gate_is_ruled_on_again(autojump_clock, bank):
+async def test_a_call_does_not_wait_for_the_slow_gate_of_a_sibling_that_was_approved_later(
+    autojump_clock, bank
+):
     async def policy(call, state):
         if state.approvals:
             await trio.sleep(0.5 if call.arguments["cents"] == 1 else 100)
-        return call.arguments["cents"] == 2 or trio.current_time() < 50
+        return True
 
     agent = bank.agent([call("pay", cents=1), call("pay", cents=2)], policy=policy)
     async with actors.open_runtime() as runtime:
@@ -174,8 +176,10 @@ async def test_a_call_that_waited_for_a_siblings_slow_gate_is_ruled_on_again(aut
         for record in await runtime.pending():
             await runtime.approve(record)
             await trio.sleep(0.1)
+        await trio.sleep(1)
+        assert bank.paid == [1]
         await run.wait()
-    assert bank.paid == [2]
+    assert bank.paid == [1, 2]
 
 
 def test_ctrl_c_in_the_commit_that_starts_an_owned_run_cancels_that_run(bank):

@@ -19,6 +19,14 @@ ACTS = (
 )
 # The last digit of the argument `n` tells the policy what to say.
 _ASK, _DENY, _HALT = 6, 7, 8
+# How many agents are below the top one, and how many sub-agents each step is sure to call.
+_SHAPES = {
+    "single": (0, 0),
+    "parent": (1, 0),
+    "grandparent": (2, 0),
+    "deep tree": (6, 1),
+    "wide tree": (1, 20),
+}
 
 
 def is_gated(agent, tool, arguments):
@@ -127,13 +135,17 @@ def effect_of(tool):
 class Dice(Model):
     """It draws its calls from a small pool, so that identical ones meet grants and denials."""
 
-    def __init__(self, world, pool, steps):
+    def __init__(self, world, pool, steps, sub_agents=0):
+        """Each of its steps calls the last of the pool so many more times."""
         self.pool = pool
+        self._sub_agents = sub_agents
         self._world = world
         self._steps = steps
 
     def calls(self):
-        return [self._world.pick(*self.pool) for _ in range(self._world.pick(1, 1, 1, 2, 2, 3))]
+        pool = self.pool[:-1] if self._sub_agents else self.pool
+        drawn = [self._world.pick(*pool) for _ in range(self._world.pick(1, 1, 1, 2, 2, 3))]
+        return drawn + self.pool[-1:] * self._sub_agents
 
     async def respond(self, request, emit):
         world, process = self._world, await _alive()
@@ -149,9 +161,9 @@ class Dice(Model):
 class RemoteDice(ScriptedRemote):
     """The same dice, thrown by a provider that runs the loop."""
 
-    def __init__(self, world, pool, steps):
+    def __init__(self, world, pool, steps, sub_agents):
         super().__init__(lambda request: self.calls() if request.step < steps else "done")
-        self.calls = Dice(world, pool, steps).calls
+        self.calls = Dice(world, pool, steps, sub_agents).calls
         self._world = world
 
     async def _call(self, method, *args, **options):
@@ -188,13 +200,18 @@ def _check_pairs(world, request):
 def draw_agents(world):
     """The top agent and those below it, by name."""
     policy = world.pick(None, None, _policy, _slow_policy)
+    shape = world.pick(
+        *["single"] * 70, *["parent"] * 18, *["grandparent"] * 7, *["deep tree"] * 3, *["wide tree"] * 2
+    )
+    world.reached[shape] += 1
+    depth, sub_agents = _SHAPES[shape]
     agents, below = {}, None
-    for name in world.pick(*[["top"]] * 14, *[["child", "top"]] * 3, ["grandchild", "child", "top"]):
-        below = agents[name] = _draw_agent(world, name, policy, below)
+    for name in [*(f"level{level}" for level in range(depth, 0, -1)), "top"]:
+        below = agents[name] = _draw_agent(world, name, policy, below, 0 if below is None else sub_agents)
     return agents
 
 
-def _draw_agent(world, name, policy, below):
+def _draw_agent(world, name, policy, below, sub_agents):
     pick, tools, pool = world.pick, {}, []
     for _ in range(pick(1, 2, 3)):
         effect = pick("write", "write", "idempotent", "read")
@@ -214,7 +231,7 @@ def _draw_agent(world, name, policy, below):
     return actors.Agent(
         name,
         model=(RemoteDice if world.chance(0.1) else Dice)(
-            world, pool, pick(1, 1, 1, 2) if name == "top" else 1
+            world, pool, pick(1, 1, 1, 2) if name == "top" and not sub_agents else 1, sub_agents
         ),
         tools=tools.values(),
         policy=policy,

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 
 from actors import RunState
 from actors import events as ev
@@ -11,6 +12,7 @@ from actors._core.format.codec import decode_wait
 from actors._core.format.rows import run_row
 from actors._core.format.stored_wait import StoredWait
 from actors.abc import Filter
+from actors.journals import check
 
 from .agents import effect_of, grant_key, is_forbidden, is_gated
 
@@ -82,15 +84,15 @@ async def check_all(world, agents, journal):
     _check_sessions(world, logs)
     entries = collections.defaultdict(list)
     for entry in world.entries:
-        entries[entry.run_id, entry.call_id].append(entry)
+        starts = logs[entry.run_id].of(ev.ToolStarted) if entry.run_id in logs else []
+        if entry.run_id not in world.deleted or any(start.key == entry.key for start in starts):
+            entries[entry.run_id, entry.call_id].append(entry)
     for log in logs.values():
         world.reached.update(event.kind for event in log.own)
         if log.state.end is None:
             world.fail("liveness", f"{log.id} never ended: it is {log.state.status}")
         for problem in broken_promises(log.events):
             world.fail("history", f"{log.id}: {problem}")
-        if log.id in world.deleted:
-            continue
         _check_writers(world, log)
         _check_stop(world, log, logs)
         _check_records(world, log)
@@ -102,22 +104,26 @@ async def check_all(world, agents, journal):
             _check_result(world, log, call_id, mine)
     for run_id, call_id in entries:
         world.fail("no repeat", f"{call_id} of {run_id} ran, and the journal has no such call")
+    for problem in (await check(world.journal)).problems if world.reached["snapshot read"] else ():
+        world.fail("indexes", f"{problem.run_id}: {problem.message}")
+    if left := (await journal.due(_ALL)).run_ids:
+        world.fail("liveness", f"{left} are still due")
 
 
 def _check_indexes(world, index, logs, waits):
     for log in logs.values():
         if index[log.id] != run_row(log.state):
             world.fail("indexes", f"{index[log.id]} is not {run_row(log.state)}")
-    folded = {wait.id: StoredWait.of(wait) for log in logs.values() for wait in log.state.waits.values()}
+    folded = {wait.id: StoredWait.of(wait) for log in logs.values() for wait in log.state.open_waits()}
     if folded != {wait.id: decode_wait(wait.id, wait.data) for wait in waits}:
         world.fail("indexes", f"the waiting records are {list(folded)}, and the index differs")
 
 
 def _check_acknowledged(world, logs):
     """Whatever a caller was told is stored, and whatever was refused is not."""
-    for run_id in world.started - set(logs):
+    for run_id, _ in world.started - {(log.id, log.state.identity) for log in logs.values()}:
         world.fail("acknowledged", f"the run {run_id} was lost")
-    for run_id, text in world.messages:
+    for (run_id, _), text in world.messages:
         if [message.text for message in logs[run_id].state.messages].count(text) != 1:
             world.fail("acknowledged", f"{run_id} does not hold {text!r} once")
     for state in world.states:
@@ -125,7 +131,7 @@ def _check_acknowledged(world, logs):
         if len(states) < state.next_seq or state != RunState(states[state.next_seq - 1]):
             world.fail("fold", f"{state.run_id} at {state.next_seq} events was not the fold of those events")
     for decision in world.decisions.values():
-        if decision.record.run_id in world.deleted:
+        if (decision.record.run_id, decision.identity) in world.gone:
             continue
         kinds = ev.WaitClosed | ev.RecordAmended
         stored = [
@@ -166,16 +172,20 @@ def _check_stop(world, log, logs):
     stop = next(iter(log.of(ev.StopRequested)), None)
     if stop is None:
         return
-    for event in log.events[stop.seq :]:
-        approves = isinstance(event, ev.WaitClosed) and event.outcome in _GOES_ON
-        if approves or isinstance(event, ev.ToolStarted | ev.ModelCalled | ev.WaitOpened):
-            world.fail("cancel wins", f"{log.id} has {event.kind} after {stop.kind}")
+    # The stop is recorded by an order, or else in the run's own log.
+    recorded_at = min(log.position(stop), world.orders.get((log.id, log.state.identity), math.inf))
+    for below in (other for other in logs.values() if (other.id + "~").startswith(log.id + "~")):
+        for event in below.events:
+            goes_on = isinstance(event, ev.WaitClosed) and event.outcome in _GOES_ON
+            starts = isinstance(event, ev.RunStarted | ev.ToolStarted | ev.ModelCalled | ev.WaitOpened)
+            is_later = below.rows[event.seq].commit_id != log.rows[stop.seq].commit_id or below is log
+            if (goes_on or starts) and is_later and below.position(event) > recorded_at:
+                world.fail("cancel wins", f"{below.id} has {event.kind} after {log.id} was stopped")
     if log.state.end is not None and log.state.status != stop.status:
         world.fail("cancel wins", f"{log.id} was to end as {stop.status}, and is {log.state.status}")
-    for child in (other for other in logs.values() if other.id.startswith(log.id + "~")):
-        if any(child.position(event) > log.position(stop) for event in child.of(ev.ToolStarted)):
-            world.fail("cancel wins", f"{child.id} started a tool after {log.id} was stopped")
-    asked_for = log.id in world.cancels_asked or stop.reason is not None
+    asked_for = (
+        world.cancels_asked & {(log.id, log.state.identity), (log.id, None)} or stop.reason is not None
+    )
     if isinstance(stop, ev.CancelRequested) and log.is_own(stop) and not asked_for:
         world.fail("waits", f"{log.id} was cancelled, and nobody asked for that")
 
@@ -186,13 +196,13 @@ def _check_records(world, log):
         if not isinstance(event, ev.WaitClosed):
             continue
         before = log.states[event.seq - 1]
-        wait = before.waits[event.record_id]
+        wait = before.open_wait(event.record_id)
         world.reached[f"{wait.kind} {event.outcome}"] += 1
         is_late = wait.expires_at is not None and wait.expires_at <= event.at
         if event.decision_id is not None:
             made = world.decisions[event.decision_id]
-            meant = (made.record.id, made.record.revision, made.outcome, made.value)
-            if meant != (wait.id, wait.revision, event.outcome, event.value) or is_late:
+            meant = (made.identity, made.record.id, made.record.revision, made.outcome, made.value)
+            if meant != (wait.identity, wait.id, wait.revision, event.outcome, event.value) or is_late:
                 world.fail("approval", f"{wait.id} was decided as {event}, and {made.by} meant {meant}")
         elif event.outcome == "expired":
             if not is_late:
@@ -210,7 +220,7 @@ def _check_gate(world, log, call_id, agent, logs):
             reviewed = None
         elif isinstance(event, ev.ApprovalDecided) and event.approved:
             reviewed = _reviewed(world, log, event, logs)
-        elif isinstance(event, ev.InputDecided) and log.state.wait(event.record_id).request == "with what?":
+        elif isinstance(event, ev.InputDecided) and log.state.record(event.record_id).request == "with what?":
             reviewed = None
         elif isinstance(event, ev.ToolStarted):
             needs_review = reviewed is not None or is_gated(agent, tool, event.arguments)
@@ -229,8 +239,8 @@ def _reviewed(world, log, event, logs):
     if event.grant is None:
         return approved
     world.reached["grant used"] += 1
-    wait, source = log.state.wait(event.record_id), logs[made.record.run_id]
-    given = source.state.wait(made.record.id)
+    wait, source = log.state.record(event.record_id), logs[made.record.run_id]
+    given = source.state.record(made.record.id)
     given_at, used_at = source.rows[given.seq].position, log.position(event)
     for session, key, asked_at, done_at in world.revocations:
         if (session, key) == (wait.session_id, event.grant) and given_at <= asked_at and done_at < used_at:
@@ -280,7 +290,7 @@ def _check_repeats(world, log, call_id):
             if not may_start:
                 world.fail("no repeat", f"the write {call_id} of {log.id} was started again unasked")
             may_start = False
-        elif isinstance(event, ev.WaitClosed) and not (wait := log.state.wait(event.record_id)).inline:
+        elif isinstance(event, ev.WaitClosed) and not (wait := log.state.record(event.record_id)).inline:
             asked_by_tool = not wait.in_doubt and wait.request is not None and event.outcome in _GOES_ON
             may_start = may_start or asked_by_tool or event.outcome == "retried"
 

@@ -1,6 +1,7 @@
 """One process's way to the shared journal: slow, failing, and dead once the process is."""
 
 import contextlib
+import json
 
 import trio
 
@@ -12,13 +13,18 @@ from .world import Runaway
 _MOST_CALLS = 20_000
 
 
+def _cancels(append):
+    return any(kind in ("cancel_requested", "stop_ordered") for kind, _ in append.events)
+
+
 class FaultyJournal(Journal, Connection):
-    def __init__(self, process, inner, latencies, news_lag=0):
+    def __init__(self, process, inner, latencies, news_lag=0, *, delays_cancels=False):
         self._process = process
         self._world = process.world
         self._inner = inner
         self._latencies = latencies
         self._news_lag = news_lag
+        self._delays_cancels = delays_cancels
         self._calls = 0
         #: The runs whose leases it has given up as strays, and not claimed again.
         self._given_up = set()
@@ -67,30 +73,67 @@ class FaultyJournal(Journal, Connection):
         return outcomes
 
     async def _store(self, commits):
+        cancelled = {append.log for commit in commits for append in commit.appends if _cancels(append)}
+        if cancelled and self._delays_cancels and not self._world.calm:
+            await self._let_another_overtake(cancelled)
         return self._judged(commits, await self._inner.append(commits))
+
+    async def _let_another_overtake(self, logs):
+        """The worst that can befall a cancel: it is on its way for just as long as it takes to lose its race."""
+        world, seen = self._world, len(self._world.stored)
+        with trio.move_on_after(0.7):
+            while not any(log in logs for _, log, *_ in world.stored[seen:]):
+                await world.next_commit.wait()
+        await self._travel()
 
     def _judged(self, commits, outcomes):
         world, name = self._world, self._process.name
         for commit, outcome in zip(commits, outcomes, strict=True):
             if outcome is not Outcome.COMMITTED:
                 world.note(name, outcome.value, *(append.log for append in commit.appends))
+                if outcome is Outcome.CONFLICT:
+                    self._lost(commit)
                 continue
             for append in commit.appends:
                 self._stored(commit, append)
         return outcomes
 
+    def _lost(self, commit):
+        world, name = self._world, self._process.name
+        for run_id in {append.log.lstrip("~") for append in commit.appends if _cancels(append)}:
+            if (name, run_id) in world.tries_left:
+                world.tries_left[name, run_id] -= 1
+                if world.tries_left[name, run_id] < 0:
+                    world.fail("prompt cancel", f"the cancel of {run_id} in {name} keeps losing its race")
+
     def _stored(self, commit, append):
         world, name = self._world, self._process.name
+        if _cancels(append):
+            for process in world.processes:
+                world.tries_left.pop((process.name, append.log.lstrip("~")), None)
+        if append.events and append.log.startswith("~~"):
+            target = json.loads(append.events[0][1]).get("target")
+            world.orders.setdefault((append.log[2:], target), world.position + len(append.events))
+            world.note(name, "order", append.log[2:])
+        if append.run is not None:
+            if not append.expected and append.log in world.deleted:
+                world.note(name, "reused id", append.log)
+            world.identities[append.log] = append.identity
+            for wait in append.opened:
+                if world.records.setdefault(wait.id, append.identity) != append.identity:
+                    world.fail("approval", f"{wait.id} was the id of a deleted run's record")
         if append.fence is Fence.TAKE:
             world.holders[append.log] = name
-        if append.delete:
+        if append.delete and not append.log.startswith("~"):
             world.deleted.add(append.log)
-            world.cancelled.discard(append.log)
+            world.gone.add((append.log, world.identities.pop(append.log)))
             world.note(name, "deleted", append.log)
         if append.events:
             world.position += len(append.events)
             world.stored.append((commit.id, append.log, append.expected, append.events))
             world.last_activity = trio.current_time()
+            world.next_commit.set()
+            world.next_commit = trio.Event()
             world.writers[commit.id, append.log] = name, world.holders.get(append.log)
             world.note(name, "commit", append.log, append.expected, *(kind for kind, _ in append.events))
             world.on_commit(append)
@@ -110,6 +153,9 @@ class FaultyJournal(Journal, Connection):
                 self._world.fail(
                     "one actor", f"{self._process.name} claimed {lease.run_id} for a second actor"
                 )
+            holder = self._world.holders.get(lease.run_id)
+            if any(one.name == holder and one.is_healthy for one in self._world.processes):
+                self._world.fail("leases", f"{lease.run_id} was taken from {holder}, which is healthy")
             self._given_up.discard(lease.run_id)
             self._world.holders[lease.run_id] = self._process.name
             self._world.note(self._process.name, "takeover" if lease.taken_over else "claim", lease.run_id)
@@ -119,6 +165,7 @@ class FaultyJournal(Journal, Connection):
         return await self._call(self._inner.read, *args)
 
     async def snapshot(self, log):
+        self._world.note(self._process.name, "snapshot read", log)
         return await self._call(self._inner.snapshot, log)
 
     async def feed(self, *args):

@@ -11,6 +11,8 @@ from .agents import grant_key
 from .world import Decision
 
 _DELAYS = (0, 0, 0.001, 0.02, 0.5, 2.5)
+# A cancel may lose one race against the work that it stops, and one against another stop.
+_RACES_LOST = 2
 
 
 async def start(process, runtime, agent, run_id, session):
@@ -24,7 +26,7 @@ async def start(process, runtime, agent, run_id, session):
     world.note(process.name, how, *options.values())
     try:
         if how == "run":
-            world.cancels_asked.add(run_id)
+            world.cancels_asked.add((run_id, None))
             with trio.move_on_after(world.pick(0, 0.002, 0.3, 5)):
                 _saw(process, await runtime.run(agent, "go", **options))
             return
@@ -37,7 +39,7 @@ async def start(process, runtime, agent, run_id, session):
         return
     except actors.InvalidArguments:  # another process made this id, with another prompt
         return
-    world.started.add(run_id)
+    world.started.add((run_id, run._identity))
     if world.chance(0.4):
         _saw(process, await world.pick(run.wait, run.settle)())
 
@@ -49,12 +51,16 @@ def _saw(process, state):
 
 async def cancel(process, runtime, run_id):
     world = process.world
+    run = await runtime.get(run_id)
+    # Now and then a handle is kept for so long that its id has passed to another run.
+    await trio.sleep(world.pick(*[0] * 7, 3))
     world.note(process.name, "cancel", run_id)
-    world.cancels_asked.add(run_id)
-    state = await (await runtime.get(run_id)).cancel()
+    world.cancels_asked.add((run_id, run._identity))
+    world.tries_left[process.name, run_id] = world.tries_left.get((process.name, run_id), 0) + _RACES_LOST
+    state = await run.cancel()
     if not state.status.is_terminal:
         world.fail("cancel wins", f"cancel() of {run_id} returned while it was {state.status}")
-    world.cancelled.add(run_id)
+    world.cancelled.add((run_id, run._identity))
     _saw(process, state)
 
 
@@ -63,8 +69,8 @@ async def send(process, runtime, run_id):
     text = f"message {len(world.history)}"
     world.note(process.name, "send", run_id)
     with contextlib.suppress(actors.InvalidArguments, actors.LimitExceeded):
-        await (await runtime.get(run_id)).send(text)
-        world.messages.append((run_id, text))
+        await (run := await runtime.get(run_id)).send(text)
+        world.messages.append(((run_id, run._identity), text))
 
 
 async def fork(process, runtime, run_id):
@@ -73,8 +79,7 @@ async def fork(process, runtime, run_id):
         events = (await (await runtime.get(run_id)).state()).next_seq
         at, new_id = world.pick(None, world.rng.randrange(events)), f"fork{len(world.history)}"
         world.note(process.name, "fork", run_id, at, new_id)
-        await runtime.fork(run_id, at=at, new_id=new_id)
-        world.started.add(new_id)
+        world.started.add((new_id, (await runtime.fork(run_id, at=at, new_id=new_id))._identity))
 
 
 async def resume(process, runtime, run_id):
@@ -100,10 +105,16 @@ async def revoke(process, runtime, run_id):
             world.revocations.append((session, grant.key, before, world.position))
 
 
-async def delete(process, runtime, session):
-    await trio.sleep(process.world.pick(*_DELAYS))
-    with contextlib.suppress(actors.SessionBusy):
+async def delete(process, runtime, agent, run_id, session):
+    """Delete a run's session, and perhaps give its id to a new run."""
+    world = process.world
+    await trio.sleep(world.pick(*_DELAYS))
+    try:
         await runtime.delete_session(session)
+    except actors.SessionBusy:
+        return
+    if run_id.startswith("r") and "~" not in run_id and world.chance(0.7):
+        await start(process, runtime, agent, run_id, None if session == run_id else session)
 
 
 MEDDLING = (cancel, cancel, cancel, cancel, send, fork, resume, close, revoke)
@@ -128,11 +139,12 @@ async def review(process, runtime, record_id):
     """Look at a record, think, and decide what was seen, whatever has become of it since."""
     world = process.world
     record = await runtime.record(record_id)
+    identity = world.records[record.id]
     if not world.calm:
         await trio.sleep(world.pick(*_DELAYS))
     by = f"person{len(world.decisions)}"
     decision, method, options = _choose(world, runtime, record, by)
-    world.decisions[by] = decision
+    world.decisions[by], decision.identity = decision, identity
     world.note(process.name, decision.outcome, record_id, by, options)
     with trio.move_on_after(world.pick(0, 0.001) if world.chance(0.05) and not world.calm else 1000):
         try:

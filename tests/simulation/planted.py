@@ -5,18 +5,23 @@ import secrets
 
 from actors._core.data import events as ev
 from actors._core.data.frozen import changed
-from actors._core.decide import calls, ending, grants, steps, waits
+from actors._core.decide import calls, ending, grants, orders, steps, waits
 from actors._core.fold import calls as fold_calls
 from actors._core.fold import run as fold
 from actors._core.fold import waits as fold_waits
 from actors._core.fold.stages import Stage
+from actors._core.format import rows
 from actors._runtime.effects.gate import Gate
 from actors._runtime.run import actor as run_actor
+from actors._runtime.store import store
 from actors._runtime.store.store import Store
 from actors._runtime.store.writer import Writer
+from actors._runtime.worker.stopping_trees import TreeStopper
 from actors._runtime.worker.supervisor import Supervisor
 from actors.abc import Outcome
 from actors.journals import memory
+
+from .journal import FaultyJournal
 
 #: Each bug, and the check that must report it.
 BUGS = {}
@@ -96,7 +101,7 @@ def a_new_idempotency_key_for_each_attempt(patch):
         state = fold_calls.started(state, event)
         call = state.calls[event.call_id]
         call = changed(call, key=secrets.token_hex(4)) if call.attempt > 1 else call
-        return changed(state, calls={**state.calls, call.call_id: call})
+        return changed(state, calls=state.calls.put(call))
 
     patch.setitem(fold._HANDLERS, ev.ToolStarted, started)
 
@@ -104,7 +109,7 @@ def a_new_idempotency_key_for_each_attempt(patch):
 @caught_by("cancel wins")
 def approve_after_cancel(patch):
     def request(original, run, event):
-        if run.state.waits:
+        if run.state.open_waits():
             run.emit(event)
         else:
             original(run, event)
@@ -141,7 +146,7 @@ def a_grant_covers_every_call(patch):
 @caught_by("approval")
 def a_stale_revision_is_accepted(patch):
     def pending(original, run, record, face, revision):
-        return original(run, record, face, run.state.wait(record).revision)
+        return original(run, record, face, run.state.record(record).revision)
 
     _wrap(patch, waits, "_pending", pending)
 
@@ -199,7 +204,7 @@ def a_waiting_run_never_sleeps(patch):
 def a_restart_drops_a_wait(patch):
     def decide(original, recover, run):
         original(recover, run)
-        for wait in list(run.state.waits.values()):
+        for wait in run.state.open_waits():
             waits.close_wait(run, wait, ev.CLOSING[wait.face](outcome="cancelled"))
 
     _wrap(patch, steps.Recover, "decide", decide)
@@ -216,3 +221,49 @@ def a_lease_in_use_is_given_up_as_a_stray(patch):
         return original(supervisor)
 
     _wrap(patch, Supervisor, "_when_due", when_due)
+
+
+@caught_by("cancel wins")
+def a_sub_agent_ignores_the_order_above_it(patch):
+    patch.setattr(orders, "with_ancestors", lambda run_id: [run_id])
+
+
+@caught_by("cancel wins")
+def an_order_is_not_checked_by_the_commit(patch):
+    def appends(original, change, lease):
+        return [
+            one for one in original(change, lease) if one.events or one.delete or not one.log.startswith("~~")
+        ]
+
+    _wrap(patch, store, "_appends", appends)
+
+
+@caught_by("prompt cancel")
+def a_cancel_races_the_work_that_it_stops(patch):
+    _wrap(patch, Store, "new_change", lambda original, store, read, **options: original(store, read))
+
+
+@caught_by("liveness")
+def an_order_is_not_carried_out(patch):
+    async def walk(*args, **options):
+        pass
+
+    patch.setattr(TreeStopper, "walk", walk)
+
+
+@caught_by("approval")
+def a_reused_id_gives_the_same_record_ids(patch):
+    async def reuses(self, run_id):
+        return 0
+
+    patch.setattr(FaultyJournal, "reuses", reuses)
+
+
+@caught_by("leases")
+def leases_go_by_the_wall_clock(patch):
+    patch.setattr(memory, "steady_clock", lambda: memory.wall_clock())
+
+
+@caught_by("indexes")
+def a_snapshot_loses_count_of_the_steps(patch):
+    _wrap(patch, rows, "encode_snapshot", lambda original, snapshot: original(changed(snapshot, steps=-1)))

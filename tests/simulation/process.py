@@ -12,7 +12,7 @@ from .seeding import PROCESS
 LEASE = 3.0
 FAULTS = (
     *("crash", "crash", "power cut", "pause", "pause past the lease", "pause past the lease"),
-    *("graceful shutdown", "abrupt shutdown", "outage"),
+    *("graceful shutdown", "abrupt shutdown", "outage", "clock step"),
     *("failed commit", "lost reply", "lost reply and outage", "stalled reply"),
 )
 
@@ -63,9 +63,11 @@ class Process(Observer):
     async def _main(self, on_open, options):
         PROCESS.set(self)
         self.world.note(self.name, "open", options["claim"])
+        # Only a runtime with no observer decides on a snapshot.
+        observer = self.world.pick(self, None)
         with self._scope:
             async with (
-                actors.open_runtime(self._journal, observer=self, **options) as runtime,
+                actors.open_runtime(self._journal, observer=observer, **options) as runtime,
                 trio.open_nursery() as self._host,
             ):
                 self.runtime = None if self.dead else runtime
@@ -79,6 +81,10 @@ class Process(Observer):
         if not self.dead:
             self.world.note(self.name, "closed")
             self._hung_up.set()
+
+    @property
+    def is_healthy(self):
+        return self.runtime is not None and not self.unsure
 
     @property
     def awake(self):
@@ -112,12 +118,13 @@ class Process(Observer):
             return
         if world.holders.get(run_id) != self.name:
             world.fail("fencing", f"{self.name} began a {what} of {run_id} without its lease")
-        if any(run_id == one or run_id.startswith(one + "~") for one in world.cancelled):
+        cancelled = [one for one, identity in world.cancelled if world.identities.get(one) == identity]
+        if any(run_id == one or run_id.startswith(one + "~") for one in cancelled):
             world.fail("cancel wins", f"{self.name} began a {what} of {run_id} after cancel() had returned")
 
     def suffer(self, fault):
         world = self.world
-        self.unsure = self.unsure or "shutdown" not in fault
+        self.unsure = self.unsure or not ("shutdown" in fault or fault == "clock step")
         if fault in FAULTS[-4:]:
             self._journal.faults += [fault] * world.pick(1, 1, 4)
             return
@@ -135,6 +142,8 @@ class Process(Observer):
                 self._leave.set()
             case "abrupt shutdown":
                 self._scope.cancel()
+            case "clock step":
+                world.clock_steps += world.pick(-3600, -10, 10, 3600)
             case "outage":
                 self._journal.down_until = trio.current_time() + world.pick(0.001, 0.3, LEASE + 1)
 

@@ -1,12 +1,20 @@
 """One schedule: a storm of faults and decisions, then calm, in which every run must come to its end."""
 
+import contextlib
 import functools
 import logging
 import traceback
+from unittest import mock
 
 import trio
 
+from actors._core.decide import change, ending, starting
+from actors._core.format import snapshot
+from actors._runtime.api import cursors
+from actors._runtime.store import deleting, folds, history, interests, pace, reading
+from actors._runtime.worker import stopping_trees
 from actors.abc import Filter
+from actors.journals import _check, memory
 
 from . import checks, people
 from .agents import draw_agents
@@ -22,6 +30,15 @@ _MOST_STEPS = 100_000
 _MOST_ROUNDS = 60
 _LATENCIES = ((None,), (None,), (None,), (None, None, 0), (None, None, None, 0, 0.001, 0.01))
 _ITERATORS = {"approvals": "approval", "questions": "input", "deferred": "deferred", "in_doubt": "in_doubt"}
+_TINY = {
+    "SNAPSHOT_FROM": (2, snapshot, _check),
+    "FIRST_PAGE": (2, reading, folds),
+    "PAGE_ROWS": (3, reading, history, interests, cursors, deleting),
+    "RUNS_AT_ONCE": (1, ending, starting, stopping_trees),
+    "_SLICE": (5, pace),
+    "_FULL": (3, change),
+    "_COSTLY": (1, folds),
+}
 
 
 def simulate(seed):
@@ -31,7 +48,8 @@ def simulate(seed):
     logger.addHandler(handler)
     propagate, logger.propagate = logger.propagate, False
     try:
-        run_seeded(schedule.play, seed, schedule.scheduler)
+        with _in_its_own_world(schedule.world):
+            run_seeded(schedule.play, seed, schedule.scheduler)
     except (Exception, BaseExceptionGroup, Runaway) as error:
         runaway = isinstance(error.__cause__ or error, Runaway)
         schedule.world.fail("liveness" if runaway else "errors", "".join(traceback.format_exception(error)))
@@ -39,6 +57,23 @@ def simulate(seed):
         logger.removeHandler(handler)
         logger.propagate = propagate
     return schedule.world
+
+
+@contextlib.contextmanager
+def _in_its_own_world(world):
+    """A wall clock that can be stepped and, for one seed in three, sizes at which every run counts as large."""
+    real_clock = memory.wall_clock
+
+    def wall_clock():
+        clock = real_clock()
+        return lambda: clock() + world.clock_steps
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(memory, "wall_clock", wall_clock))
+        for name, (value, *modules) in _TINY.items() if world.chance(1 / 3) else ():
+            for module in modules:
+                stack.enter_context(mock.patch.object(module, name, value))
+        yield
 
 
 class _Complaints(logging.Handler):
@@ -53,7 +88,7 @@ class _Complaints(logging.Handler):
         excused = (
             process is not None
             and process.unsure
-            and ("cannot go on" in record.msg or "cancelled" in record.msg)
+            and any(words in record.getMessage() for words in ("cannot go on", "cancelled"))
         )
         if not excused and not (process is not None and process.dead):
             self._world.fail("errors", f"the runtime logged: {self.format(record)}")
@@ -67,7 +102,10 @@ class Schedule:
         self._agents = draw_agents(world)
         self._limits = draw_limits(world)
         self._make_journal = functools.partial(
-            FaultyJournal, latencies=pick(*_LATENCIES), news_lag=pick(0, 0.05, 0.7)
+            FaultyJournal,
+            latencies=pick(*_LATENCIES),
+            news_lag=pick(0, 0.05, 0.7),
+            delays_cancels=world.chance(0.4),
         )
         if world.chance(0.15):
             self._make_journal = functools.partial(FaultyJournal, latencies=(None,))
@@ -76,10 +114,14 @@ class Schedule:
             *(pick("all", "all", "own", "none") for _ in range(pick(0, 0, 1, 1, 1, 1, 1, 2))),
         ]
         # Faults are placed by step and meddling by commit, so both fall where the work is.
+        size = 8 if world.reached["wide tree"] or world.reached["deep tree"] else 1
         self._faults = {
-            rng.randrange(15, pick(60, 120, 300)): pick(*FAULTS) for _ in range(pick(0, 1, 2, 3, 4))
+            rng.randrange(15, size * pick(60, 120, 300)): pick(*FAULTS) for _ in range(pick(0, 1, 2, 3, 4))
         }
-        self._meddling = {rng.randrange(pick(4, 12)): pick(*people.MEDDLING) for _ in range(pick(0, 1, 1, 2))}
+        self._meddling = {
+            rng.randrange(size * pick(4, 12)): pick(*people.MEDDLING)
+            for _ in range(pick(0, 1, 1, 2) + (size > 1))
+        }
         self._steps = self._commits = 0
         self._listeners = []
         self._task_counts = set()
@@ -107,10 +149,10 @@ class Schedule:
         if world.calm or append.run is None:
             return
         if (errand := self._meddling.get(self._commits)) is not None:
-            self._send_anyone(errand, append.log)
+            self._send_anyone(errand, world.pick(append.log, append.log.partition("~")[0]))
         self._commits += 1
-        if append.ended and world.chance(0.1):
-            self._send_anyone(people.delete, append.run.session_id)
+        if append.ended and append.run.parent_id is None and world.chance(0.15):
+            self._send_anyone(people.delete, self._agents["top"], append.log, append.run.session_id)
         for wait in append.opened:
             for _ in range(world.pick(0, 1, 1, 1, 2)):
                 self._send_anyone(people.review, wait.id)

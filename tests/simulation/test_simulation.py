@@ -42,12 +42,13 @@ def test_the_schedules_reach_every_fault_and_outcome(played):
     wanted = {
         *FAULTS,
         *("takeover", "conflict", "fenced", "session busy", "waits at rest", "grant used", "fork", "close"),
+        *("wide tree", "deep tree", "order", "reused id", "snapshot read"),
         *("deleted", "AlreadyDecided", "StaleRevision", "InvalidArguments"),
         *(f"approval {outcome}" for outcome in ("approved", "denied", "expired", "cancelled")),
         *(f"input {outcome}" for outcome in ("answered", "expired", "cancelled")),
         *(f"deferred {outcome}" for outcome in ("completed", "failed", "retried", "expired")),
         *(f"in_doubt {outcome}" for outcome in ("completed", "failed", "retried")),
-        *(set(KINDS) - of_sessions - {"finish_rejected", "run_forked"}),
+        *(set(KINDS) - of_sessions - {"finish_rejected", "run_forked", "stop_ordered"}),
     }
     assert wanted - set(reached) == set()
 

@@ -43,6 +43,8 @@ class Decision:
     sandbox: object = None
     #: `acknowledged`, `refused`, or `unknown` if they never heard.
     heard: str = "unknown"
+    #: That of the run whose record they saw.
+    identity: int = 0
 
 
 class World:
@@ -58,8 +60,11 @@ class World:
         self.broken = []
         self.reached = collections.Counter()
 
+        #: How far the wall clock has been stepped.
+        self.clock_steps = 0
         self.position = 0
         self.stored = []
+        self.next_commit = trio.Event()
         self.last_activity = 0.0
         #: Who was last given each run's lease, and who wrote each commit.
         self.holders = {}
@@ -69,13 +74,23 @@ class World:
         self.entries = []
         self.decisions = {}
         self.revocations = []
-        #: Runs whose start was acknowledged, whose cancel was asked for, and whose cancel has returned.
+        #: The identity of the run that has each id now. An id may be used again once its run is deleted.
+        self.identities = {}
+        #: The identity of the run that first had each record's id.
+        self.records = {}
+        #: By id and identity: runs whose start was acknowledged, whose cancel was asked for, and has returned.
         self.started = set()
         self.cancels_asked = set()
         self.cancelled = set()
+        #: By id and identity: how many events the journal held once an order to stop the run was stored.
+        self.orders = {}
+        #: By process and run: how many more races the cancels that are yet to be recorded may lose.
+        self.tries_left = {}
         self.closed_channels = set()
         self.messages = []
+        #: The ids that have had a run deleted, and the ids and identities of those runs.
         self.deleted = set()
+        self.gone = set()
         #: States that a live runtime showed.
         self.states = []
 
@@ -87,12 +102,10 @@ class World:
         self.broken.append(f"{check}: {problem}")
 
     def forget_the_deleted(self):
-        """Nothing can be checked of a run whose log was removed, even if its id has been used again."""
-        gone = self.deleted
-        self.started -= gone
-        self.entries = [entry for entry in self.entries if entry.run_id not in gone]
-        self.states = [state for state in self.states if state.run_id not in gone]
-        self.messages = [message for message in self.messages if message[0] not in gone]
+        """Nothing can be checked of a run whose log was removed."""
+        self.started -= self.gone
+        self.states = [state for state in self.states if (state.run_id, state.identity) not in self.gone]
+        self.messages = [message for message in self.messages if message[0] not in self.gone]
 
     def chance(self, probability):
         return self.rng.random() < probability

@@ -129,6 +129,10 @@ class AppendOnlyMap(Mapping[str, T]):
         latest[key] = self._length
         return AppendOnlyMap(entries, latest)
 
+    def put_since(self, earlier: AppendOnlyMap[T]) -> list[str]:
+        """The keys that were added or overridden on the way from an earlier view to this one."""
+        return list(dict.fromkeys([entry[0] for entry in self._entries[earlier._length : self._length]]))
+
     def __getitem__(self, key: str) -> T:
         position = self._latest[key]
         while position >= self._length:

@@ -37,6 +37,9 @@ class JournalError(ActorsError):
 class DamagedLog(JournalError):
     """One log cannot be read or folded. The others are not affected."""
 
+    #: That log's identity, where it is known.
+    identity: int | None = None
+
 
 class ToolError(ActorsError):
     """Raise this in a tool to give the model an error result. No other exception's text reaches the model."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Protocol, TypeVar
 
 logger = logging.getLogger("actors")
 
@@ -63,6 +62,9 @@ RUN_TRANSITIONS: Mapping[Status, frozenset[Status]] = {
     **{status: frozenset() for status in sorted(_ENDS)},
 }
 
+#: The statuses of a run that has not ended.
+LIVE = [status for status, following in RUN_TRANSITIONS.items() if following]
+
 _RESULTS = frozenset({CallStatus.SUCCEEDED, CallStatus.FAILED, CallStatus.CANCELLED})
 
 #: Besides these, any status may be put again.
@@ -75,21 +77,9 @@ CALL_TRANSITIONS: Mapping[CallStatus, frozenset[CallStatus]] = {
 }
 
 
-class _Entry(Protocol):
-    @property
-    def call_id(self) -> str: ...
-    @property
-    def status(self) -> CallStatus: ...
-
-
-Entry = TypeVar("Entry", bound=_Entry)
-
-
-def put(calls: dict[str, Entry], entry: Entry) -> dict[str, Entry]:
-    """`calls` with `entry` in it. A put that the table does not allow is logged and skipped."""
-    old = calls.get(entry.call_id)
-    before = CallStatus.NEW if old is None else old.status
-    if entry.status is not before and entry.status not in CALL_TRANSITIONS[before]:
-        logger.error("call %s cannot go from %s to %s: skipped", entry.call_id, before, entry.status)
-        return calls
-    return {**calls, entry.call_id: entry}
+def may_become(call_id: str, before: CallStatus, after: CallStatus) -> bool:
+    """Whether the table lets a call take a status. A change that it does not allow is logged, and is to be skipped."""
+    if after is not before and after not in CALL_TRANSITIONS[before]:
+        logger.error("call %s cannot go from %s to %s: skipped", call_id, before, after)
+        return False
+    return True

@@ -17,7 +17,6 @@ from ..data import events as ev
 from ..data.events import Allowance
 from ..data.lifecycle import Status
 from ..data.limits import Budget
-from ..fold.stages import DELEGATED
 from ..fold.state import State
 from .ending import Stop, failure
 
@@ -41,7 +40,6 @@ def allowance(state: State, budget: Budget) -> Allowance:
 def share(state: State, budget: Budget, among: int) -> Allowance | None:
     """The part for one of `among` sub-agents that may yet start. None if it must wait until a sibling has ended."""
     whole = allowance(state, budget)
-    promised = [call.share for call in state.at_stage(DELEGATED) if call.share is not None]
     parts: dict[str, Any] = {}
     for name, spent, least in (
         ("steps", state.tree_steps, 1),
@@ -50,7 +48,7 @@ def share(state: State, budget: Budget, among: int) -> Allowance | None:
         ("cost_usd", state.charged_usd or 0.0, (state.charged_usd or 0.0) / max(state.tree_steps, 1)),
     ):
         if (bound := getattr(whole, name)) is not None:
-            held = sum(getattr(one, name) or 0 for one in promised)
+            held = getattr(state.promised, name) or 0
             left = max(0, bound - spent - held)
             if held and left < least:
                 return None

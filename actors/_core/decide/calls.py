@@ -15,9 +15,9 @@ from ..data.limits import MAX_ATTEMPTS
 from ..data.log_names import RESERVED
 from ..data.messages import Message
 from ..data.values import JsonObject, same
+from ..fold.call import Call
 from ..fold.session import call_key
-from ..fold.stages import READY, RUNNING
-from ..fold.state import Call
+from ..fold.stages import HELD, READY, RUNNING
 from .change import RunDraft
 from .ending import cancel_waits, cut_off, denial, error_result, give_result, stopped_result
 from .waits import open_wait
@@ -26,12 +26,12 @@ _USED_UP = f"{MAX_ATTEMPTS} attempts were used up"
 
 
 def _ready(run: RunDraft, call_id: str) -> Call | None:
-    call = run.state.calls.get(call_id)
-    return call if call is not None and call.stage is READY and run.state.live else None
+    call: Call | None = run.state.calls.get(call_id)
+    return call if call is not None and call.stage in (READY, HELD) and run.state.live else None
 
 
 def _running(run: RunDraft, call_id: str, attempt: int) -> Call | None:
-    call = run.state.calls.get(call_id)
+    call: Call | None = run.state.calls.get(call_id)
     return call if call is not None and call.stage is RUNNING and call.attempt == attempt else None
 
 
@@ -81,7 +81,7 @@ class AskApproval:
     def decide(self, run: RunDraft) -> None:
         call = _ready(run, self.request.call_id)
         if call is not None and not _denied_before(run, call, self.request.arguments or {}):
-            cancel_waits(run, run.state.waits_of(call.call_id))
+            cancel_waits(run, call.waits)
             open_wait(run, self.request, self.expires_in)
 
 
@@ -215,7 +215,7 @@ class Suspended:
             said = wording.interrupted(_USED_UP) if call.may_have_acted else wording.OUT_OF_ATTEMPTS
             give_result(run, error_result(call.call_id, said))
         else:
-            cancel_waits(run, run.state.waits_of(call.call_id))
+            cancel_waits(run, call.waits)
             open_wait(run, self.request, self.expires_in)
 
 
@@ -233,7 +233,7 @@ class Interrupted:
         if call is None or run.state.stop is not None:
             return
         if call.effect == "write":
-            cancel_waits(run, run.state.waits_of(call.call_id), wording.interrupted(self.why))
+            cancel_waits(run, call.waits, wording.interrupted(self.why))
             doubt = ev.ResultRequested(
                 call_id=call.call_id,
                 request=wording.IN_DOUBT.format(why=self.why),
@@ -271,7 +271,7 @@ class Asked:
         call = _running(run, self.request.call_id, self.attempt)
         if call is None or run.state.stop is not None:
             return
-        earlier = run.state.wait(call.asks.get(str(self.request.position), ""))
+        earlier = run.state.records.get(call.asks.get(str(self.request.position), ""))
         if earlier is not None:
             matches = earlier.request == self.request.request and same(earlier.schema, self.request.schema)
             if matches and (earlier.closed is None or earlier.closed.outcome == "answered"):
@@ -291,5 +291,5 @@ class AskAbandoned:
 
     def decide(self, run: RunDraft) -> None:
         call = _running(run, self.call_id, self.attempt)
-        if call is not None and (wait := run.state.waits.get(call.asks.get(str(self.position), ""))):
+        if call is not None and (wait := run.state.open_wait(call.asks.get(str(self.position), ""))):
             cancel_waits(run, [wait], "the tool stopped waiting for the answer")

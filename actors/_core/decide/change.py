@@ -11,16 +11,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, Protocol, TypeVar
 
-from ..data.errors import NotFound
-from ..data.events import Event, RunStarted
+from ..data.errors import DamagedLog
+from ..data.events import Event, ModelCalled, RunStarted
 from ..data.frozen import changed
-from ..data.log_names import is_session_log, session_log
+from ..data.log_names import is_run_log, session_log, stop_log
 from ..fold.run import apply
 from ..fold.session import NO_SESSION, Session, apply_to_session
 from ..fold.state import State, existing
+from ..fold.stop_log import NO_ORDERS, StopLog, apply_to_stop_log
 
-S = TypeVar("S", State, Session)
+S = TypeVar("S", State, Session, StopLog)
 T_co = TypeVar("T_co", covariant=True)
+
+# A change is drafted in one go, so one that could take in any number of runs stops at about this many events.
+_FULL = 128
 
 
 class NotAtHand(Exception):
@@ -30,7 +34,7 @@ class NotAtHand(Exception):
 class Draft(Generic[S]):
     """One log's part of a change. `state` already has the new `events` folded in."""
 
-    __slots__ = ("_apply", "before", "change", "deleted", "events", "log", "state")
+    __slots__ = ("_apply", "before", "before_reply", "change", "deleted", "events", "log", "state")
 
     def __init__(
         self, change: Change, log: str, before: S | None, state: S, apply: Callable[[S, Event], S]
@@ -40,6 +44,8 @@ class Draft(Generic[S]):
         self.before: S | None = before
         self.state: S = state
         self.events: list[Event] = []
+        #: The state just before the last of those events that is a model's reply, from which a snapshot is made.
+        self.before_reply: S | None = None
         self.deleted = False
         self._apply: Callable[[S, Event], S] = apply
 
@@ -55,7 +61,10 @@ class Draft(Generic[S]):
 
     def copy(self, event: Event) -> None:
         """Add an event that already has its place and time."""
+        if type(event) is ModelCalled:
+            self.before_reply = self.state
         self.state = self._apply(self.state, event)
+        self.change.size += 1
         self.events.append(event)
 
 
@@ -74,44 +83,75 @@ class Change:
     A decision may be made any number of times, so it must have no effect but on its change.
     """
 
-    __slots__ = ("_read", "drafts", "id", "now", "unattended", "writes")
+    __slots__ = (
+        "_read",
+        "drafts",
+        "has_missed",
+        "id",
+        "identities",
+        "is_contested",
+        "now",
+        "size",
+        "unattended",
+        "writes",
+    )
 
-    def __init__(self, read: Callable[[str], Any], now: int, id: int) -> None:
-        #: Gives a log's fold, or None if it does not exist. May raise `NotAtHand`.
+    def __init__(self, read: Callable[[str], Any], now: int, id: int, *, is_contested: bool = False) -> None:
+        #: Gives a log's fold, or None if it does not exist. May raise `NotAtHand` or `DamagedLog`.
         self._read = read
         self.now = now
         #: The id of the commit. It becomes the identity of each log that this change begins.
         self.id = id
         self.drafts: dict[str, Draft[Any]] = {}
+        #: Runs of which the decision needs only that they are still the same runs, however they have moved.
+        self.identities: dict[str, int] = {}
+        #: Whether the same decision has lost a race already.
+        self.is_contested = is_contested
+        #: Whether a run that it needed was not there. No append checks that, so it must rest on a fresh read.
+        self.has_missed = False
+        self.size = 0
         self.writes = False
         #: Runs that the decision takes to have no live worker, and whether each may have a dead one.
         self.unattended: dict[str, bool] = {}
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it should take in no further run: that would take long, or make it lose its race again."""
+        return self.is_contested or self.size >= _FULL
+
+    def fetch(self, logs: Iterable[str]) -> None:
+        """Ask for all of these before any is missed, so that they are read together."""
+        missed = None
+        for log in logs:
+            try:
+                self._read(log)
+            except NotAtHand as error:
+                missed = error
+            except DamagedLog:
+                pass
+        if missed is not None:
+            raise missed
+
+    def identity_of(self, run_id: str) -> int:
+        """Unlike `run`, this does not make the commit race the run's own work."""
+        if run_id in self.drafts:
+            return int(self.drafts[run_id].state.identity)
+        identity = self.identities[run_id] = existing(run_id, self._read(run_id)).identity
+        return identity
 
     def run(self, run_id: str, identity: int | None = None) -> RunDraft:
         """Raises `NotFound` if there is no such run, or if `identity` is that of another with its id."""
         draft = self.drafts.get(run_id)
         if draft is None:
-            state = existing(run_id, None if is_session_log(run_id) else self._read(run_id), identity)
+            found = self._read(run_id) if is_run_log(run_id) else None
+            self.has_missed = self.has_missed or found is None
+            state = existing(run_id, found, identity)
             draft = self.drafts[run_id] = Draft(self, run_id, state, state, apply)
         return draft
 
     def find(self, run_id: str) -> RunDraft | None:
-        try:
-            return self.run(run_id)
-        except NotFound:
-            return None
-
-    def find_all(self, run_ids: Iterable[str]) -> list[RunDraft]:
-        """Those that exist. All are asked for before any is missed, so that they are read together."""
-        found, missed = [], None
-        for run_id in run_ids:
-            try:
-                found.append(self.find(run_id))
-            except NotAtHand as error:
-                missed = error
-        if missed is not None:
-            raise missed
-        return [draft for draft in found if draft is not None]
+        is_there = run_id in self.drafts or (is_run_log(run_id) and self._read(run_id) is not None)
+        return self.run(run_id) if is_there else None
 
     def create(self, run_id: str, event: RunStarted) -> RunDraft:
         """Begin a new run's log."""
@@ -127,4 +167,12 @@ class Change:
         if draft is None:
             state = self._read(log)
             draft = self.drafts[log] = Draft(self, log, state, state or NO_SESSION, apply_to_session)
+        return draft
+
+    def stop_log(self, run_id: str) -> Draft[StopLog]:
+        log = stop_log(run_id)
+        draft = self.drafts.get(log)
+        if draft is None:
+            state = self._read(log)
+            draft = self.drafts[log] = Draft(self, log, state, state or NO_ORDERS, apply_to_stop_log)
         return draft

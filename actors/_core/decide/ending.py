@@ -5,26 +5,36 @@ A run cannot simply be ended from outside, since a tool may be at work in some o
 gives a result to each call that has not started. From then on nothing can start. `Finish` comes from whoever
 knows that the run's effects are over, and gives the remaining results and the end. If nothing is in flight, both
 are in one commit.
+
+A small, quiet tree of runs is stopped in one commit too. Any other gets an order (`orders.py`), which `heeded`
+turns into the first step for each run as soon as anyone decides anything on it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from ..data import events as ev
 from ..data import wording
+from ..data.errors import DamagedLog, NotFound
 from ..data.frozen import changed
 from ..data.lifecycle import Status
 from ..data.limits import MAX_NAME, MAX_REMARK
+from ..data.log_names import stop_log, with_ancestors
 from ..data.messages import NO_USAGE, Usage
 from ..data.values import Json, JsonObject
+from ..fold.call import Call, Wait
 from ..fold.need import in_flight
 from ..fold.session import RunLeft
-from ..fold.stages import HELD, READY, RUNNING, WAITING
-from ..fold.state import Call, State, Wait
-from .change import RunDraft
+from ..fold.stages import DELEGATED, HELD, READY, RUNNING, WAITING
+from ..fold.state import State
+from .change import Change, RunDraft
+from .orders import PARENT_STOPPED, order_stop, ordered_stop, relative
+
+#: How many runs one commit stops, at most, for each run above them.
+RUNS_AT_ONCE = 16
 
 
 def error_result(call_id: str, message: str, *, cancelled: bool = False, ms: int = 0) -> ev.ToolCompleted:
@@ -45,7 +55,7 @@ def cut_off(call: Call, why: str) -> str:
     return wording.interrupted(why) if call.attempt else wording.never_started(why)
 
 
-def cancel_waits(run: RunDraft, waits: list[Wait], reason: str | None = None) -> None:
+def cancel_waits(run: RunDraft, waits: Sequence[Wait], reason: str | None = None) -> None:
     for wait in waits:
         closing = ev.CLOSING[wait.face]
         run.emit(closing(record_id=wait.id, call_id=wait.call_id, outcome="cancelled", reason=reason))
@@ -53,8 +63,7 @@ def cancel_waits(run: RunDraft, waits: list[Wait], reason: str | None = None) ->
 
 def give_result(run: RunDraft, result: ev.ToolCompleted | ev.ToolDenied) -> None:
     """Record a call's one result. Questions that it left open are cancelled."""
-    if run.state.waits:
-        cancel_waits(run, run.state.waits_of(result.call_id))
+    cancel_waits(run, run.state.calls[result.call_id].waits)
     run.emit(result)
     end_if_due(run)
 
@@ -89,18 +98,33 @@ def end(run: RunDraft, event: ev.RunEnded) -> None:
     run.emit(event)
     state, change = run.state, run.change
     if state.member:
-        session = change.session(state.session_id)
-        session.emit(RunLeft(member=state.run_id))
-        if (
-            session.state.active
-            and (following := change.run(session.state.active[0])).state.queued
-            and following.state.end is None
-        ):
-            following.emit(ev.RunAdmitted())
-    if state.parent is not None:
-        parent = change.run(state.parent.run_id)
+        leave_session(change, state.session_id, state.run_id)
+    if state.parent is not None and (parent := awaiting(change, state.parent.run_id, state.parent.call_id)):
         result = _child_result(state, state.parent.call_id, parent.state)
         give_result(parent, _with_spending(result, state))
+
+
+def leave_session(change: Change, session_id: str, run_id: str) -> None:
+    try:
+        session = change.session(session_id)
+    except DamagedLog:
+        return
+    was_first = session.state.active[:1] == (run_id,)
+    if was_first or run_id in reversed(session.state.active):
+        session.emit(RunLeft(member=run_id))
+    following = relative(change, session.state.active[0]) if was_first and session.state.active else None
+    if following is not None and following.state.queued and following.state.end is None:
+        following.emit(ev.RunAdmitted())
+
+
+def awaiting(change: Change, parent_id: str, call_id: str) -> RunDraft | None:
+    """The parent whose call a sub-agent's run is to answer, unless it is damaged or has given that run up."""
+    try:
+        parent = heeded(change, parent_id)
+    except (DamagedLog, NotFound):
+        return None
+    call = parent.state.calls.get(call_id)
+    return parent if call is not None and call.stage is DELEGATED else None
 
 
 def _with_spending(result: ev.ToolCompleted, child: State) -> ev.ToolCompleted:
@@ -148,7 +172,7 @@ def failure(error: str, code: str, *, policy: bool = False) -> Stop:
 
 @attrs.frozen
 class Stop:
-    """The first step of a cancel or a failure: record it and end every wait, in the whole tree of runs.
+    """The first step of a cancel or a failure: record it and end every wait, in the run and all below it.
 
     The second step is taken too for each run that `unattended` picks, on condition that no live worker
     holds it. A worker that died may have left a model call of unknown cost, so a run that may be in one is
@@ -162,33 +186,70 @@ class Stop:
     orphaned: bool = False
 
     def decide(self, run: RunDraft) -> None:
-        if self.run_id is not None:
-            run = run.change.run(self.run_id)
+        change = run.change
+        if self.run_id not in (None, run.log):
+            assert self.run_id is not None
+            attrs.evolve(self, run_id=None).from_outside(change, self.run_id)
+            heeded(change, run.log)
+            return
         if run.state.live:
             _request(run, self.request)
-        for child_id in run.state.live_children():
-            below = Stop(
-                ev.CancelRequested(reason="its parent run stopped"), self.unattended, orphaned=self.orphaned
-            )
-            below.decide(run.change.run(child_id))
-        if self.unattended is not None and in_flight(run.state) and self.unattended(run.state):
-            mid_model = run.state.stopped_mid_model
-            run.change.unattended[run.log] = self.orphaned or not mid_model
-            Finish(cost_usd=None if self.orphaned and mid_model else 0.0).decide(run)
+        if run.state.calls.having(DELEGATED) and not self._reaches_children(run):
+            order_stop(change, run.log, self.request)
+        self.finish_if_unattended(run)
+
+    def from_outside(self, change: Change, run_id: str, identity: int | None = None) -> None:
+        """Stop a run that may be at work elsewhere. This loses one race against that work at most."""
+        try:
+            if not change.is_contested:
+                self.decide(heeded(change, run_id, identity))
+                return
+            if identity not in (None, change.identity_of(run_id)):
+                raise NotFound(f"there is no run {run_id!r}")
+        except DamagedLog as error:
+            if identity is not None and error.identity not in (None, identity):
+                raise NotFound(f"there is no run {run_id!r}") from None
+        order_stop(change, run_id, self.request)
+
+    def _reaches_children(self, run: RunDraft) -> bool:
+        change, below = run.change, attrs.evolve(self, request=PARENT_STOPPED, run_id=None)
+        if change.is_full or run.state.calls.having(DELEGATED).bit_count() > RUNS_AT_ONCE:
+            return False
+        children = run.state.live_children()
+        change.fetch(children)
+        for child_id in children:
+            if change.is_full or (child := relative(change, child_id)) is None:
+                return False
+            below.decide(child)
+        return True
+
+    def finish_if_unattended(self, run: RunDraft) -> None:
+        state = run.state
+        if self.unattended is not None and not state.live and in_flight(state) and self.unattended(state):
+            run.change.unattended[run.log] = self.orphaned or not state.stopped_mid_model
+            Finish(cost_usd=None if self.orphaned and state.stopped_mid_model else 0.0).decide(run)
+
+
+def heeded(change: Change, run_id: str, identity: int | None = None) -> RunDraft:
+    """A run to decide on, once it has obeyed any order to stop. The commit holds only if no other has come."""
+    change.fetch([run_id, *map(stop_log, with_ancestors(run_id))])
+    run = change.run(run_id, identity)
+    if run.state.live and (request := ordered_stop(change, run_id)) is not None:
+        _request(run, request)
+    return run
 
 
 def _request(run: RunDraft, request: ev.StopRequested) -> None:
     before = run.state
     run.emit(request)
-    if before.waits:
-        cancel_waits(run, list(before.waits.values()), _why(request))
-    for call in before.calls.values():
+    cancel_waits(run, before.open_waits(), _why(request))
+    for call in before.calls.in_order():
         if call.stage in (READY, HELD, WAITING):
-            run.emit(stopped_result(run.state, call, before.waits_of(call.call_id)))
+            run.emit(stopped_result(run.state, call, call.waits))
     end_if_due(run)
 
 
-def stopped_result(state: State, call: Call, waits: list[Wait]) -> ev.ToolCompleted:
+def stopped_result(state: State, call: Call, waits: Sequence[Wait]) -> ev.ToolCompleted:
     """The result of a call that the run's stop cut off, while it had `waits` open."""
     assert state.stop is not None
     general = cut_off(call, _why(state.stop))
@@ -205,7 +266,7 @@ def stopped_result(state: State, call: Call, waits: list[Wait]) -> ev.ToolComple
 def _questions_cut(state: State, call: Call) -> list[Wait]:
     """The questions that the call had open when the stop came."""
     assert state.stop is not None
-    asked = (state.closed_waits[record_id] for record_id in call.asks.values())
+    asked = (state.records[record_id] for record_id in call.asks.values())
     return [wait for wait in asked if wait.seq > state.stop.seq]
 
 

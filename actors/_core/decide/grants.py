@@ -10,12 +10,12 @@ import itertools
 
 from ..data import events as ev
 from ..data.edits import with_edit
-from ..data.errors import InvalidArguments, NotFound
+from ..data.errors import DamagedLog, InvalidArguments, NotFound
 from ..data.values import JsonObject, copied, same
+from ..fold.call import Wait
 from ..fold.record_ids import run_of
 from ..fold.record_views import moment
 from ..fold.session import Grant, Granted, Revoked, Terms, call_key
-from ..fold.state import Wait
 from .change import Change, RunDraft
 
 
@@ -57,7 +57,10 @@ def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
     is_repeat = wait.again or (wait.from_tool and wait.request in state.calls[wait.call_id].approved_for)
     if is_repeat or not (state.member or state.granted or state.parent):
         return None
-    grants = run.change.session(state.session_id).state.grants
+    try:
+        grants = run.change.session(state.session_id).state.grants
+    except DamagedLog:
+        return None
     for key in (call_key(state.agent, wait.tool, wait.arguments or {}), *wait.grant_keys) if grants else ():
         for grant in reversed(grants.get((state.agent, wait.tool, key), ())):
             terms = _terms_of(grant, run.change)
@@ -102,8 +105,10 @@ def _terms_of(grant: Granted, change: Change) -> Terms | None:
     """A grant of format 1 has no terms of its own, so they are read from the approval that made it."""
     if grant.terms is not None:
         return grant.terms
-    source = change.find(run_of(grant.approval_id))
-    wait = None if source is None else source.state.wait(grant.approval_id)
+    try:
+        wait = change.run(run_of(grant.approval_id)).state.record(grant.approval_id)
+    except (NotFound, DamagedLog):
+        return None
     if wait is None or wait.closed is None:
         return None
     return Terms(reason=wait.request, from_tool=wait.from_tool, sandbox=wait.closed.sandbox)

@@ -6,10 +6,12 @@ start once those are stored. It takes no slot and calls no user code: whatever n
 beforehand, and comes in as an argument. So when another process wins the race to the log, the actor can throw
 the plan away and ask again.
 
-A call that is `READY` needs a ruling. If one is missing, the plan only names the calls for the gate, and the
-step's calls move together once it has ruled. A ruling is either a command, which is decided here, or `Cleared`.
-Cleared calls start in the order of the calls, as far as slots, `alone` and the budget allow. One that has to wait is
-ruled on again when its turn comes, since a policy's answer may have changed meanwhile.
+A call that is `READY` needs a ruling, so the plan names it for the gate. A step's calls are ruled on together, and
+so their approvals are committed together. A ruling is either a command, which is decided here, or `Cleared`.
+Cleared calls join a `Line`, and start in the order of the calls as far as slots, `alone` and the budget allow. One
+that has to wait is ruled on again when its turn comes, since a policy's answer may have changed meanwhile.
+
+A step of many calls takes many plans. So each looks only at the calls that move, and at the head of the line.
 """
 
 from __future__ import annotations
@@ -21,14 +23,16 @@ import attrs
 
 from ..data import events as ev
 from ..data import wording
-from ..data.frozen import changed
+from ..data.append_only import EMPTY_MAP, AppendOnlyMap
 from ..data.lifecycle import CallStatus
 from ..data.limits import Budget, Limits
 from ..data.log_names import RESERVED
 from ..data.values import JsonObject
-from ..fold.need import SOLITUDE, need, outbox, turn_to_close, wants_reply
-from ..fold.stages import DELEGATED, DONE, READY, RUNNING
-from ..fold.state import Call, State
+from ..fold.call import Call
+from ..fold.need import SOLITUDE, has_outbox, has_tool_at_work, need, turn_to_close, wants_reply
+from ..fold.stages import DELEGATED, DONE, HELD, READY, RUNNING
+from ..fold.state import State
+from ..fold.step import CallSet
 from .budget import overrun, share
 from .calls import AskApproval, Delegation, DenyCall, FailCall, Hold, Interrupted, Permit, Start
 from .change import RunDraft
@@ -58,8 +62,19 @@ class Ruling:
 
     call: Call
     verdict: Verdict
-    #: False once a cleared call has had to wait.
-    is_fresh: bool = True
+
+
+class Line(NamedTuple):
+    """The calls that have been cleared and wait for their turn. Only their actor knows of it."""
+
+    calls: CallSet = 0
+    #: The gate's last word on each, which tells when its turn has come.
+    verdicts: AppendOnlyMap[Cleared] = EMPTY_MAP
+
+
+NO_LINE = Line()
+#: How many calls from the head of the line go back to the gate at once.
+HEAD_OF_LINE = 8
 
 
 class Capacity(NamedTuple):
@@ -89,8 +104,7 @@ class Plan:
     start_tools: list[str] = attrs.Factory(list)
     ask_gate: list[Call] = attrs.Factory(list)
     call_model: bool = False
-    #: The rulings on the calls that have yet to move.
-    rulings: dict[str, Ruling] = attrs.Factory(dict)
+    line: Line = NO_LINE
     #: The tool slots to keep while the gate rules again on calls whose turn has come.
     keep_tool_slots: int = 0
     lacks_tool_slot: bool = False
@@ -98,9 +112,9 @@ class Plan:
     needs_isolation: bool = False
 
 
-def plan(run: RunDraft, rulings: Mapping[str, Ruling], capacity: Capacity) -> Plan:
-    """Draft what is to be recorded, and say what is to be started."""
-    planned = Plan()
+def plan(run: RunDraft, rulings: Mapping[str, Ruling], line: Line, capacity: Capacity) -> Plan:
+    """Draft what is to be recorded, and say what is to be started. The rulings are used now or never."""
+    planned = Plan(line=line)
     if run.state.live:
         _advance(run, rulings, capacity, planned)
     state, cut_off = run.state, capacity.cut_off
@@ -115,14 +129,15 @@ def _advance(run: RunDraft, rulings: Mapping[str, Ruling], capacity: Capacity, p
     if run.state.next_seq >= (limit := capacity.limits.events_per_run):
         failure(f"the run reached {limit} events (Limits.events_per_run)", "limit_exceeded").decide(run)
         return
-    for call in run.state.at_stage(RUNNING):
-        if call.call_id not in capacity.tools:
-            Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
+    if run.state.calls.having(RUNNING).bit_count() != len(capacity.tools):
+        for call in run.state.at_stage(RUNNING):
+            if call.call_id not in capacity.tools:
+                Interrupted(call.call_id, call.attempt, wording.WORKER_STOPPED).decide(run)
     if run.state.takeovers and not capacity.is_isolated and not capacity.tools:
         planned.needs_isolation = need(run.state) is SOLITUDE
     if planned.needs_isolation or not capacity.may_start or not capacity.has_run_slot:
         return
-    if run.state.unanswered:
+    if run.state.unanswered and not capacity.has_gate:
         _move_calls(run, rulings, capacity, planned)
     if run.state.live and not capacity.has_model:
         planned.call_model = _prepare_model_call(run, capacity.budget)
@@ -132,7 +147,7 @@ def _prepare_model_call(run: RunDraft, budget: Budget) -> bool:
     """Whether to call the model, or to send a remote loop the results that it waits for."""
     state = run.state
     if not wants_reply(state):
-        return bool(outbox(state))
+        return has_outbox(state)
     if (stop := overrun(state, budget, before_model=True)) is not None:
         stop.decide(run)
         return False
@@ -142,88 +157,90 @@ def _prepare_model_call(run: RunDraft, budget: Budget) -> bool:
 
 
 def _move_calls(run: RunDraft, rulings: Mapping[str, Ruling], capacity: Capacity, planned: Plan) -> None:
-    state = run.state
-    if not (ready := state.at_stage(READY)):
+    calls = run.state.calls
+    if not (calls.having(READY) or calls.having(HELD)):
         return
     # A batch that has begun is seen through, so the budget is checked only before any of its calls has moved.
-    is_new = len(ready) == len(state.calls) and all(call.status is CallStatus.NEW for call in ready)
-    if is_new and (stop := overrun(state, capacity.budget, before_model=False)) is not None:
+    is_new = calls.having(READY).bit_count() == len(calls) and all(
+        call.status is CallStatus.NEW for call in calls.each(calls.having(READY))
+    )
+    if is_new and (stop := overrun(run.state, capacity.budget, before_model=False)) is not None:
         stop.decide(run)
         return
-    planned.rulings = _rulings_on(ready, rulings)
-    # Nothing moves before all are ruled on, so that the approvals of one step are committed together.
-    if len(planned.rulings) == len(ready):
-        _follow_rulings(run, capacity, planned)
-        ready = run.state.at_stage(READY)
-        # A call that a grant has just approved is ready again, and its old ruling no longer holds.
-        planned.rulings = _rulings_on(ready, planned.rulings)
-    else:
-        # These wait for a later gate, which may be slow.
-        planned.rulings = {name: changed(one, is_fresh=False) for name, one in planned.rulings.items()}
-    if not capacity.has_gate:
-        planned.ask_gate = [call for call in ready if call.call_id not in planned.rulings]
+    # The gate's tasks may have finished in any order.
+    ruled = sum(calls.only(name) for name, one in rulings.items() if calls.get(name) == one.call)
+    cleared = _follow_rulings(run, [rulings[call.call_id] for call in calls.each(ruled)], planned)
+    if not run.state.live:
+        return
+    due = _start_in_order(run, cleared, capacity, planned)
+    calls, line = run.state.calls, planned.line
+    waiting = line.calls & (calls.having(READY) | calls.having(HELD))
+    planned.line = Line(waiting, line.verdicts) if waiting else NO_LINE
+    planned.ask_gate = list(calls.each(due | calls.having(READY) & ~waiting))
 
 
-def _rulings_on(calls: list[Call], rulings: Mapping[str, Ruling]) -> dict[str, Ruling]:
-    found = ((call, rulings.get(call.call_id)) for call in calls)
-    return {call.call_id: one for call, one in found if one and (one.call is call or one.call == call)}
-
-
-def _follow_rulings(run: RunDraft, capacity: Capacity, planned: Plan) -> None:
-    rulings = list(planned.rulings.values())
+def _follow_rulings(run: RunDraft, rulings: list[Ruling], planned: Plan) -> CallSet:
+    """Gives the calls that have been cleared just now, and have joined the line."""
     for ruling in rulings:
         if isinstance(ruling.verdict, Stop):
             ruling.verdict.decide(run)
-            return
-    cleared = []
+            return 0
+    (waiting, verdicts), cleared, calls = planned.line, 0, run.state.calls
     for ruling in rulings:
         if isinstance(ruling.verdict, Cleared):
-            cleared.append((ruling, ruling.verdict))
+            cleared |= calls.only(ruling.call.call_id)
+            verdicts = verdicts.plus(ruling.call.call_id, ruling.verdict)
         else:
+            # A grant may approve it at once. It is then ready again, and its old ruling no longer holds.
+            waiting &= ~calls.only(ruling.call.call_id)
             ruling.verdict.decide(run)
-    if cleared:
-        _start_in_order(run, cleared, capacity, planned)
+    planned.line = Line(waiting | cleared, verdicts)
+    return cleared
 
 
-def _start_in_order(
-    run: RunDraft, cleared: list[tuple[Ruling, Cleared]], capacity: Capacity, planned: Plan
-) -> None:
-    """No call overtakes another, so one that runs alone gets its turn."""
-    # For each call at work, whether it runs alone. If one does, it is the only one.
-    busy = [call.alone for call in run.state.calls.values() if call.stage in (RUNNING, DELEGATED)]
-    slots, goes_back = capacity.tool_slots, False
-    for index, (ruling, verdict) in enumerate(cleared):
-        call_id, needs_slot, part = ruling.call.call_id, verdict.sub_agent is None, None
-        if not needs_slot:
+def _start_in_order(run: RunDraft, cleared: CallSet, capacity: Capacity, planned: Plan) -> CallSet:
+    """No call overtakes another, so one that runs alone gets its turn. Gives those that go back to the gate."""
+    calls, line, slots, due = run.state.calls, planned.line, capacity.tool_slots, 0
+    # If a call at work runs alone, it is the only one.
+    at_work = next(calls.each(calls.having(RUNNING) | calls.having(DELEGATED)), None)
+    is_busy, is_taken = at_work is not None, at_work is not None and at_work.alone
+    for call in calls.each(line.calls | calls.having(HELD)):
+        own, verdict = calls.only(call.call_id), line.verdicts.get(call.call_id)
+        if due.bit_count() == HEAD_OF_LINE:
+            break
+        if verdict is None and not is_taken and not run.state.is_holding:
+            # An earlier actor held it, so only the gate can tell whether its turn has come.
+            due |= own
+            continue
+        needs_slot, part = verdict is not None and verdict.sub_agent is None, None
+        if verdict is not None and not needs_slot:
             part = share(run.state, capacity.budget, _yet_to_start(run.state, verdict.sub_agent_tools))
-        awaits_sibling = (bool(busy) and (verdict.alone or busy[0])) or (not needs_slot and part is None)
-        if awaits_sibling or (needs_slot and not slots):
-            _keep_waiting(run, [one for one, _ in cleared[index:]], awaits_sibling, planned)
-            return
+        if verdict is None or is_taken or (is_busy and verdict.alone) or not (needs_slot or part):
+            if not due:
+                _hold(run, line.calls, call)
+            break
+        if needs_slot and not slots:
+            planned.lacks_tool_slot = not due
+            break
         # A call that has had to wait goes back to the gate now that its turn has come, and so do those behind it.
-        if goes_back := goes_back or not ruling.is_fresh:
-            del planned.rulings[call_id]
+        if due or not own & cleared:
+            due |= own
             planned.keep_tool_slots += needs_slot
-        elif not _start(run, call_id, verdict, part, capacity.limits):
+        elif not _start(run, call.call_id, verdict, part, capacity.limits):
             continue
         elif needs_slot:
-            planned.start_tools.append(call_id)
-        busy.append(verdict.alone)
-        slots -= needs_slot
+            planned.start_tools.append(call.call_id)
+        is_busy, is_taken, slots = True, verdict.alone, slots - needs_slot
+    return due
 
 
-def _keep_waiting(run: RunDraft, blocked: list[Ruling], awaits_sibling: bool, planned: Plan) -> None:
-    planned.rulings |= {one.call.call_id: changed(one, is_fresh=False) for one in blocked}
-    planned.lacks_tool_slot = not awaits_sibling
-    busy = [call for call in run.state.calls.values() if call.stage in (RUNNING, DELEGATED)]
-    # Held calls let a run sleep, or count as settled, while its other calls only wait.
-    if (
-        awaits_sibling
-        and busy
-        and all(one.stage is DELEGATED or run.state.waits_of(one.call_id) for one in busy)
-    ):
-        for ruling in blocked:
-            Hold(ruling.call.call_id).decide(run)
+def _hold(run: RunDraft, line: CallSet, first: Call) -> None:
+    """Held calls let a run sleep, or count as settled, while its other calls only wait."""
+    if not has_tool_at_work(run.state):
+        for call in run.state.calls.each(line & run.state.calls.having(READY)):
+            Hold(call.call_id).decide(run)
+        if not run.state.is_holding:
+            Hold(first.call_id).decide(run)
 
 
 def _start(run: RunDraft, call_id: str, verdict: Cleared, part: ev.Allowance | None, limits: Limits) -> bool:
@@ -239,4 +256,5 @@ def _start(run: RunDraft, call_id: str, verdict: Cleared, part: ev.Allowance | N
 
 
 def _yet_to_start(state: State, tools: frozenset[str]) -> int:
-    return sum(call.name in tools and call.stage not in (DELEGATED, DONE) for call in state.calls.values())
+    calls = state.calls
+    return (calls.named(tools) & ~(calls.having(DELEGATED) | calls.having(DONE))).bit_count()

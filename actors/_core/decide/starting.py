@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
 
 from ..data import events as ev
-from ..data.errors import InvalidArguments, LimitExceeded, NotFound, SessionBusy
+from ..data.errors import InvalidArguments, LimitExceeded, SessionBusy
 from ..data.frozen import changed
-from ..data.lifecycle import Status
 from ..data.limits import MAX_NESTING, Limits
 from ..data.messages import Message
 from ..data.values import plain, same
-from ..fold.record_ids import next_record_id
-from ..fold.run import apply
 from ..fold.session import RunJoined, RunLeft, Session, SessionSeeded
-from ..fold.stages import CLOSING, RUNNING
 from ..fold.state import State
-from .calls import Interrupted
-from .change import Change, Draft, RunDraft
-from .ending import Stop, end_if_due
+from .change import Change, Draft
+from .ending import RUNS_AT_ONCE, Stop, end_if_due
+from .orders import relative
 
 IfBusy: TypeAlias = Literal["reject", "queue", "replace"]
 
@@ -50,12 +46,15 @@ class StartRun:
     limits: Limits
     #: The identity of each run that the caller has checked and may join, or None if it may join any.
     seen: Mapping[str, int] | None = None
+    #: A run that was found to have a call in doubt, or a sub-agent with one, and so must not be replaced.
+    in_doubt: str | None = None
 
-    def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> Started:
+    def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> Started | None:
+        """None if a long queue is to be replaced, and only its end has been. Then decide again."""
         started = changed(self.started, closed=closed) if closed else self.started
         if not self.generated:
             if (existing := change.find(self.run_id)) is not None:
-                self._check_seen(existing.state)
+                self._check_seen(self.run_id, existing.state.identity)
                 self._check_same(existing.state, change)
                 return Started(existing.state.identity, False)
             if started.session_id is None and change.session(self.run_id).before is not None:
@@ -67,21 +66,22 @@ class StartRun:
         session = open_session(change, session_id)
         self._check_session(session, session_id)
         self._seed(session, session_id)
-        replaced = self._make_way(session)
+        if (replaced := self._make_way(session)) is None:
+            return None
         session.emit(RunJoined(member=self.run_id, owner=started.owner))
         queued = len(session.state.active) > 1
         end_if_due(change.create(self.run_id, changed(started, session_id=session_id, queued=queued)))
         return Started(change.id, True, replaced)
 
-    def _check_seen(self, state: State) -> None:
-        if self.seen is not None and self.seen.get(state.run_id) != state.identity:
-            raise SessionBusy(state.run_id, _UNSEEN)
+    def _check_seen(self, run_id: str, identity: int) -> None:
+        if self.seen is not None and self.seen.get(run_id) != identity:
+            raise SessionBusy(run_id, _UNSEEN)
 
     def _check_session(self, session: Draft[Session], session_id: str) -> None:
         runs = session.state.runs
         if runs and self.seen is not None:
             # A session is deleted whole, so its first run shows whether it is the one that was seen.
-            self._check_seen(session.change.run(runs[0]).state)
+            self._check_seen(runs[0], session.change.identity_of(runs[0]))
             if unseen := [run_id for run_id in runs if run_id not in self.seen]:
                 raise SessionBusy(unseen[0], _UNSEEN)
         if runs and session.state.owner != self.started.owner:
@@ -113,7 +113,8 @@ class StartRun:
                 raise InvalidArguments(f"history= seeds an empty session, and {session_id} already has runs")
             session.emit(SessionSeeded(messages=self.history))
 
-    def _make_way(self, session: Draft[Session]) -> tuple[str, ...]:
+    def _make_way(self, session: Draft[Session]) -> tuple[str, ...] | None:
+        """Gives the runs that it replaces and that have yet to end, or None if more remain to be stopped."""
         active, change = session.state.active, session.change
         if not active:
             return ()
@@ -125,17 +126,19 @@ class StartRun:
                     f"{len(active) - 1} runs queue in the session already (Limits.queued_runs)"
                 )
             return ()
-        if _in_doubt(change.run(active[0])):
+        if active[0] == self.in_doubt:
             raise SessionBusy(active[0], "has a call in doubt: resolve or retry that first")
-        for run_id in reversed(active):
-            Stop(ev.CancelRequested(reason=f"replaced by the run {self.run_id}")).decide(change.run(run_id))
+        stop = Stop(ev.CancelRequested(reason=f"replaced by the run {self.run_id}"))
+        change.fetch(active[-RUNS_AT_ONCE:])
+        for run_id in reversed(active[1:][-RUNS_AT_ONCE:]):
+            if (queued := relative(change, run_id)) is not None:
+                stop.decide(queued)
+            else:
+                session.emit(RunLeft(member=run_id))
+        if len(session.state.active) > 1:
+            return None
+        stop.from_outside(change, active[0])
         return session.state.active
-
-
-def _in_doubt(run: RunDraft) -> bool:
-    return any(wait.in_doubt for wait in run.state.waits.values()) or any(
-        _in_doubt(run.change.run(child)) for child in run.state.live_children()
-    )
 
 
 def open_session(change: Change, session_id: str) -> Draft[Session]:
@@ -149,93 +152,3 @@ def open_session(change: Change, session_id: str) -> Draft[Session]:
         else:
             session.emit(RunLeft(member=session_id))
     return session
-
-
-def check_seq(events: Sequence[ev.Event], at: object) -> None:
-    if isinstance(at, bool) or not isinstance(at, int) or not 0 <= at < len(events):
-        raise InvalidArguments(
-            f"run {events[0].run_id} has the events 0 to {len(events) - 1}, not {at!r:.80}"
-        )
-
-
-def fork_point(events: Sequence[ev.Event], at: int | None) -> Sequence[ev.Event]:
-    """The events that a fork copies: through `at`, and on to where the run could have been found."""
-    if at is None:
-        failures = (Status.FAILED, Status.BUDGET_EXCEEDED)
-        stops = (one.seq for one in events if isinstance(one, ev.StopRequested) and one.status in failures)
-        return events[: next(stops, len(events))]
-    check_seq(events, at)
-    state = None
-    for event in events:
-        state = apply(state, event)
-        answered = not state.unanswered and state.end is None and state.messages[-1].role == "assistant"
-        if event.seq >= at and state.live and not state.at_stage(CLOSING) and not answered:
-            return events[: event.seq + 1]
-    return events
-
-
-@attrs.frozen
-class Fork:
-    """Make a run from a copy of another's first events, in a new session that holds `history`."""
-
-    run_id: str
-    events: Sequence[ev.Event]
-    history: tuple[Message, ...]
-    origin: str
-    reuse: int
-
-    def decide(self, change: Change) -> State:
-        session = change.session(self.run_id)
-        if change.find(self.run_id) is not None or session.before is not None:
-            raise InvalidArguments(f"the id {self.run_id!r} is taken")
-        first, *rest = self.events
-        assert isinstance(first, ev.RunStarted)
-        own = changed(first, session_id=self.run_id, origins=(self.origin,), reuse=self.reuse)
-        run = change.create(self.run_id, changed(own, parent=None, closed=(), queued=False))
-        names: dict[str, str] = {}
-        for event in rest:
-            run.copy(self._renamed(event, run.state, names))
-        if self.history:
-            session.emit(SessionSeeded(messages=self.history))
-        session.emit(RunJoined(member=self.run_id, owner=first.owner))
-        if run.state.end is not None:
-            session.emit(RunLeft(member=self.run_id))
-            return run.state
-        run.emit(ev.RunForked(source=first.run_id))
-        for call in run.state.at_stage(RUNNING):
-            Interrupted(call.call_id, call.attempt, "the run was forked").decide(run)
-        if run.state.stop is not None:
-            Stop(run.state.stop, lambda state: True).decide(run)
-            change.unattended.clear()
-        end_if_due(run)
-        return run.state
-
-    def _renamed(self, event: ev.Event, state: State, names: dict[str, str]) -> ev.Event:
-        if isinstance(event, ev.WaitOpened):
-            names[event.record_id] = next_record_id(state, event)
-        if isinstance(event, ev.WaitOpened | ev.WaitClosed | ev.RecordAmended):
-            event = changed(event, record_id=names[event.record_id])
-        return changed(event, run_id=self.run_id, identity=state.identity)
-
-
-@attrs.frozen
-class DeleteSession:
-    """Remove a session's log, its runs and their descendants."""
-
-    session_id: str
-
-    def decide(self, change: Change) -> None:
-        session = change.session(self.session_id)
-        generation = list(session.state.runs) or [self.session_id]
-        while generation:
-            found = change.find_all(generation)
-            runs = [run for run in found if run.state.session_id == self.session_id]
-            for run in runs:
-                if run.state.end is None:
-                    raise SessionBusy(run.log)
-                run.delete()
-            generation = [child for run in runs for child in run.state.children]
-        if session.before is not None:
-            session.delete()
-        if not change.writes:
-            raise NotFound(f"there is no session {self.session_id!r}")

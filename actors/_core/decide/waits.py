@@ -17,10 +17,10 @@ from ..data.errors import InvalidArguments, NotFound
 from ..data.frozen import changed
 from ..data.validation import validation_error
 from ..data.values import Json
+from ..fold.call import Call, Wait
 from ..fold.record_ids import next_record_id
 from ..fold.record_views import record_of
 from ..fold.stages import CLOSING
-from ..fold.state import Call, Wait
 from . import grants
 from .change import RunDraft
 from .ending import denial, error_result, give_result
@@ -37,7 +37,7 @@ def open_wait(run: RunDraft, event: ev.WaitOpened, expires_in: float | None = No
     """Begin a wait, and end it at once if a grant or a closed channel already decides it."""
     name = next_record_id(run.state, event)
     run.emit(changed(event, record_id=name, expires_at=deadline(run.change.now, expires_in)))
-    wait = run.state.waits[name]
+    wait = run.state.records[name]
     if event.face == "approval" and (approval := grants.approval_by_grant(run, wait)) is not None:
         close_wait(run, wait, approval)
     elif event.face != "deferred" and event.face in run.state.closed:
@@ -101,11 +101,11 @@ class Expire:
     """End each wait whose deadline has passed."""
 
     def decide(self, run: RunDraft) -> None:
-        for wait in list(run.state.waits.values()):
+        for wait in run.state.open_waits():
             if (
                 wait.expires_at is not None
                 and wait.expires_at <= run.change.now
-                and wait.id in run.state.waits
+                and run.state.open_wait(wait.id)
             ):
                 close_wait(run, wait, ev.CLOSING[wait.face](outcome="expired"))
 
@@ -122,13 +122,13 @@ class CloseChannel:
         run.emit(ev.ChannelClosed(channel=self.channel))
         for child_id in run.state.live_children():
             self.decide(run.change.run(child_id))
-        for wait in list(run.state.waits.values()):
-            if wait.face == self.channel and wait.id in run.state.waits:
+        for wait in run.state.open_waits():
+            if wait.face == self.channel and run.state.open_wait(wait.id):
                 _close_by_channel(run, wait, self.channel)
 
 
 def _pending(run: RunDraft, record: str, face: ev.Face | None, revision: int) -> Wait:
-    wait = run.state.wait(record)
+    wait = run.state.record(record)
     if wait is None:
         raise NotFound(f"there is no record {record!r}")
     if face is not None and wait.face != face:
@@ -142,11 +142,11 @@ def _pending(run: RunDraft, record: str, face: ev.Face | None, revision: int) ->
 
 def _expired_just_now(run: RunDraft, record: str) -> AlreadyDecided | None:
     """The refusal is returned, not raised, so that the expiry is committed before the caller hears."""
-    wait = run.state.waits.get(record)
+    wait = run.state.open_wait(record)
     if wait is None or wait.expires_at is None or wait.expires_at > run.change.now:
         return None
     Expire().decide(run)
-    return AlreadyDecided(record_of(run.state.closed_waits[record]))
+    return AlreadyDecided(record_of(run.state.records[record]))
 
 
 def _check_edit(wait: Wait, arguments: Json) -> None:
@@ -177,7 +177,7 @@ class Decide:
     def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
         decision = self.decision
         if decision.decision_id is not None:
-            done = run.state.wait(self.record_id)
+            done = run.state.record(self.record_id)
             if (
                 done is not None
                 and done.closed is not None
@@ -198,7 +198,7 @@ class Decide:
         if self.remember is not False:
             decision = changed(decision, remembered=grants.remember(run, wait, decision, self.remember))
         close_wait(run, wait, decision)
-        return run.state.closed_waits[wait.id]
+        return run.state.records[wait.id]
 
 
 @attrs.frozen
@@ -213,7 +213,7 @@ class Amend:
     decision_id: str | None
 
     def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
-        done = run.state.wait(self.record_id)
+        done = run.state.record(self.record_id)
         if done is not None and self.decision_id is not None and done.amendment == self.decision_id:
             return done
         if (expired := _expired_just_now(run, self.record_id)) is not None:
@@ -233,4 +233,4 @@ class Amend:
                 decision_id=self.decision_id,
             )
         )
-        return run.state.waits[wait.id]
+        return run.state.records[wait.id]

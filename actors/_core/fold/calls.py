@@ -6,13 +6,15 @@ from ..data import events as ev
 from ..data import wording
 from ..data.errors import DamagedLog
 from ..data.frozen import changed
-from ..data.lifecycle import CallStatus, Status, put
+from ..data.lifecycle import CallStatus, Status
 from ..data.messages import Image, Message, Part, ToolCall, ToolResult
 from ..data.values import Json
 from . import spending, state_map
+from .call import Call
 from .session import call_key
 from .stages import DELEGATED, DONE, HELD, READY, RUNNING, STAGE_TRANSITIONS, WAITING
-from .state import Call, State, Wait
+from .state import NOTHING_PROMISED, State
+from .step import HAS_WAIT, NO_CALLS, Step
 
 #: The status of a run that has a wait of each face. With several, the first here shows.
 _AWAITING: dict[ev.Face, Status] = {
@@ -25,36 +27,39 @@ _AWAITING: dict[ev.Face, Status] = {
 def opened(state: State, content: tuple[Part, ...], at: int) -> State:
     """A new step: a message's calls, numbered, replace those of the last one."""
     made = enumerate((part for part in content if type(part) is ToolCall), state.calls_made + 1)
-    calls = {f"c{n}": Call(f"c{n}", one.name, one.id, one.arguments, one.arguments, at) for n, one in made}
-    return changed(state, calls=calls, calls_made=state.calls_made + len(calls), unanswered=len(calls))
+    calls = [Call(f"c{n}", one.name, one.id, one.arguments, one.arguments, at) for n, one in made]
+    return changed(
+        state,
+        calls=Step(calls) if calls else NO_CALLS,
+        calls_made=state.calls_made + len(calls),
+        unanswered=len(calls),
+    )
 
 
 def open_call(state: State, call_id: str, event: ev.Event) -> Call:
-    call = state.calls.get(call_id)
+    call: Call | None = state.calls.get(call_id)
     if call is None or call.stage is DONE:
         raise DamagedLog(f"run {state.run_id}: event {event.seq} names {call_id}, which is not open")
     return call
 
 
-def moved(state: State, call: Call, waits: dict[str, Wait]) -> State:
-    """The state with a call's new entry and these waits. Held siblings are let go, and the status follows."""
+def moved(state: State, call: Call) -> State:
+    """The state with a call's new entry. The status follows, and if the call leaves its work a held one may move."""
     before = state.calls[call.call_id].stage
     if before is not call.stage and call.stage not in STAGE_TRANSITIONS[before]:
         raise DamagedLog(f"run {state.run_id}: {call.call_id} cannot go from {before} to {call.stage}")
-    calls = put(state.calls, call)
-    if before is not call.stage and (before is RUNNING or before is DELEGATED):
-        for each in state.at_stage(HELD):
-            calls = put(calls, changed(each, stage=READY))
-    return changed(state, calls=calls, waits=waits, status=_status(calls, waits))
+    calls = state.calls.put(call)
+    if state.is_holding and before is not call.stage and (before is RUNNING or before is DELEGATED):
+        state = changed(state, is_holding=False)
+    return changed(state, calls=calls, status=_status(calls, state.is_holding))
 
 
-def _status(calls: dict[str, Call], waits: dict[str, Wait]) -> Status:
-    if waits:
-        faces = {wait.face for wait in waits.values()}
-        return next(status for face, status in _AWAITING.items() if face in faces)
-    stages = {call.stage for call in calls.values()}
-    only_delegates = DELEGATED in stages and READY not in stages and RUNNING not in stages
-    return Status.AWAITING_RESULT if only_delegates else Status.RUNNING
+def _status(calls: Step, is_holding: bool) -> Status:
+    if calls.having(HAS_WAIT):
+        return next(status for face, status in _AWAITING.items() if calls.having(face))
+    if not calls.having(DELEGATED) or calls.having(READY) or calls.having(RUNNING):
+        return Status.RUNNING
+    return Status.RUNNING if calls.having(HELD) and not is_holding else Status.AWAITING_RESULT
 
 
 def started(state: State, event: ev.ToolStarted) -> State:
@@ -75,19 +80,20 @@ def started(state: State, event: ev.ToolStarted) -> State:
         ms=max(call.ms, state.step_ms),
         updated_at=event.at,
     )
-    state = moved(state, call, state.waits)
-    return state if event.child_id is None else changed(state, children=state.children.plus(event.child_id))
+    state = moved(state, call)
+    if event.child_id is None:
+        return state
+    return changed(spending.on_delegation(state, call), children=state.children.plus(event.child_id))
 
 
 def held(state: State, event: ev.ToolHeld) -> State:
-    return moved(state, changed(open_call(state, event.call_id, event), stage=HELD), state.waits)
+    return moved(changed(state, is_holding=True), changed(open_call(state, event.call_id, event), stage=HELD))
 
 
 def interrupted(state: State, event: ev.ToolInterrupted) -> State:
     # With a question open there is no use in running the body again until it is answered.
-    stage = WAITING if state.waits_of(event.call_id) else READY
-    call = changed(open_call(state, event.call_id, event), stage=stage, interrupted=True)
-    return moved(state, call, state.waits)
+    call = open_call(state, event.call_id, event)
+    return moved(state, changed(call, stage=WAITING if call.waits else READY, interrupted=True))
 
 
 def denied(state: State, event: ev.ToolDenied) -> State:
@@ -105,7 +111,7 @@ def completed(state: State, event: ev.ToolCompleted) -> State:
     if event.updates or event.ms:
         call = changed(call, updates=call.updates + event.updates, ms=call.ms + event.ms)
     if call.child_id is not None:
-        state = spending.on_sub_agent(state, event)
+        state = spending.on_sub_agent(state, call, event)
     status = CallStatus.SUCCEEDED
     if event.is_error:
         status = CallStatus.CANCELLED if event.cancelled else CallStatus.FAILED
@@ -122,11 +128,11 @@ def _answered(
         content = {**said, "note": earlier + wording.edited(call.arguments)}
     result = ToolResult(content, is_error, call.call_id, call.wire_id, call.name, images)
     call = changed(call, status=status, stage=DONE, result=result, updated_at=at)
-    state = moved(state, call, state.waits)
+    state = moved(state, call)
     if state.calls[call.call_id] is not call:
         raise DamagedLog(f"run {state.run_id}: {call.call_id} cannot end as {status} while it is suspended")
     if state.unanswered == 1:
-        return _step_ended(state, list(state.calls.values()))
+        return _step_ended(state, state.calls.in_order())
     return changed(state, unanswered=state.unanswered - 1, takeovers=0, step_ms=max(state.step_ms, call.ms))
 
 
@@ -151,12 +157,18 @@ def unapproved(call: Call) -> Call:
 def forked(state: State, event: ev.RunForked) -> State:
     """A fork keeps no approval for a call that has yet to run, and owns none of the source's children."""
     calls, approvals = state.calls, state.approvals
-    for call in state.calls.values():
+    for call in state.calls.in_order():
         if call.stage is DELEGATED:
             call = changed(call, stage=RUNNING, effect="write", child_id=None)
         if call.approval is not None and call.stage is not DONE:
             call = changed(unapproved(call), resume=None)
             approvals = approvals.plus(call.call_id, False)
-        calls = put(calls, call)
-    state = changed(state, calls=calls, approvals=approvals, status=_status(calls, state.waits))
+        calls = calls.put(call)
+    state = changed(
+        state,
+        calls=calls,
+        approvals=approvals,
+        status=_status(calls, state.is_holding),
+        promised=NOTHING_PROMISED,
+    )
     return changed(state, takeovers=0, turn=None, closed=(), origins=state.origins[:1])

@@ -8,8 +8,10 @@ from __future__ import annotations
 import enum
 
 from ..data.limits import SOLO_TAKEOVERS
-from .stages import DELEGATED, DONE, READY, RUNNING
-from .state import Call, State
+from .call import Call
+from .stages import DELEGATED, HELD, READY, RUNNING
+from .state import State
+from .step import HAS_WAIT, UNSENT
 
 
 class Need(enum.IntEnum):
@@ -34,9 +36,20 @@ def wants_reply(state: State) -> bool:
 
 def outbox(state: State) -> list[Call]:
     """The results that a remote loop has yet to be sent."""
-    if not state.turn_open or not state.live:
-        return []
-    return [call for call in state.calls.values() if call.stage is DONE and not call.submitted]
+    return list(state.calls.each(state.calls.having(UNSENT))) if has_outbox(state) else []
+
+
+def has_outbox(state: State) -> bool:
+    return state.turn_open and state.live and bool(state.calls.having(UNSENT))
+
+
+def _has_call_to_move(state: State) -> bool:
+    return bool(state.calls.having(READY) or (state.calls.having(HELD) and not state.is_holding))
+
+
+def has_tool_at_work(state: State) -> bool:
+    """Whether a body is running, and is not waiting for an answer."""
+    return bool(state.calls.having(RUNNING) & ~state.calls.having(HAS_WAIT))
 
 
 def in_flight(state: State) -> bool:
@@ -44,13 +57,13 @@ def in_flight(state: State) -> bool:
     if state.end is not None:
         return False
     if state.unanswered:
-        return bool(state.at_stage(RUNNING))
+        return bool(state.calls.having(RUNNING))
     return state.stopped_mid_model or state.turn_open
 
 
 def turn_to_close(state: State) -> bool:
     """Whether a stopping run has a turn open at its provider, and no sub-agent left to wait for."""
-    return not state.live and state.turn_open and in_flight(state) and not state.at_stage(DELEGATED)
+    return not state.live and state.turn_open and in_flight(state) and not state.calls.having(DELEGATED)
 
 
 def need(state: State) -> Need:
@@ -58,7 +71,9 @@ def need(state: State) -> Need:
         return FINISH if in_flight(state) else NOTHING
     if state.queued:
         return NOTHING
-    if state.unanswered and not (state.at_stage(READY) or state.at_stage(RUNNING) or outbox(state)):
+    if state.unanswered and not (
+        state.calls.having(RUNNING) or _has_call_to_move(state) or has_outbox(state)
+    ):
         return NOTHING
     return SOLITUDE if state.takeovers >= SOLO_TAKEOVERS else WORK
 
@@ -67,12 +82,6 @@ def only_waits(state: State) -> bool:
     """Whether the run itself has nothing left to do but wait. Its children may have."""
     if need(state) is NOTHING:
         return True
-    if not state.live or not state.unanswered or outbox(state) or state.at_stage(READY):
+    if not state.live or not state.unanswered or has_outbox(state) or _has_call_to_move(state):
         return False
-    return all(state.waits_of(call.call_id) for call in state.at_stage(RUNNING))
-
-
-def next_deadline(state: State) -> int | None:
-    return min(
-        (wait.expires_at for wait in state.waits.values() if wait.expires_at is not None), default=None
-    )
+    return not has_tool_at_work(state)

@@ -6,7 +6,7 @@ import re
 
 from ..data.errors import NotFound
 from ..data.events import WaitOpened
-from ..data.log_names import is_session_log
+from ..data.log_names import is_run_log
 from .state import State
 
 _RECORD_ID = re.compile(r"(?:approval|input|deferred)_(.+)_c\d+(?:_\d+)?(?:-\d+)?")
@@ -22,6 +22,6 @@ def next_record_id(state: State, event: WaitOpened) -> str:
 def run_of(record: str) -> str:
     """The run that a record's id names."""
     match = _RECORD_ID.fullmatch(record) if isinstance(record, str) else None
-    if match is None or is_session_log(match[1]):
+    if match is None or not is_run_log(match[1]):
         raise NotFound(f"there is no record {record!r}")
     return match[1]

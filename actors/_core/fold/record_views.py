@@ -20,7 +20,7 @@ from ..data.records import (
     rfc3339,
 )
 from ..data.values import JsonObject, copied, same
-from .state import Wait
+from .call import Wait
 
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 _EXECUTION: dict[Outcome, ExecutionStatus] = {

@@ -109,6 +109,16 @@ def _question(grant: Granted) -> object:
     return grant.terms and (grant.terms.reason, grant.terms.from_tool, grant.terms.given)
 
 
+def _without(active: tuple[str, ...], member: str) -> tuple[str, ...]:
+    # A long queue is replaced from its end, and served from its front.
+    if member in active[-1:]:
+        return active[:-1]
+    if member not in active:
+        return active
+    place = active.index(member)
+    return active[:place] + active[place + 1 :]
+
+
 def apply_to_session(session: Session | None, event: Event) -> Session:
     """The session after one more event."""
     session = session or NO_SESSION
@@ -124,7 +134,7 @@ def apply_to_session(session: Session | None, event: Event) -> Session:
             runs, active = session.runs.plus(member), (*session.active, member)
             return changed(session, runs=runs, active=active, owner=owner)
         case RunLeft(member=member):
-            return changed(session, active=tuple(each for each in session.active if each != member))
+            return changed(session, active=_without(session.active, member))
         case Granted():
             at = event.agent, event.tool, event.key
             others = [one for one in session.grants.get(at, ()) if _question(one) != _question(event)]

@@ -12,7 +12,12 @@ from __future__ import annotations
 from ..data import events as ev
 from ..data.frozen import changed
 from ..data.messages import NO_USAGE
-from .state import State
+from .call import Call
+from .stages import DELEGATED
+from .state import NOTHING_PROMISED, State
+
+#: The parts of a budget that are divided among sub-agents.
+SHARED = ("steps", "tool_calls", "tokens", "cost_usd")
 
 
 def _plus(total: float | None, more: float | None) -> float | None:
@@ -39,10 +44,23 @@ def on_lost_attempt(state: State, event: ev.Spending) -> State:
     return spent(state, event, event.cost_usd or 0.0, state.unpriced_attempts + (event.cost_usd is None))
 
 
-def on_sub_agent(state: State, event: ev.ToolCompleted) -> State:
+def _promised(state: State, call: Call, sign: int) -> ev.Allowance:
+    total, share = state.promised, call.share or NOTHING_PROMISED
+    sums = {name: (getattr(total, name) or 0) + sign * (getattr(share, name) or 0) for name in SHARED}
+    return ev.Allowance(**sums)
+
+
+def on_delegation(state: State, call: Call) -> State:
+    return changed(state, promised=_promised(state, call, 1))
+
+
+def on_sub_agent(state: State, call: Call, event: ev.ToolCompleted) -> State:
+    # Starting afresh after the last one keeps the errors of rounding from adding up.
+    is_last = state.calls.having(DELEGATED).bit_count() == 1
     charged = event.cost_usd if event.charged_usd is None else event.charged_usd
     return changed(
         spent(state, event, charged, state.unpriced_attempts + event.unpriced_attempts),
+        promised=NOTHING_PROMISED if is_last else _promised(state, call, -1),
         steps_below=state.steps_below + event.steps,
         calls_below=state.calls_below + event.tool_calls,
     )

@@ -2,8 +2,8 @@
 
 A call's public `CallStatus` says what has happened to it, which is too coarse to act on: a `running` call may be
 in its body, or cut off and due to run again. Its stage says who must move next. The planner moves a call that is
-`READY`, its tool actor one that is `RUNNING`, and a person one that is `WAITING`. The fold refuses any event that
-would take a call along a path that is not in the table.
+`READY` or `HELD`, its tool actor one that is `RUNNING`, and a person one that is `WAITING`. The fold refuses any
+event that would take a call along a path that is not in the table.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from collections.abc import Mapping
 class Stage(enum.StrEnum):
     #: It is to pass the gate and start.
     READY = "ready"
-    #: It is kept back until a sibling finishes, because one of the two runs alone or has the budget.
+    #: It is ready, but waits for its turn: it or a sibling runs alone, or the siblings have the budget.
     HELD = "held"
     #: Its start is stored, so its body may have been entered.
     RUNNING = "running"
@@ -35,7 +35,7 @@ WAITING, CLOSING, DONE = Stage.WAITING, Stage.CLOSING, Stage.DONE
 
 STAGE_TRANSITIONS: Mapping[Stage, frozenset[Stage]] = {
     READY: frozenset({HELD, RUNNING, DELEGATED, WAITING, DONE}),
-    HELD: frozenset({READY, DONE}),
+    HELD: frozenset({RUNNING, DELEGATED, WAITING, DONE}),
     RUNNING: frozenset({READY, WAITING, DONE}),
     # A fork owns none of its source's sub-agents, so there such a call is one that was cut off.
     DELEGATED: frozenset({RUNNING, DONE}),

@@ -7,89 +7,25 @@ That makes it safe to hand to another task as a snapshot. Users never get one: `
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 import attrs
 
 from ..data.append_only import EMPTY, EMPTY_MAP, AppendOnlyList, AppendOnlyMap
 from ..data.errors import NotFound
-from ..data.events import (
-    Allowance,
-    Channel,
-    Effect,
-    Face,
-    Parent,
-    RunEnded,
-    StopRequested,
-    TurnRequested,
-    Update,
-    WaitClosed,
-)
-from ..data.lifecycle import CallStatus, ResumeMode, Status
-from ..data.messages import NO_USAGE, Message, ToolResult, Usage
-from ..data.values import Json, JsonObject
-from .stages import DELEGATED, READY, Stage
+from ..data.events import Allowance, Channel, Parent, RunEnded, StopRequested, TurnRequested
+from ..data.lifecycle import Status
+from ..data.messages import NO_USAGE, Message, Usage
+from ..data.values import JsonObject
+from .call import Call, Wait
+from .stages import DELEGATED, Stage
+from .step import HAS_WAIT, NO_CALLS, Step
+
+NOTHING_PROMISED = Allowance()
 
 
-@attrs.frozen(slots=False)
-class Resume:
-    """The decision that ended a call's last wait. `updated_at` is Unix milliseconds."""
-
-    decision_id: str
-    action: Literal["resume", "cancel"]
-    result: Json
-    reason: str | None
-    updated_at: int
-
-
-@attrs.frozen(slots=False)
-class Call:
-    """One call of the current step."""
-
-    call_id: str
-    name: str
-    wire_id: str
-    arguments: Json
-    #: What the model gave, with any edit, or an answer that took its place. This is what is parsed, each time.
-    given: Json
-    updated_at: int
-    status: CallStatus = CallStatus.NEW
-    stage: Stage = READY
-    #: Whether `arguments` have been parsed, and so must now run exactly as they are.
-    fixed: bool = False
-    approved: bool = False
-    #: The reasons of those of the tool's own requests that were approved, on these arguments.
-    approved_for: tuple[str | None, ...] = ()
-    #: The approval that it was last given.
-    approval: Wait | None = None
-    edited: bool = False
-    attempt: int = 0
-    #: Whether an attempt was cut off, so that no result may say that the call did not run.
-    interrupted: bool = False
-    key: str | None = None
-    effect: Effect = "write"
-    alone: bool = False
-    sandbox: Json = None
-    child_id: str | None = None
-    share: Allowance | None = None
-    mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
-    suspension_id: str | None = None
-    suspension_reason: str | None = None
-    resume: Resume | None = None
-    #: How many records of each face it has had, and the record of each question asked in its body.
-    records: AppendOnlyMap[int] = EMPTY_MAP
-    asks: AppendOnlyMap[str] = EMPTY_MAP
-    updates: tuple[Update, ...] = ()
-    ms: int = 0
-    result: ToolResult | None = None
-    #: For a remote loop: its request to run a tool of its own, and whether it has the result.
-    question: str | None = None
-    submitted: bool = False
-
-    @property
-    def may_have_acted(self) -> bool:
-        """Whether an attempt was cut off, or a body that is no mere read was entered and asked to wait."""
-        return self.interrupted or (self.attempt > 0 and self.effect != "read")
+class TooBrief(Exception):
+    """The run that it names has to be folded from its first event."""
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -104,54 +40,6 @@ class Turn:
     open: bool = True
     #: How many of the run's messages the provider has too, or None if its copy differs.
     synced: int | None = None
-
-
-@attrs.frozen(slots=False, kw_only=True)
-class Wait:
-    """An approval, a question or an outside result: all that its public record is made from."""
-
-    id: str
-    face: Face
-    run_id: str
-    identity: int = 0
-    session_id: str
-    agent: str
-    call_id: str
-    tool: str
-    created_at: int
-    updated_at: int
-    #: The event that last changed it.
-    seq: int
-    revision: int = 1
-    request: Json = None
-    arguments: JsonObject | None = None
-    given: JsonObject | None = None
-    again: bool = False
-    #: Whether the tool's body asked for it, and not the gate.
-    from_tool: bool = False
-    schema: JsonObject | None = None
-    mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
-    expires_at: int | None = None
-    grant_keys: tuple[str, ...] = ()
-    inline: bool = False
-    in_doubt: bool = False
-    trace: JsonObject | None = None
-    #: The `decision_id` of the latest amendment.
-    amendment: str | None = None
-    closed: WaitClosed | None = None
-
-    @property
-    def kind(self) -> str:
-        return "in_doubt" if self.in_doubt else self.face
-
-    @property
-    def is_before_a_run(self) -> bool:
-        """Whether the call's body is still to run after it. If that never happens, it seems not to have run at all."""
-        return self.face == "approval" or (
-            self.face == "input"
-            and not self.inline
-            and self.mode is not ResumeMode.USE_DECISION_AS_TOOL_RESULT
-        )
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -179,6 +67,8 @@ class State:
     updated_at: int
     next_seq: int = 1
     status: Status = Status.RUNNING
+    #: Whether it was folded from a snapshot. Its lists and maps then lack what came before the latest steps.
+    is_brief: bool = False
     #: Whether the run is one batch of a host's calls, with no model.
     batch: bool = False
 
@@ -198,12 +88,16 @@ class State:
     step_ms: int = 0
     finish_rejections: int = 0
 
-    calls: dict[str, Call] = attrs.field(factory=dict)
+    calls: Step = NO_CALLS
+    #: Whether its held calls still have to wait: no sibling has left its work since one was held.
+    is_holding: bool = False
+    #: The sum of the shares of the budget that its sub-agents at work have.
+    promised: Allowance = NOTHING_PROMISED
     calls_made: int = 0
     children: AppendOnlyList[str] = EMPTY
     unanswered: int = 0
-    waits: dict[str, Wait] = attrs.field(factory=dict)
-    closed_waits: AppendOnlyMap[Wait] = EMPTY_MAP
+    #: Each wait that it has had, open or closed, by its record's id.
+    records: AppendOnlyMap[Wait] = EMPTY_MAP
     approvals: AppendOnlyMap[bool] = EMPTY_MAP
     denials: AppendOnlyMap[str] = EMPTY_MAP
     granted: bool = False
@@ -233,14 +127,24 @@ class State:
     def tree_calls(self) -> int:
         return self.calls_made + self.hosted_calls + self.calls_below
 
-    def wait(self, record_id: str) -> Wait | None:
-        return self.waits.get(record_id) or self.closed_waits.get(record_id)
+    def record(self, record_id: str) -> Wait | None:
+        """A wait, open or closed. Raises `TooBrief` if it may be one that was left out."""
+        wait: Wait | None = self.records.get(record_id)
+        if wait is None and self.is_brief:
+            raise TooBrief(self.run_id)
+        return wait
 
-    def waits_of(self, call_id: str) -> list[Wait]:
-        return [wait for wait in self.waits.values() if wait.call_id == call_id]
+    def open_wait(self, record_id: str) -> Wait | None:
+        wait = self.records.get(record_id)
+        return wait if wait is not None and wait.closed is None else None
+
+    def open_waits(self) -> list[Wait]:
+        """In the order in which they were opened."""
+        waits = [wait for call in self.calls.each(self.calls.having(HAS_WAIT)) for wait in call.waits]
+        return sorted(waits, key=lambda wait: wait.opened_seq)
 
     def at_stage(self, stage: Stage) -> list[Call]:
-        return [call for call in self.calls.values() if call.stage is stage]
+        return list(self.calls.each(self.calls.having(stage)))
 
     def live_children(self) -> list[str]:
         """The ids of the sub-agents' runs that have yet to answer their calls."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from ..data import events as ev
 from ..data.errors import DamagedLog
 from ..data.frozen import changed
-from ..data.lifecycle import put
 from .spending import spent
 from .stages import DONE
 from .state import State, Turn
+from .step import NO_CALLS
 
 
 def _open_turn(state: State, event: ev.Event) -> Turn:
@@ -19,7 +19,7 @@ def _open_turn(state: State, event: ev.Event) -> Turn:
 
 def requested(state: State, event: ev.TurnRequested) -> State:
     # Earlier results travel in the new turn's history, so none is left in the outbox.
-    return changed(state, turn=Turn(request=event), calls=state.calls if state.unanswered else {})
+    return changed(state, turn=Turn(request=event), calls=state.calls if state.unanswered else NO_CALLS)
 
 
 def billed(turn: Turn, event: ev.ModelCalled) -> Turn:
@@ -35,9 +35,9 @@ def advanced(state: State, event: ev.TurnAdvanced) -> State:
     marks = turn.marks
     for mark in event.marks:
         marks = marks.plus(mark)
-    for call, question in zip(state.calls.values(), event.questions, strict=False):
+    for call, question in zip(state.calls.in_order(), event.questions, strict=False):
         if question is not None:
-            calls = put(calls, changed(call, question=question))
+            calls = calls.put(changed(call, question=question))
     hosted = state.hosted_calls + len(set(event.hosted_calls))
     return changed(state, turn=changed(turn, marks=marks), calls=calls, hosted_calls=hosted)
 
@@ -46,7 +46,7 @@ def submitted(state: State, event: ev.ResultSubmitted) -> State:
     call = state.calls.get(event.call_id)
     if call is None or call.stage is not DONE:
         raise DamagedLog(f"run {state.run_id}: event {event.seq} submits a result that does not exist")
-    return changed(state, calls=put(state.calls, changed(call, submitted=True)))
+    return changed(state, calls=state.calls.put(changed(call, submitted=True)))
 
 
 def closed(state: State, event: ev.TurnClosed) -> State:

@@ -14,10 +14,11 @@ from ..data.messages import Message, ToolCall, ToolResult, Usage, detached
 from ..data.records import Record, TraceContext
 from ..data.values import JsonObject, copied
 from . import state_map
+from .call import Call
 from .record_views import moment, record_of
 from .run import fold
 from .stages import DONE, WAITING
-from .state import Call, State
+from .state import State
 
 Output_co = TypeVar("Output_co", covariant=True)
 
@@ -30,6 +31,7 @@ class RunState(Generic[Output_co]):
     def __init__(
         self, state: State, typed: Output_co | None = None, offered: frozenset[str] = frozenset()
     ) -> None:
+        assert not state.is_brief
         self._state = state
         self._typed = typed
         #: At the gate, the names of the tools on offer. A `Policy` holds its own names against them.
@@ -162,11 +164,11 @@ class RunState(Generic[Output_co]):
     @property
     def pending(self) -> list[Record]:
         """This run's waiting records. `runtime.pending(run_id=)` adds those of its sub-agents."""
-        return [record_of(wait) for wait in self._state.waits.values()]
+        return [record_of(wait) for wait in self._state.open_waits()]
 
     def record(self, id: str) -> Record | None:
         """One of this run's records, waiting or decided."""
-        wait = self._state.wait(id)
+        wait = self._state.records.get(id)
         return None if wait is None else record_of(wait)
 
     @property

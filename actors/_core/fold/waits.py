@@ -9,9 +9,10 @@ from ..data.errors import DamagedLog
 from ..data.frozen import changed
 from ..data.lifecycle import CallStatus, ResumeMode
 from ..data.values import same
+from .call import Call, Resume, Wait
 from .calls import moved, open_call, unapproved
 from .stages import CLOSING, READY, RUNNING, WAITING
-from .state import Call, Resume, State, Wait
+from .state import State
 
 #: The outcomes after which the call may run, or has a result that is no error.
 _GOES_ON = frozenset({"approved", "answered", "completed", "retried"})
@@ -29,10 +30,9 @@ def opened(state: State, event: ev.WaitOpened) -> State:
         records=call.records.plus(wait.face, call.records.get(wait.face, 0) + 1),
         arguments=wait.arguments,
         fixed=call.fixed or event.arguments is not None,
+        waits=(*call.waits, wait),
     )
-    return moved(
-        changed(state, takeovers=0) if state.takeovers else state, call, {**state.waits, wait.id: wait}
-    )
+    return moved(changed(state, takeovers=0, records=state.records.plus(wait.id, wait)), call)
 
 
 def _wait_of(state: State, call: Call, event: ev.WaitOpened) -> Wait:
@@ -49,6 +49,7 @@ def _wait_of(state: State, call: Call, event: ev.WaitOpened) -> Wait:
         created_at=event.at,
         updated_at=event.at,
         seq=event.seq,
+        opened_seq=event.seq,
         request=event.request,
         arguments=call.arguments if event.arguments is None else event.arguments,
         given=given,
@@ -88,9 +89,9 @@ def _trimmed(text: object) -> str | None:
 
 
 def _open_wait(state: State, event: ev.WaitClosed | ev.RecordAmended) -> Wait:
-    if event.record_id not in state.waits:
+    if (wait := state.open_wait(event.record_id)) is None:
         raise DamagedLog(f"run {state.run_id}: event {event.seq} names a record that does not wait")
-    return state.waits[event.record_id]
+    return wait
 
 
 def amended(state: State, event: ev.RecordAmended) -> State:
@@ -106,7 +107,9 @@ def amended(state: State, event: ev.RecordAmended) -> State:
         updated_at=event.at,
         seq=event.seq,
     )
-    return changed(state, waits={**state.waits, wait.id: wait})
+    call = open_call(state, wait.call_id, event)
+    call = changed(call, waits=tuple(wait if one.id == wait.id else one for one in call.waits))
+    return moved(changed(state, records=state.records.plus(wait.id, wait)), call)
 
 
 def closed(state: State, event: ev.WaitClosed) -> State:
@@ -116,15 +119,14 @@ def closed(state: State, event: ev.WaitClosed) -> State:
         call = _resumed(call, wait, event)
     elif call.stage is WAITING:
         call = changed(call, stage=READY if event.outcome == "answered" else CLOSING)
-    waits = state.waits.copy()
-    del waits[wait.id]
+    call = changed(call, waits=tuple([one for one in call.waits if one.id != wait.id]))
     wait = changed(wait, closed=event, revision=wait.revision + 1, updated_at=event.at, seq=event.seq)
     approvals = state.approvals
     if wait.face == "approval":
         approvals = approvals.plus(call.call_id, event.outcome == "approved")
     return changed(
-        moved(state, call, waits),
-        closed_waits=state.closed_waits.plus(wait.id, wait),
+        moved(state, call),
+        records=state.records.plus(wait.id, wait),
         approvals=approvals,
         granted=state.granted or event.remembered is not None,
     )

@@ -14,8 +14,9 @@ from ..data.excerpts import described, quoted
 from ..data.lifecycle import ResumeMode, Status
 from ..data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from ..data.values import JsonObject, copied, decode, encode
-from ..fold import session
-from ..fold.state import Wait
+from ..fold import session, stop_log
+from ..fold.call import Wait
+from .snapshot import Snapshot
 from .stored_wait import StoredWait
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 KINDS: dict[str, type] = {
     cls.kind: cls
-    for module in (ev, session)
+    for module in (ev, session, stop_log)
     for cls in vars(module).values()
     if isinstance(cls, type) and issubclass(cls, ev.Event) and "kind" in vars(cls)
 }
@@ -130,6 +131,19 @@ def decode_wait(record_id: str, data: bytes) -> StoredWait:
     except Exception as error:
         raise DamagedLog(f"the index entry of {record_id} cannot be read: {described(error)}") from None
     return stored
+
+
+def encode_snapshot(snapshot: Snapshot) -> bytes:
+    return encode(_writer(Snapshot)(snapshot))
+
+
+def decode_snapshot(data: bytes) -> Snapshot | None:
+    """None if it cannot be read."""
+    try:
+        snapshot: Snapshot = _reader(Snapshot)(decode(data), None)
+    except Exception:
+        return None
+    return snapshot
 
 
 def dump(event: ev.Event) -> JsonObject:

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from ..data.append_only import EMPTY_MAP, AppendOnlyMap
 from ..data.events import Event
 from ..data.values import JsonObject
 from ..decide.change import Draft
-from ..fold.need import Need, need, next_deadline
+from ..fold.call import Wait
+from ..fold.need import Need, need
 from ..fold.session import Session
-from ..fold.state import State, Wait
-from .codec import decode_event, encode_event, encode_wait
+from ..fold.state import State
+from ..fold.stop_log import StopLog
+from .codec import decode_event, encode_event, encode_snapshot, encode_wait
+from .snapshot import Snapshot
 
 
 class EventRow(NamedTuple):
@@ -184,7 +188,7 @@ def run_row(state: State) -> RunRow:
         state.updated_at,
         state.status,
         need(state),
-        next_deadline(state) if state.waits else None,
+        state.calls.deadline,
         state.origins,
         state.identity,
         state.owner,
@@ -192,28 +196,45 @@ def run_row(state: State) -> RunRow:
     return tuple.__new__(RunRow, fields)
 
 
-def append_of(draft: Draft[Any]) -> Append:
-    """A draft's events, with the changes to the indexes that they make."""
+def append_of(draft: Draft[Any], encoded: Sequence[tuple[str, bytes]] = ()) -> Append:
+    """A draft's events, with the changes to the indexes that they make. The first few may be `encoded` already."""
     before, state = draft.before, draft.state
-    events = [(event.kind, encode_event(event)) for event in draft.events]
-    expected = 0 if before is None else before.next_seq
     if draft.deleted:
         return deletion(draft.log, state)
-    if not events or type(state) is not State:
-        return Append(draft.log, expected, events, identity=state.identity)
-    old, new = {} if before is None else before.waits, state.waits
-    opened, closed = _wait_changes(old, new) if old is not new and (old or new) else ((), ())
-    ended = state.end is not None
-    return Append(draft.log, expected, events, run_row(state), opened, closed, ended, identity=state.identity)
+    append = Append(draft.log, 0 if before is None else before.next_seq, identity=state.identity)
+    if not draft.events:
+        return append
+    append.events = [*encoded, *map(stored_form, draft.events[len(encoded) :])]
+    if type(state) is StopLog:
+        append.due_at = draft.events[-1].at
+    elif type(state) is State:
+        append.run, append.ended = run_row(state), state.end is not None
+        if (old := EMPTY_MAP if before is None else before.records) is not state.records:
+            append.opened, append.closed = _wait_changes(old, state.records)
+        if draft.before_reply is not None and (snapshot := Snapshot.of(draft.before_reply)) is not None:
+            append.snapshot = encode_snapshot(snapshot)
+    return append
 
 
-def deletion(log: str, state: State | Session) -> Append:
+def stored_form(event: Event) -> tuple[str, bytes]:
+    return event.kind, encode_event(event)
+
+
+def deletion(log: str, state: State | Session | StopLog) -> Append:
     """People keep records' ids, in mails and on screens. So a run that may have had any retires its own id."""
-    retire = isinstance(state, State) and state.parent is None and bool(state.closed_waits or state.children)
+    retire = (
+        isinstance(state, State)
+        and state.parent is None
+        and bool(state.records or state.children or state.is_brief)
+    )
     return Append(log, state.next_seq, delete=state.next_seq > 0, retire=retire, identity=state.identity)
 
 
-def _wait_changes(old: dict[str, Wait], new: dict[str, Wait]) -> tuple[list[WaitRow], list[str]]:
-    moved = [wait for wait in new.values() if old.get(wait.id) is not wait]
-    rows = [WaitRow(one.id, one.run_id, one.kind, one.seq, one.expires_at, encode_wait(one)) for one in moved]
-    return rows, [record_id for record_id in old if record_id not in new]
+def _wait_changes(old: AppendOnlyMap[Wait], new: AppendOnlyMap[Wait]) -> tuple[list[WaitRow], list[str]]:
+    opened, closed = [], []
+    for one in map(new.__getitem__, new.put_since(old)):
+        if one.closed is None:
+            opened.append(WaitRow(one.id, one.run_id, one.kind, one.seq, one.expires_at, encode_wait(one)))
+        elif old.get(one.id) is not None:
+            closed.append(one.id)
+    return opened, closed

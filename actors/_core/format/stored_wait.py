@@ -11,7 +11,7 @@ import attrs
 from ..data.events import Face
 from ..data.lifecycle import ResumeMode
 from ..data.values import Json, JsonObject
-from ..fold.state import Wait
+from ..fold.call import Wait
 
 
 @attrs.frozen(slots=False, kw_only=True)

@@ -11,20 +11,35 @@ from typing import Generic, Self, TypeVar
 import trio
 
 from ..._core.data.errors import DamagedLog, InvalidArguments, NotFound
-from ..._core.data.events import Event, RunEnded
-from ..._core.data.log_names import is_session_log
+from ..._core.data.events import (
+    ApprovalRequested,
+    Event,
+    InputRequested,
+    RecordAmended,
+    ResultRequested,
+    RunEnded,
+)
 from ..._core.data.records import Record
 from ..._core.fold.record_views import record_of
-from ..._core.format.codec import decode_wait
+from ..._core.format.codec import RUN_KINDS, decode_wait
 from ..._core.format.rows import EventRow, Filter, WaitRow
 from ..signal import Signal
+from ..store.history import page_from
+from ..store.interests import Interest
+from ..store.pace import PAGE_BYTES, PAGE_ROWS
+from ..store.reading import is_full
 from ..store.store import Store
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
 Row = TypeVar("Row")
 
-_PAGE = 256
+_OPENED_BY: dict[str, type[Event]] = {
+    "approval": ApprovalRequested,
+    "input": InputRequested,
+    "deferred": ResultRequested,
+    "in_doubt": ResultRequested,
+}
 # Records that were fetched longer ago than this may have been decided since, and are fetched again.
 _SHELF_LIFE = 0.25
 EVERY_RUN = Filter()
@@ -111,26 +126,35 @@ class Cursor(ABC, Generic[T]):
 
 
 class _IndexCursor(Cursor[T], Generic[T, Row]):
-    def __init__(self, store: Store, after: str | None, signal: Signal) -> None:
+    """It holds one page at most, and is woken only by events of the `kinds` that can bring it anything."""
+
+    def __init__(self, store: Store, after: str | None, kinds: Collection[str]) -> None:
         super().__init__(store, position_of(after))
-        self._signal = signal
+        self._wanted = kinds
         self._rows: deque[Row] = deque()
         self._fetched_at = 0.0
-        self._more: trio.Event | None = None
+        #: Set while the last page has reached the end of the index.
+        self._more: Interest | None = None
 
     @abstractmethod
-    async def _query(self) -> Sequence[Row]: ...
+    async def _query(self) -> tuple[Sequence[Row], bool]:
+        """The next page, and whether more may follow it."""
 
     async def _fetch(self) -> None:
-        await (trio.lowlevel.checkpoint() if self._more is None else self._more.wait())
+        if self._more is None:
+            await self._store.pace.pause()
+        else:
+            await self._more.woken.wait()
+            self._position = max(self._position, self._more.skip_to)
         if not self._closed and not self._store.closed:
-            more = self._signal.next()
-            self._rows = deque(await self._query())
-            self._more = more if len(self._rows) < _PAGE else None
+            more = self._store.interests.add(self._wanted)
+            rows, has_more = await self._query()
+            self._rows, self._more = deque(rows), None if has_more else more
             self._fetched_at = trio.current_time()
 
     def _wake(self) -> None:
-        self._signal.fire()
+        if self._more is not None:
+            self._more.woken.set()
 
 
 def waiting_record(row: WaitRow, now: int) -> Record | None:
@@ -146,11 +170,14 @@ def waiting_record(row: WaitRow, now: int) -> Record | None:
 
 class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
     def __init__(self, store: Store, kind: str, after: str | None) -> None:
-        super().__init__(store, after, store.records)
+        super().__init__(store, after, (_OPENED_BY[kind].kind, RecordAmended.kind))
         self._kinds = (kind,)
 
-    async def _query(self) -> Sequence[tuple[int, WaitRow]]:
-        return await self._store.connection.waiting(EVERY_RUN, self._kinds, self._position, _PAGE)
+    async def _query(self) -> tuple[Sequence[tuple[int, WaitRow]], bool]:
+        rows = await self._store.connection.waiting(
+            EVERY_RUN, self._kinds, self._position, PAGE_ROWS, PAGE_BYTES
+        )
+        return rows, is_full([row for _, row in rows], PAGE_ROWS)
 
     def _next(self) -> Record | None:
         if self._rows and trio.current_time() - self._fetched_at > _SHELF_LIFE:
@@ -161,7 +188,7 @@ class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
             if cached is None or cached.state is None or cached.state.next_seq <= row.seq:
                 record = waiting_record(row, self._store.now())
             else:
-                wait = cached.state.waits.get(row.id)
+                wait = cached.state.open_wait(row.id)
                 current = wait is not None and wait.seq == row.seq
                 record = record_of(wait) if current and (row.expires_at or 1e99) > self._store.now() else None
             if record is not None:
@@ -171,17 +198,18 @@ class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
 
 class FeedCursor(_IndexCursor[Event, EventRow]):
     def __init__(self, store: Store, kinds: Collection[str] | None, after: str | None) -> None:
-        super().__init__(store, after, store.grown)
-        self._kinds = kinds
+        super().__init__(store, after, RUN_KINDS if kinds is None else kinds)
 
-    async def _query(self) -> Sequence[EventRow]:
-        return await self._store.connection.feed(self._position, _PAGE)
+    async def _query(self) -> tuple[Sequence[EventRow], bool]:
+        kinds = None if self._wanted is RUN_KINDS else self._wanted
+        rows = await self._store.connection.feed(self._position, PAGE_ROWS, PAGE_BYTES, kinds)
+        return rows, is_full(rows, PAGE_ROWS)
 
     def _next(self) -> Event | None:
         while self._rows:
             row = self._rows.popleft()
             self._position = row.position
-            if not is_session_log(row.log) and (self._kinds is None or row.kind in self._kinds):
+            if row.kind in self._wanted:
                 try:
                     return row.event()
                 except DamagedLog as error:
@@ -233,15 +261,16 @@ class RunEvents(Cursor[Event]):
 
     async def _read(self) -> None:
         # From the last event that was yielded, to learn whether that one ended the run.
-        start = max(self._position, 0)
-        rows = (await self._store.connection.read({self._run_id: start}))[self._run_id]
+        rows = await page_from(self._store, self._run_id, self._position + 1)
         rows = [row for row in rows if row.identity == self._identity]
         self._rows = deque(row for row in rows if row.seq > self._position)
         if not self._rows:
             if rows:
                 self._closed = isinstance(rows[-1].event(), RunEnded)
             else:
-                self._closed = (await self._store.state(self._run_id, self._identity)).end is not None
+                self._closed = (
+                    await self._store.state(self._run_id, self._identity, whole=False)
+                ).end is not None
 
     def _wake(self) -> None:
         self.woken.fire()

@@ -9,7 +9,7 @@ import trio
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import DamagedLog, InvalidArguments, LimitExceeded, NotFound
-from ..._core.data.lifecycle import RUN_TRANSITIONS
+from ..._core.data.lifecycle import LIVE
 from ..._core.data.limits import check_number
 from ..._core.data.records import ApprovalRecord, DeferredToolRecord, DeferredToolResult, InputRecord, Record
 from ..._core.data.values import Json, JsonObject
@@ -25,7 +25,6 @@ from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
-_LIVE = [status for status, following in RUN_TRANSITIONS.items() if following]
 _RESULTS: dict[str, ev.Outcome] = {"completed": "completed", "failed": "failed", "cancelled": "cancelled"}
 
 
@@ -77,7 +76,11 @@ class Decisions:
             tree=run_id, session_id=session, metadata=inputs.metadata_filter(metadata, self._env.limits)
         )
         rows = await store.connection.waiting(where, None, position_of(after), limit + 1)
-        records = (waiting_record(row, store.now()) for _, row in rows[:limit])
+        records = await store.pace.map(
+            lambda row: waiting_record(row, store.now()),
+            [row for _, row in rows[:limit]],
+            lambda row: len(row.data),
+        )
         return Page(filter(None, records), str(rows[limit - 1][0]) if len(rows) > limit else None)
 
     async def _before_listing(self, limit: int) -> None:
@@ -98,8 +101,10 @@ class Decisions:
         """A record by its id, waiting or decided."""
         await trio.lowlevel.checkpoint()
         store, run_id = self._env.store, run_of(id)
-        [state] = await store.load([run_id])
-        wait = None if state is None else state.wait(id)
+        [state] = await store.load([run_id], whole=False)
+        if state is not None and state.is_brief and state.records.get(id) is None:
+            [state] = await store.load([run_id])
+        wait = None if state is None else state.records.get(id)
         if wait is None:
             raise NotFound(f"there is no record {id!r}")
         if wait.closed is None and wait.expires_at is not None and wait.expires_at <= store.now():
@@ -269,7 +274,7 @@ class Decisions:
         env = self._env
         env.closed_channels = tuple(dict.fromkeys((*env.closed_channels, channel)))
         await env.store.flush()
-        where, after = Filter(origin=env.origin, statuses=_LIVE), 0
+        where, after = Filter(origin=env.origin, statuses=LIVE), 0
         while rows := await env.store.connection.runs(where, after, env.limits.mailbox):
             after, errors = rows[-1][0], list[Exception]()
             async with trio.open_nursery() as nursery:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
@@ -9,28 +10,45 @@ from typing import Any, Generic, Self, TypeVar
 import trio
 
 from ..._core.data import inputs
-from ..._core.data.errors import ActorsError, JournalError, NotFound
+from ..._core.data.errors import ActorsError, DamagedLog, JournalError, NotFound
 from ..._core.data.events import Event, RunCompleted
 from ..._core.data.log_names import session_log
 from ..._core.data.messages import Prompt
-from ..._core.decide.starting import check_seq
+from ..._core.decide.forking import check_seq
 from ..._core.decide.steps import Adopt, Send
 from ..._core.decide.waits import CloseChannel
 from ..._core.fold.need import only_waits
-from ..._core.fold.run import fold
+from ..._core.fold.run import apply
 from ..._core.fold.stages import DELEGATED
-from ..._core.fold.state import State
+from ..._core.fold.state import State, existing
 from ..._core.fold.view import RunState
 from ..._define.answers import typed_answer
 from ..run.environment import Environment
+from ..store.history import each_event
+from ..store.store import Store
 from ..worker import cancelling
-from ..worker.supervisor import Supervisor
+from ..worker.supervisor import RETRY_AFTER, Supervisor
 from .cursors import Cursor, RunEvents
 from .stream import Stream, StreamItem
 from .summary import RunSummary, find_summary
 
 logger = logging.getLogger("actors")
 Output_co = TypeVar("Output_co", covariant=True)
+
+
+def _is_at_rest(state: State) -> bool:
+    return state.end is not None or (state.live and only_waits(state))
+
+
+async def _each_at_rest(store: Store, runs: list[State], done: trio.CancelScope) -> None:
+    for run in runs:
+        try:
+            await store.until(run.run_id, run.identity, _is_at_rest, whole=False)
+        except (NotFound, DamagedLog):
+            pass
+        except JournalError:
+            await trio.sleep(RETRY_AFTER)
+    done.cancel()
 
 
 class Run(Generic[Output_co]):
@@ -60,7 +78,7 @@ class Run(Generic[Output_co]):
         return RunState(state, typed)
 
     def _check_sound(self) -> None:
-        if (damage := self._supervisor.damaged.get(self.id)) is not None:
+        if (damage := self._supervisor.damage_of(self.id, self._identity)) is not None:
             raise type(damage)(*damage.args)
 
     async def wait(self) -> RunState[Output_co]:
@@ -84,40 +102,48 @@ class Run(Generic[Output_co]):
         self._check_sound()
         store = self._env.store
         while True:
-            state = await store.until(self.id, self._identity, only_waits, fresh=True)
-            if not state.queued and not state.at_stage(DELEGATED):
+            state = await store.until(self.id, self._identity, _is_at_rest, fresh=True)
+            if not state.queued and not state.calls.having(DELEGATED):
                 return self._view(state)
-            grown = store.grown.next()
-            if (
-                await self._at_rest(state)
-                and (await store.state(self.id, self._identity)).next_seq == state.next_seq
-            ):
-                return self._view(state)
-            await grown.wait()
+            if await self._were_at_rest(state):
+                now = await store.state(self.id, self._identity)
+                if now.next_seq == state.next_seq:
+                    return self._view(state)
 
-    async def _at_rest(self, state: State) -> bool:
-        """Whether all that the run depends on only waits, as of one moment."""
+    async def _were_at_rest(self, state: State) -> bool:
+        """Whether all that the run depends on only waits, as of one moment. Those that work are waited for."""
         store, root = self._env.store, state.run_id
         if state.queued and state.end is None:
             [session] = await store.load([session_log(state.session_id)])
-            root = next(iter(session.active), root)
+            root = next(iter(session.active if session else ()), root)
         tree = await cancelling.live_tree(store, root)
-        again = await store.load([each.run_id for each in tree])
-        unmoved = all(
-            new is not None and new.next_seq == old.next_seq for old, new in zip(tree, again, strict=True)
+        if working := [each for each in tree if not _is_at_rest(each)]:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_each_at_rest, store, working, nursery.cancel_scope)
+                # A run that queues may be cancelled while the one before it works on.
+                with contextlib.suppress(ActorsError):
+                    await store.until(self.id, self._identity, cancelling.has_ended, whole=False)
+                nursery.cancel_scope.cancel()
+            return False
+        again = await store.load([each.run_id for each in tree], whole=False, or_damage=True)
+        return all(
+            getattr(new, "next_seq", None) == old.next_seq for old, new in zip(tree, again, strict=True)
         )
-        return unmoved and all(only_waits(each) for each in tree)
 
     async def state(self, at: int | None = None) -> RunState[Output_co]:
         """The state now, or just after the event whose `seq` is `at`."""
         await trio.lowlevel.checkpoint()
         if at is None:
             return self._view(await self._env.store.state(self.id, self._identity))
-        events = await self.history()
-        check_seq(events, at)
-        state = fold(events[: at + 1])
-        assert state is not None
-        return self._view(state)
+        state: State | None = None
+
+        def take(event: Event) -> bool:
+            nonlocal state
+            state = apply(state, event)
+            return type(at) is int and event.seq == at
+
+        check_seq(self.id, await each_event(self._env.store, self.id, self._identity, take), at)
+        return self._view(existing(self.id, state))
 
     async def summary(self) -> RunSummary:
         """The run's entry in lists. Unlike `state`, it costs the same however long the run is."""
@@ -127,11 +153,9 @@ class Run(Generic[Output_co]):
     async def history(self) -> list[Event]:
         """Every event so far."""
         await trio.lowlevel.checkpoint()
-        self._env.store.check_open()
-        rows = (await self._env.store.connection.read({self.id: 0}))[self.id]
-        if not rows or rows[0].identity != self._identity:
-            raise NotFound(f"there is no run {self.id!r}")
-        return [row.event() for row in rows]
+        events: list[Event] = []
+        await each_event(self._env.store, self.id, self._identity, events.append)
+        return events
 
     def events(self, after: str | int | None = None) -> Cursor[Event]:
         """The events past the `seq` or cursor `after`, stored and to come. It ends with the run."""
@@ -153,9 +177,10 @@ class Run(Generic[Output_co]):
         """
         reason = inputs.remark(reason, "reason=")
         await trio.lowlevel.checkpoint()
-        return self._view(
-            await cancelling.cancel(self._env.store, self._supervisor, self.id, self._identity, reason)
-        )
+        store = self._env.store
+        await cancelling.record(store, self._supervisor, self.id, self._identity, reason)
+        state = await cancelling.see_to_its_end(store, self._supervisor, self.id, self._identity)
+        return self._view(await store.state(self.id, self._identity) if state.is_brief else state)
 
     async def send(self, text: Prompt) -> None:
         """Add a message for the model, which sees it at the next step boundary. It takes what a prompt takes.
@@ -173,7 +198,7 @@ class Run(Generic[Output_co]):
         """
         await trio.lowlevel.checkpoint()
         env = self._env
-        state = await env.store.state(self.id, self._identity)
+        state = await env.store.state(self.id, self._identity, whole=False)
         if state.end is not None:
             return
         env.register(state.root_agent)
@@ -195,15 +220,24 @@ class Run(Generic[Output_co]):
 
     async def _cancel_for(self, error: BaseException | None) -> None:
         """A journal's failure leaves the run resumable. Anything else that ends its owner cancels it."""
-        limits = self._env.limits
         if isinstance(error, JournalError):
             return
-        with trio.move_on_after(limits.cancel_grace + limits.journal_timeout, shield=True):
-            try:
-                await cancelling.cancel(self._env.store, self._supervisor, self.id, self._identity, None)
-            except NotFound:
-                pass  # it has ended, and been deleted
-            except ActorsError as failure:
-                if error is None:
-                    raise
-                logger.error("run %s could not be cancelled: %s", self.id, failure)
+        store, limits, outcome = self._env.store, self._env.limits, "could not be cancelled"
+        try:
+            with trio.CancelScope(shield=True):
+                with trio.fail_after(limits.cancel_grace + limits.journal_timeout):
+                    await cancelling.record(store, self._supervisor, self.id, self._identity, None)
+                outcome = "is cancelled, but was not seen to end"
+                with trio.fail_after(limits.cancel_grace + limits.journal_timeout):
+                    await cancelling.see_to_its_end(store, self._supervisor, self.id, self._identity)
+        except NotFound:
+            pass  # it has ended, and been deleted
+        except trio.TooSlowError:
+            said = f"run {self.id} {outcome}: that took too long (Limits.journal_timeout)"
+            if error is None:
+                raise JournalError(said) from None
+            logger.error("%s", said)
+        except ActorsError as failure:
+            if error is None:
+                raise
+            logger.error("run %s %s: %s", self.id, outcome, failure)

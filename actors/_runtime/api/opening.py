@@ -77,7 +77,7 @@ async def open_runtime(
             tool_slots=trio.CapacityLimiter(limits.concurrent_tools),
             model_slots=trio.CapacityLimiter(limits.concurrent_models),
         )
-        env = Environment(Store(connection, limits), services)
+        env = Environment(Store(connection, limits, is_observed=observer is not None), services)
         supervisor = Supervisor(env, claim, spawn)
         try:
             runtime = _start_actors(env, supervisor, agents)

@@ -18,15 +18,19 @@ from ..._core.data.log_names import RESERVED
 from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult, detached
 from ..._core.data.values import JsonObject
 from ..._core.decide import grants
-from ..._core.decide.starting import DeleteSession, Fork, IfBusy, Started, StartRun, fork_point
+from ..._core.decide.change import Change
+from ..._core.decide.ending import heeded
+from ..._core.decide.forking import Fork, check_seq
+from ..._core.decide.starting import IfBusy, Started, StartRun
 from ..._core.decide.waits import CloseChannel
 from ..._core.fold.session import Grant
 from ..._core.fold.view import RunState
 from ..._core.format.codec import RUN_KINDS
-from ..._core.format.rows import Filter
+from ..._core.format.rows import Filter, append_of, stored_form
 from ..._define.agent import Agent
 from ..effects.observing import observing
 from ..run.environment import Environment
+from ..store.deleting import delete_session
 from ..store.history import history_before, history_of
 from ..worker import cancelling
 from ..worker.decision_actors import DecisionActor
@@ -204,24 +208,29 @@ class Runtime(Decisions):
         seed = inputs.history(history, env.limits) if history else ()
         if agent.fixed_tools is None and supervisor.claims:
             await preflight.check_toolsets(env, agent)
+        in_doubt = None
         if if_busy == "replace" and session is not None:
-            await cancelling.surface_doubts(env.store, supervisor, session)
+            in_doubt = await cancelling.surface_doubts(env.store, supervisor, session)
         checked = None if seen is None else {run.run_id: run.identity for run in seen}
         command = StartRun(
-            name, started, run_id is None, metadata is not None, seed, if_busy, env.limits, checked
+            name, started, run_id is None, metadata is not None, seed, if_busy, env.limits, checked, in_doubt
         )
-        made: list[Started] = []
+        made: Started | None = None
+
+        def start(change: Change) -> None:
+            nonlocal made
+            made = command.decide(change, env.closed_channels)
+
         try:
             with supervisor.starting(name) as lease:
-                await env.store.transact(
-                    lambda change: made.append(command.decide(change, env.closed_channels)), lease
-                )
+                while made is None:
+                    await env.store.transact(start, lease)
         except KeyboardInterrupt as interruption:
             # Ctrl-C may come in the middle of the commit, and then the run has been made all the same.
-            if made and is_owned:
-                await Run(env, supervisor, name, made[-1].identity)._cancel_for(interruption)
+            if made is not None and is_owned:
+                await Run(env, supervisor, name, made.identity)._cancel_for(interruption)
             raise
-        identity, is_new, replaced = made[-1]
+        identity, is_new, replaced = made
         for old in replaced:
             supervisor.spawn(self._see_cancelled, old)
         return Run(env, supervisor, name, identity), is_new
@@ -239,9 +248,9 @@ class Runtime(Decisions):
 
     async def _see_cancelled(self, run_id: str) -> None:
         try:
-            state = await self._env.store.state(run_id)
+            state = await self._env.store.transact(lambda change: heeded(change, run_id).state)
             if not state.live:  # or else it was deleted, and this is another run with its id
-                await cancelling.cancel(self._env.store, self._supervisor, run_id, state.identity, None)
+                await cancelling.see_to_its_end(self._env.store, self._supervisor, run_id, state.identity)
         except NotFound:
             pass  # it has ended, and been deleted
         except ActorsError as error:
@@ -279,10 +288,8 @@ class Runtime(Decisions):
             newest_first=newest_first,
         )
         rows = await self._env.store.connection.runs(where, position_of(after), limit + 1)
-        return Page(
-            (summary_of(row) for _, row in rows[:limit]),
-            str(rows[limit - 1][0]) if len(rows) > limit else None,
-        )
+        summaries = await self._env.store.pace.map(lambda entry: summary_of(entry[1]), rows[:limit])
+        return Page(summaries, str(rows[limit - 1][0]) if len(rows) > limit else None)
 
     def events(
         self, after: str | None = None, kinds: str | Collection[str] | None = None
@@ -312,23 +319,33 @@ class Runtime(Decisions):
             raise InvalidArguments(
                 f"{run_id} is a sub-agent's run, bound by its parent's policy: fork the top run"
             )
-        events = fork_point(await (await self.get(run_id)).history(), at)
-        history = await history_before(env.store, await env.store.state(run_id, events[0].identity))
-        fork = Fork(name, events, tuple(history.messages), env.origin, await self._reuses(name))
-        state = await env.store.transact(fork.decide)
+        store, source = env.store, await self.get(run_id)
+        events = await source.history()
+        if at is not None:
+            check_seq(run_id, len(events), at)
+        history = await history_before(store, await store.state(run_id, events[0].identity, whole=False))
+        change = store.new_change(lambda log: None)
+        fork = Fork(change, name, events[0], at, env.origin, await self._reuses(name))
+        await store.pace.map(fork.take, events[1:])
+        encoded = await store.pace.map(stored_form, fork.run.events)
+        fork.finish(history.messages)
+        appends = [append_of(draft, encoded if draft is fork.run else ()) for draft in change.drafts.values()]
+        if not await store.commit(appends, change):
+            raise InvalidArguments(f"the id {name!r} is taken")
         for channel in env.closed_channels:
             await env.store.decide(name, CloseChannel(channel))
-        return Run(env, self._supervisor, name, state.identity)
+        return Run(env, self._supervisor, name, change.id)
 
     async def session_messages(self, session: str) -> list[Message]:
         """A session's whole conversation so far."""
         await trio.lowlevel.checkpoint()
-        return list(map(detached, (await history_of(self._env.store, session)).messages))
+        store = self._env.store
+        return await store.pace.map(detached, (await history_of(store, session)).messages)
 
     async def delete_session(self, session: str) -> None:
         """Remove a session, its grants and all its runs, whole or not at all. `SessionBusy` if one has not ended."""
         await trio.lowlevel.checkpoint()
-        await self._env.store.transact(DeleteSession(session).decide)
+        await delete_session(self._env.store, session)
 
     async def grants(self, session: str) -> list[Grant]:
         """The approvals that a session remembers."""

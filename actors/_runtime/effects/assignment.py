@@ -10,7 +10,8 @@ import attrs
 import trio
 
 from ..._core.data.limits import Limits
-from ..._core.fold.state import Call, State
+from ..._core.fold.call import Call
+from ..._core.fold.state import State
 from ..._define.agent import Agent
 from ..._define.host import Host, Observer
 from ..._define.model import Provider

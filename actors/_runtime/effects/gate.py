@@ -25,7 +25,7 @@ from ..._core.data.values import JsonObject, copied
 from ..._core.decide.calls import AskApproval, DenyCall, FailCall, Permit
 from ..._core.decide.ending import Stop, failure
 from ..._core.decide.plan import Cleared, Ruling, Verdict
-from ..._core.fold.state import Call
+from ..._core.fold.call import Call
 from ..._core.fold.view import RunState
 from ..._define.agent import Agent
 from ..._define.arguments import has_changed, parse_call

@@ -8,7 +8,8 @@ from typing import cast
 
 from ..._core.data.messages import ToolCall
 from ..._core.data.values import copied
-from ..._core.fold.state import Call, State
+from ..._core.fold.call import Call
+from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._core.format.codec import decode_event
 from ..._core.format.rows import Append

@@ -14,7 +14,8 @@ from ..._core.decide.calls import AskAbandoned, Asked
 from ..._core.decide.change import Command
 from ..._core.decide.plan import Ruling
 from ..._core.decide.steps import CutOff
-from ..._core.fold.state import State, Wait
+from ..._core.fold.call import Wait
+from ..._core.fold.state import State
 from ..._define.tool import AnyTool
 from ..channels import ReplyChannel
 

@@ -20,7 +20,7 @@ from ..._core.data.validation import check_schema
 from ..._core.data.values import Json, JsonObject, copied
 from ..._core.decide.calls import Returned, Suspended
 from ..._core.decide.ending import error_result
-from ..._core.fold.state import Call
+from ..._core.fold.call import Call
 from ..._define.agent import Agent
 from ..._define.schema.form import models_in
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, Replace

@@ -29,7 +29,7 @@ from ..._core.decide.calls import AskAbandoned, Asked, Interrupted, NeverEntered
 from ..._core.decide.change import Command
 from ..._core.decide.ending import error_result, failure
 from ..._core.decide.waits import why_unanswered
-from ..._core.fold.state import Call, Wait
+from ..._core.fold.call import Call, Wait
 from ..._define.context import ToolContext, ToolState
 from ..._define.verdicts import NeedsInput
 from ..channels import ReplyChannel, tell

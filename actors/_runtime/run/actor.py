@@ -26,9 +26,9 @@ import trio
 from ..._core.data.errors import DamagedLog, JournalError, NotFound
 from ..._core.data.events import TurnClosed
 from ..._core.data.limits import Budget
-from ..._core.data.log_names import session_log
+from ..._core.data.log_names import session_log, stop_log, with_ancestors
 from ..._core.decide.change import Change
-from ..._core.decide.ending import Finish, failure
+from ..._core.decide.ending import Finish, failure, heeded
 from ..._core.decide.plan import Capacity, Plan, plan
 from ..._core.decide.steps import CutOff, Note, Recover
 from ..._core.fold.history import NO_HISTORY, History
@@ -108,7 +108,9 @@ class RunActor:
         self._slots = HeldSlots(env, slot, lambda: supervision.slot_released(lease.run_id))
         self._kept_tool_slots = 0
         self._children = Children()
-        self._pinned = [env.store.pin(self.run_id)]
+        self._pinned = [
+            env.store.pin(log) for log in (self.run_id, *map(stop_log, with_ancestors(self.run_id)))
+        ]
         #: The scopes of the latest gate and model call. An abrupt exit stops those at once, and lets tools finish.
         self._scopes: dict[str, trio.CancelScope] = {}
         self._lineage: Lineage = ()
@@ -157,7 +159,7 @@ class RunActor:
                 failure(f"the run's own code raised {type(bug).__name__}", "internal_error"),
                 Finish(),
             ):
-                command.decide(change.run(self.run_id))
+                command.decide(heeded(change, self.run_id))
 
         try:
             with trio.move_on_after(self._env.limits.journal_timeout, shield=True):
@@ -175,8 +177,11 @@ class RunActor:
     async def _begin(self, is_new: bool) -> None:
         store, cached = self._env.store, self._pinned[0]
         if not is_new or cached.is_stale:
-            await store.refresh([cached])
-        self._state = existing(self.run_id, cached.state)
+            await store.refresh(self._pinned)
+        elif not self._pinned[1].news:
+            # Nobody can have known of the run for long. If it has an order all the same, its next commit finds out.
+            self._pinned[1].is_stale = False
+        self._state = existing(self.run_id, cached.sound_state())
         if self._lease.taken_over:
             # This is stored before any of the agent's code runs, which may be what kills workers.
             self._state = await self._transact(self._recover, HOLD, even_if_empty=True)
@@ -187,12 +192,12 @@ class RunActor:
             self._lineage = await lineage_of(self._env, self._state)
         except Misdefined as error:
             self._children.commands.append(failure(str(error), "agent_error"))
-        except NotFound as error:
-            await store.state(self.run_id)
-            raise DamagedLog(f"run {self.run_id} has lost its parent: {error}") from None
+        except (NotFound, DamagedLog) as error:
+            # The policies above it are not known, so it can start nothing.
+            self._children.commands.append(failure(f"a run above it is damaged: {error}", "damaged_history"))
 
     def _recover(self, change: Change) -> State:
-        Recover().decide(run := change.run(self.run_id, self._state.identity))
+        Recover().decide(run := heeded(change, self.run_id, self._state.identity))
         return run.state
 
     async def _work(self, nursery: trio.Nursery) -> None:
@@ -200,7 +205,7 @@ class RunActor:
         children = self._children
         self._hear(waiting_in(self._mailbox))
         while True:
-            self._slots.take_free(0 if children.has_gate else len(children.rulings))
+            self._slots.take_free(children.tool_slots_wanted)
             planned = await self._commit(may_start=True)
             if not self._state.live or planned.needs_isolation:
                 return
@@ -236,10 +241,7 @@ class RunActor:
             if planned.call_model and self._history is not None:
                 self._start_in_scope(nursery, ModelCall(assignment, self._history), "model call")
                 children.has_model = True
-        children.rulings = planned.rulings
-        children.invocations = {
-            name: one for name, one in children.invocations.items() if name in planned.rulings
-        }
+        children.rulings, children.invocations, children.line = {}, {}, planned.line
         has_answer_to_give = children.reply(state, has_slot=slots.own is not None)
         # A run that only waits for a person or a sub-agent holds no slot.
         has_work = children.has_model or has_answer_to_give or not only_waits(state)
@@ -340,12 +342,12 @@ class RunActor:
         )
 
         def decide(change: Change) -> tuple[Plan, State, bool]:
-            run = change.run(self.run_id, self._state.identity)
+            run = heeded(change, self.run_id, self._state.identity)
             if run.state.recoveries != self._state.recoveries:
                 raise Fenced
             for command in children.commands:
                 command.decide(run)
-            return plan(run, children.rulings, capacity), run.state, change.writes
+            return plan(run, children.rulings, children.line, capacity), run.state, change.writes
 
         # A child that waits for a commit wants to know that the run is still live, and still this worker's.
         must_ask = fence is RELEASE or bool(children.recording)
@@ -409,7 +411,7 @@ class RunActor:
 
     def _give_up_tools(self) -> None:
         for call_id in self._children.tools:
-            if not self._state.waits_of(call_id):
+            if not self._state.calls[call_id].waits:
                 name = self._state.calls[call_id].name
                 logger.warning("%s of run %s did not stop in time, and is abandoned", name, self.run_id)
         self._children.tools.clear()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import assert_never
 
+from ..._core.data.append_only import EMPTY_MAP, AppendOnlyMap
 from ..._core.decide.change import Command
-from ..._core.decide.plan import Ruling
+from ..._core.decide.plan import HEAD_OF_LINE, NO_LINE, Ruling
 from ..._core.decide.steps import CutOff
+from ..._core.fold.call import Wait
 from ..._core.fold.state import State
 from ..channels import ReplyChannel
 from ..effects.reports import (
@@ -32,11 +35,20 @@ class Children:
         self.commands: list[Command[object]] = []
         self.rulings: dict[str, Ruling] = {}
         self.invocations: dict[str, Invocation] = {}
+        self.line = NO_LINE
         self.cut_off: CutOff | None = None
-        #: The children that wait for a commit, and the questions that wait for an answer.
+        #: The children that wait for a commit.
         self.recording: list[ReplyChannel[State]] = []
-        self._asks: list[Ask] = []
+        #: The questions to look at after the next commit, and by record those that are known to wait.
+        self._asks: deque[Ask] = deque()
+        self._unanswered: dict[str, Ask] = {}
+        self._records_seen: AppendOnlyMap[Wait] = EMPTY_MAP
         self._is_cancelled = False
+
+    @property
+    def tool_slots_wanted(self) -> int:
+        """The most that the next plan can use."""
+        return 0 if self.has_gate else len(self.rulings) + min(self.line.calls.bit_count(), HEAD_OF_LINE)
 
     def hear(self, report: Report) -> None:
         match report:
@@ -73,20 +85,29 @@ class Children:
         for reply in self.recording:
             reply.send(state)
         self.recording.clear()
-        for ask in self._asks[:]:
+        if self._unanswered:
+            moved = state.records.put_since(self._records_seen)
+            self._asks += [self._unanswered.pop(name) for name in moved if name in self._unanswered]
+        self._records_seen = state.records
+        while self._asks:
+            ask = self._asks[0]
             request = ask.command.request
             call = state.calls.get(request.call_id)
-            wait = None if call is None else state.wait(call.asks.get(str(request.position), ""))
-            if wait is None or wait.closed is not None:
-                if not has_slot:
-                    return True
-                self._asks.remove(ask)
+            wait = None if call is None else state.records.get(call.asks.get(str(request.position), ""))
+            if wait is not None and wait.closed is None:
+                self._unanswered[wait.id] = ask
+            elif has_slot:
                 ask.reply.send(wait)
+            else:
+                return True
+            self._asks.popleft()
         return False
 
     def cancelled(self) -> None:
         """Their scope has been cancelled. A thread that asks is out of its reach, and is told by the reply."""
         self._is_cancelled, self.has_gate = True, False
         self.recording.clear()
-        while self._asks:
-            self._asks.pop().reply.send(None)
+        for ask in (*self._asks, *self._unanswered.values()):
+            ask.reply.send(None)
+        self._asks.clear()
+        self._unanswered.clear()

@@ -6,7 +6,8 @@ still has the length that it saw. The journal accepts one of them. The others re
 again, which is safe because deciding has no effect but on a draft. `Store.transact` is that loop.
 
 Folds are cached while anyone has them pinned, and marked stale when another process is heard to commit. Within
-one process a decision waits for a commit that is on its way to the same log, rather than race it.
+one process a decision waits for a commit that is on its way to the same log, rather than race it, and several
+take turns.
 """
 
 from __future__ import annotations
@@ -20,16 +21,25 @@ import trio
 
 from ..._core.data.errors import ActorsError, DamagedLog, JournalError, NotFound
 from ..._core.data.limits import Limits
-from ..._core.data.log_names import is_session_log
+from ..._core.data.log_names import is_run_log, is_stop_log, subject_of
 from ..._core.decide.change import Change, Command, NotAtHand
-from ..._core.fold.state import State, existing
-from ..._core.format.rows import COMMITTED, FENCED, TAKE, VACANT, Append, Commit, Fence, append_of
+from ..._core.decide.ending import heeded
+from ..._core.fold.state import State, TooBrief, existing
+from ..._core.format.rows import ANY_LENGTH, COMMITTED, FENCED, TAKE, VACANT, Append, Commit, Fence, append_of
 from ..._define.journal import Connection
 from ..signal import Signal
+from .at_hand import LogsAtHand
 from .cached_fold import CachedFold
+from .folds import LOGS_AT_ONCE, Folds
+from .interests import Interests
+from .pace import Pace
+from .reading import EVENT_WEIGHT
 from .writer import CLOSED, Writer
 
 T = TypeVar("T")
+
+# After so many lost races, a loss that no new event explains is taken for a sign of damage.
+_LOSSES_TO_NOBODY = 2
 
 
 class Fencing(NamedTuple):
@@ -50,6 +60,9 @@ class Listener(Protocol):
     def committed(self, state: State, append: Append, *, wakes: bool) -> None:
         """This process has appended to a run. `wakes` is whether its actor, if it has one, must be told."""
 
+    def ordered(self, run_id: str) -> None:
+        """This process has stored an order to stop a run."""
+
     def moved(self, log: str) -> None:
         """A log that is cached has changed, or may have, in some way that is not known yet."""
 
@@ -60,112 +73,106 @@ class Listener(Protocol):
 class Store:
     listener: Listener
 
-    def __init__(self, connection: Connection, limits: Limits) -> None:
+    def __init__(self, connection: Connection, limits: Limits, *, is_observed: bool = False) -> None:
         self.connection = connection
         self.writer = Writer(connection, limits)
-        self.folds: dict[str, CachedFold] = {}
-        #: Fired when any log may have grown, and when a record may have begun to wait.
-        self.grown = Signal()
-        self.records = Signal()
+        self.pace = Pace()
+        self.folds = Folds(connection, self.pace, lambda log: self.listener.moved(log))
+        self.pin, self.unpin = self.folds.pin, self.folds.unpin
+        self.interests = Interests(connection, self.pace)
         self.closed = False
+        #: An observer is shown the state after each commit, so no decision can make do with a brief one.
+        self._is_observed = is_observed
         self._ids = itertools.count(secrets.randbits(46))
 
     def now(self) -> int:
         return round(self.connection.now() * 1000)
 
-    def pin(self, log: str) -> CachedFold:
-        cached = self.folds.get(log)
-        if cached is None:
-            cached = self.folds[log] = CachedFold(log)
-        cached.pins += 1
-        return cached
-
-    def unpin(self, *pinned: CachedFold) -> None:
-        for cached in pinned:
-            cached.pins -= 1
-            if not cached.pins:
-                del self.folds[cached.log]
-
     def invalidate(self, logs: Collection[str] | None) -> None:
         """Other connections have appended to these logs, or to any if None."""
         for log in list(self.folds) if logs is None else logs:
             if (cached := self.folds.get(log)) is not None:
-                cached.is_stale, cached.news = True, cached.news + 1
+                cached.mark_stale()
                 cached.notify()
                 self.listener.moved(log)
-        self.grown.fire()
-        self.records.fire()
+        if (logs is None or logs) and not self.closed:
+            self.interests.unknown()
 
     def close(self) -> None:
         self.closed = True
         self.invalidate(None)
+        self.interests.wake_all()
 
     def check_open(self) -> None:
         if self.closed:
             raise JournalError(CLOSED)
 
-    async def refresh(self, pinned: Sequence[CachedFold]) -> None:
-        """Fold what each log has gained."""
+    async def refresh(self, pinned: Sequence[CachedFold], *, whole: bool = True) -> None:
+        """Fold what each log has gained. Unless `whole`, a long run's state may be brief."""
         self.check_open()
-        known = [(cached.state, cached.commit_id, cached.news) for cached in pinned]
-        # Starting one event early shows a log that was deleted, and perhaps made again.
-        starts = {cached.log: 0 if cached.state is None else cached.state.next_seq - 1 for cached in pinned}
-        found, again = await self.connection.read(starts), []
-        for cached, (before, commit_id, news) in zip(pinned, known, strict=True):
-            rows, state = found[cached.log], cached.state
-            if before is None or (state is not None and rows and rows[0].commit_id == commit_id):
-                cached.fold(rows)
-                cached.is_stale = cached.is_stale and cached.news != news
-            else:
-                again.append(cached)
-                if state is before:
-                    cached.state, cached.is_stale = None, True
-            if cached.state is not state:
-                cached.notify()
-                self.listener.moved(cached.log)
-        if again:
-            await self.refresh(again)
+        await self.folds.refresh(pinned, whole=whole)
 
-    async def load(self, logs: Sequence[str]) -> list[Any]:
-        """Each log's fold as it is now, or None for one that does not exist."""
-        pinned = [self.pin(log) for log in logs]
-        try:
-            await self.refresh(pinned)
-            return [cached.state for cached in pinned]
-        finally:
-            self.unpin(*pinned)
+    async def load(self, logs: Sequence[str], *, whole: bool = True, or_damage: bool = False) -> list[Any]:
+        """Each log's fold as it is when it is read, in order, or None for one that does not exist.
 
-    async def state(self, run_id: str, identity: int | None = None) -> State:
-        return existing(run_id, None if is_session_log(run_id) else (await self.load([run_id]))[0], identity)
+        With `or_damage`, a `DamagedLog` is given in a fold's place, and not raised.
+        """
+        states = []
+        for start in range(0, len(logs), LOGS_AT_ONCE):
+            pinned = [self.pin(log) for log in logs[start : start + LOGS_AT_ONCE]]
+            try:
+                await self.refresh(pinned, whole=whole)
+                while whole and (brief := [one for one in pinned if one.is_brief and not one.damage]):
+                    await self.refresh(brief)
+                states += [one.damage if or_damage and one.damage else one.sound_state() for one in pinned]
+            finally:
+                self.unpin(*pinned)
+        return states
+
+    async def state(self, run_id: str, identity: int | None = None, *, whole: bool = True) -> State:
+        [state] = await self.load([run_id], whole=whole) if is_run_log(run_id) else [None]
+        return existing(run_id, state, identity)
 
     async def until(
-        self, run_id: str, identity: int, holds: Callable[[State], object], *, fresh: bool = False
+        self,
+        run_id: str,
+        identity: int,
+        holds: Callable[[State], object],
+        *,
+        fresh: bool = False,
+        whole: bool = True,
     ) -> State:
         """Wait until something holds of a run. Cancelling only stops the wait."""
         cached, woken = self.pin(run_id), Signal()
 
         def watch() -> None:
-            state = cached.state
-            if cached.is_stale or cached.fault or state is None or state.identity != identity or holds(state):
+            state, is_amiss = cached.state, cached.is_stale or cached.fault or cached.damage
+            if is_amiss or state is None or state.identity != identity or holds(state):
                 woken.fire()
 
         cached.watchers.append(watch)
         try:
             while True:
-                while fresh or cached.is_stale:
-                    await self.refresh([cached])
+                if fresh or cached.is_stale:
+                    await self.refresh([cached], whole=False)
                     fresh = False
-                if holds(state := existing(run_id, cached.state, identity)):
-                    return state
-                cached.raise_fault()
-                await woken.next().wait()
+                if holds(state := existing(run_id, cached.sound_state(), identity)):
+                    if not (whole and state.is_brief):
+                        return state
+                    await self.refresh([cached])
+                elif not cached.is_stale:
+                    cached.raise_fault()
+                    await woken.next().wait()
         finally:
             cached.watchers.remove(watch)
             self.unpin(cached)
 
     def decide(self, run_id: str, command: Command[T], identity: int | None = None) -> Awaitable[T]:
         """Decide one command on a run, as anyone may, with no lease."""
-        return self.transact(lambda change: command.decide(change.run(run_id, identity)))
+        return self.transact(lambda change: command.decide(heeded(change, run_id, identity)))
+
+    def new_change(self, read: Callable[[str], Any], *, is_contested: bool = False) -> Change:
+        return Change(read, self.now(), next(self._ids), is_contested=is_contested)
 
     @trio.lowlevel.enable_ki_protection
     async def transact(
@@ -181,57 +188,70 @@ class Store:
         Once the commit is on its way this cannot be cancelled. Raises `Fenced` if the lease is lost.
         `not_waking` is a run whose actor need not be woken, since the caller is that actor or will tell it.
         """
-        pinned: dict[str, CachedFold] = {}
-
-        def read(log: str) -> Any:
-            cached = pinned[log] = pinned.get(log) or self.pin(log)
-            if cached.is_stale or cached.committed is not None:
-                raise NotAtHand
-            return cached.state
-
+        logs = LogsAtHand(self.folds, self.refresh, whole=self._is_observed)
         # A refusal, or a decision to do nothing, is not checked by any append. So it must rest on a fresh
         # read of every log that it looked at, unless it comes from the lease's holder.
-        is_holder, freshly_read = lease is not None and lease.fence is not TAKE, 0
+        is_holder, lost = lease is not None and lease.fence is not TAKE, 0
         try:
             while True:
-                change = Change(read, self.now(), next(self._ids))
+                change = self.new_change(logs.read, is_contested=lost > 0)
                 try:
                     result = decide(change)
                 except NotAtHand:
-                    await self._bring_to_hand(list(pinned.values()))
+                    await logs.bring_to_hand()
+                    continue
+                except TooBrief as error:
+                    await self.refresh([logs.pinned[error.args[0]]])
                     continue
                 except ActorsError as refusal:
-                    if freshly_read == len(pinned) or (
-                        is_holder and not isinstance(refusal, NotFound | DamagedLog)
-                    ):
+                    if logs.are_fresh or (is_holder and not isinstance(refusal, NotFound | DamagedLog)):
                         raise
                 else:
-                    if change.writes or even_if_empty:
-                        for log in change.drafts.keys() - pinned.keys():
-                            pinned[log] = self.pin(log)
-                        if await self._commit(change, lease, not_waking):
+                    if change.has_missed and not logs.are_fresh:
+                        pass
+                    elif change.writes or even_if_empty:
+                        if await self.commit(_appends(change, lease), change, not_waking):
                             return result
-                    elif is_holder or freshly_read == len(pinned):
+                        lost += 1
+                    elif is_holder or logs.are_fresh:
                         return result
                 finally:
                     change.drafts.clear()  # they refer to it, and need not wait for the cycle collector
-                freshly_read = len(pinned)
-                await self.refresh(list(pinned.values()))
+                if not await logs.read_again() and lost > _LOSSES_TO_NOBODY:
+                    for log in logs.pinned:
+                        await self.is_cut_short(log)
         finally:
-            self.unpin(*pinned.values())
+            logs.let_go()
 
-    async def _bring_to_hand(self, pinned: list[CachedFold]) -> None:
+    async def is_cut_short(self, log: str) -> bool:
+        """Whether a log has lost its last events: the journal expects more than any read shows. Its fold is told."""
+        cached = self.pin(log)
+        try:
+            await self.refresh([cached], whole=False)
+            if (state := cached.state) is None or is_stop_log(log):
+                return False
+            if await self.commit([Append(log, state.next_seq, identity=state.identity)]):
+                return False
+            if not await self.commit([Append(log, ANY_LENGTH, identity=state.identity)]):
+                return False
+            await self.refresh([cached], whole=False)
+            if cached.state is state and cached.committed is None:
+                cached.damage = DamagedLog(f"run {log}: events are missing from its end")
+                cached.damage.identity = state.identity
+            return cached.damage is not None
+        finally:
+            self.unpin(cached)
+
+    @trio.lowlevel.enable_ki_protection
+    async def commit(
+        self, appends: Sequence[Append], change: Change | None = None, not_waking: str | None = None
+    ) -> bool:
+        """False if another commit came first. Appends that no change has drafted bring no events."""
+        commit, committed = Commit(next(self._ids) if change is None else change.id, appends), Signal()
+        moving = [one for one in appends if one.events or one.delete or one.run]
+        pinned = [self.pin(one.log) for one in moving if change is not None or one.log in self.folds]
         for cached in pinned:
-            if cached.committed is not None:
-                await cached.committed.next().wait()
-        if stale := [cached for cached in pinned if cached.is_stale]:
-            await self.refresh(stale)
-
-    async def _commit(self, change: Change, lease: Fencing | None, not_waking: str | None) -> bool:
-        """False if another commit came first."""
-        commit, committed = Commit(change.id, _appends(change, lease)), Signal()
-        for log in change.drafts:
-            self.folds[log].committed = committed
+            cached.committed = cached.committed or committed
         interruption: BaseException | None = None
         try:
             reply = await self.writer.submit(commit)
@@ -242,17 +262,20 @@ class Store:
                 interruption = error
                 with trio.CancelScope(shield=True):
                     outcome = await reply.receive()
-        finally:
-            for log in change.drafts:
-                self.folds[log].committed = None
-            committed.fire()
-        if outcome is COMMITTED:
-            for append in commit.appends:
-                if append.events or append.delete:
+            if outcome is COMMITTED and change is not None:
+                for append in moving:
                     self._publish(change, append, wakes=append.log != not_waking)
-        elif isinstance(outcome, JournalError):
+            elif outcome is COMMITTED:
+                self.invalidate([append.log for append in moving])
+        finally:
+            for cached in pinned:
+                if cached.committed is committed:
+                    cached.committed = None
+            committed.fire()
+            self.unpin(*pinned)
+        if isinstance(outcome, JournalError):
             # It may have been stored all the same.
-            self.invalidate(change.drafts)
+            self.invalidate([append.log for append in appends])
             self.listener.look_for_stray_leases()
         # A cancel is raised again at the caller's next checkpoint, but Ctrl-C comes only once.
         if isinstance(interruption, KeyboardInterrupt):
@@ -266,22 +289,30 @@ class Store:
     def _publish(self, change: Change, append: Append, *, wakes: bool) -> None:
         """Make what was committed known in this process."""
         draft, cached = change.drafts[append.log], self.folds[append.log]
+        known = cached.state
         if append.delete:
-            cached.state = None
-        elif cached.state is None or cached.state.next_seq < draft.state.next_seq:
-            cached.state, cached.commit_id, cached.fault = draft.state, change.id, None
+            cached.start_over()
+        elif known is not None and known.identity != draft.state.identity:
+            cached.mark_stale()
+        elif known is None or known.next_seq < draft.state.next_seq:
             if draft.before is None:
+                cached.start_over()
                 cached.is_stale = cached.is_stale and cached.news > 0
+            if known is not None and getattr(draft.state, "is_brief", False) and not cached.is_brief:
+                cached.mark_stale()
+            else:
+                cached.state, cached.commit_id, cached.fault = draft.state, change.id, None
+                cached.weight += sum([EVENT_WEIGHT + len(data) for _, data in append.events])
         if append.run is not None:
             self.listener.committed(draft.state, append, wakes=wakes)
-        if append.opened:
-            self.records.fire()
+        elif append.due_at is not None:
+            self.listener.ordered(subject_of(append.log))
         cached.notify()
-        self.grown.fire()
+        self.interests.committed(append.events)
 
     async def flush(self) -> None:
         """Return once every commit that is on its way has its outcome."""
-        await self.transact(lambda change: None, even_if_empty=True)
+        await self.commit([])
 
 
 def _appends(change: Change, lease: Fencing | None) -> list[Append]:
@@ -293,4 +324,7 @@ def _appends(change: Change, lease: Fencing | None) -> list[Append]:
                 append.fence, append.token = lease.fence, lease.token
         elif append.log in change.unattended:
             append.fence = VACANT if change.unattended[append.log] else Fence.FREE
+    for run_id, identity in change.identities.items():
+        if run_id not in change.drafts:
+            appends.append(Append(run_id, ANY_LENGTH, identity=identity))
     return appends

@@ -16,11 +16,23 @@ from ..channels import ReplyChannel, send, waiting_in
 
 logger = logging.getLogger("actors")
 CLOSED = "the runtime is closed"
+# A group takes no further commit once it holds so much, since every other writer waits while it is stored.
+GROUP_BYTES = 8 * 1024 * 1024
 
 
 class _Request(NamedTuple):
     commit: Commit
     reply: ReplyChannel[Outcome | JournalError]
+
+
+def _size(commit: Commit) -> int:
+    size = 0
+    for append in commit.appends:
+        for _, data in append.events:
+            size += len(data)
+        for wait in append.opened:
+            size += len(wait.data)
+    return size
 
 
 class Writer:
@@ -50,7 +62,12 @@ class Writer:
         try:
             while True:
                 group = [await self._mailbox.receive()]
-                group += waiting_in(self._mailbox, most=2 * self._limits.mailbox - 1)
+                size = _size(group[0].commit)
+                while size < GROUP_BYTES and (more := waiting_in(self._mailbox, most=1)):
+                    group += more
+                    size += _size(more[0].commit)
+                    if len(group) >= 2 * self._limits.mailbox:
+                        break
                 outcomes = await self._store([request.commit for request in group])
                 for request, outcome in zip(group, outcomes, strict=True):
                     request.reply.send(outcome)

@@ -13,10 +13,11 @@ import trio
 
 from ..._core.data.errors import JournalError
 from ..._core.data.records import Record
+from ..._core.decide.ending import heeded
 from ..._core.decide.waits import Amend, Decide
+from ..._core.fold.call import Wait
 from ..._core.fold.record_ids import run_of
 from ..._core.fold.record_views import record_of
-from ..._core.fold.state import Wait
 from ..channels import ReplyChannel, send, waiting_in
 from ..effects.slot import Slot
 from ..run.messages import Decided
@@ -79,7 +80,7 @@ class DecisionActor:
         outcome: Wait | Exception = JournalError(CLOSED)
         try:
             outcome = await self._store.transact(
-                lambda change: command.decide(change.run(run_id, identity)), not_waking=run_id
+                lambda change: command.decide(heeded(change, run_id, identity)), not_waking=run_id
             )
             self._supervisor.tell(run_id, Decided(command.record_id))
         except Exception as error:

@@ -23,6 +23,7 @@ import attrs
 import trio
 
 from ..._core.data.errors import DamagedLog, JournalError, NotFound
+from ..._core.data.log_names import is_stop_log, stop_log, subject_of
 from ..._core.decide.waits import Expire
 from ..._core.fold.need import FINISH, NOTHING, SOLITUDE, WORK, Need, need
 from ..._core.fold.state import State
@@ -37,6 +38,7 @@ from ..signal import Signal
 from ..store.cached_fold import CachedFold
 from ..store.store import Fencing
 from .quarantine import Quarantine
+from .stopping_trees import TreeStopper
 
 logger = logging.getLogger("actors")
 
@@ -76,6 +78,9 @@ class Supervisor:
         #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
         self._kept: list[CachedFold] = []
         self.damaged: dict[str, DamagedLog] = {}
+        self.trees = TreeStopper(env.store, self.actors, self.damaged)
+        #: The runs whose order to stop is being carried out here.
+        self.orders: set[str] = set()
         self._look_for = set(_ANY_NEED)
         self._due_at: float = 0
         self._has_stray_leases = self._is_releasing = self._is_sweeping = False
@@ -83,7 +88,7 @@ class Supervisor:
         self._nudged = trio.Event()
         #: Fired when the first actor starts, when the last exits, and after each sweep.
         self.activity = Signal()
-        env.store.listener = self
+        env.store.listener, env.store.interests.spawn = self, spawn
 
     @property
     def claims(self) -> bool:
@@ -130,7 +135,11 @@ class Supervisor:
         if state.run_id in self.actors or (wanted := need(state)) is NOTHING:
             return
         mine = self._claim == "all" or (self._claim == "own" and self._env.origin in state.origins)
-        if mine and state.root_agent in self._env.agents and state.run_id not in self.damaged:
+        if (
+            mine
+            and state.root_agent in self._env.agents
+            and self.damage_of(state.run_id, state.identity) is None
+        ):
             if len(self._owed) < _MAX_OWED:
                 self._owed[state.run_id] = None
             if len(self._kept) < _PAGE:
@@ -154,7 +163,42 @@ class Supervisor:
             tell_observer(self._env.services.observer, state, append)
 
     def moved(self, log: str) -> None:
-        self.tell(log, _LOG_MOVED)
+        self.tell(subject_of(log) if is_stop_log(log) else log, _LOG_MOVED)
+
+    def ordered(self, run_id: str, *, is_damaged: bool = False) -> None:
+        if run_id not in self.orders:
+            self.orders.add(run_id)
+            self.spawn(self._carry_out, run_id, is_damaged, name=f"stopping the tree of {run_id}")
+
+    @trio.lowlevel.enable_ki_protection
+    async def _carry_out(self, run_id: str, is_damaged: bool) -> None:
+        due_at = 0.0
+        try:
+            if is_damaged:
+                await self.trees.free_relatives(run_id)
+            await self.trees.carry_out(run_id)
+        except Exception as error:
+            logger.warning("the stop of run %s could not be seen through yet: %r", run_id, error)
+            due_at = self._store.now() + RETRY_AFTER * 1000
+            if self._leave is None:
+                await trio.sleep(RETRY_AFTER)
+        finally:
+            self.orders.remove(run_id)
+            self._due_at = min(self._due_at, due_at)
+            self._nudged.set()
+            self.activity.fire()
+
+    def damage_of(self, run_id: str, identity: int) -> DamagedLog | None:
+        """Why the run was set aside here, if it was. Another that has since taken its id is sound."""
+        damage = self.damaged.get(run_id)
+        if damage is not None and damage.identity not in (None, identity):
+            del self.damaged[run_id]
+            return None
+        return damage
+
+    def _set_aside(self, run_id: str, error: DamagedLog) -> None:
+        self.damaged[run_id] = error
+        self.ordered(run_id, is_damaged=True)
 
     def look_for_stray_leases(self) -> None:
         if not self._has_stray_leases:
@@ -186,7 +230,7 @@ class Supervisor:
             cached.report(error)
             if isinstance(error, DamagedLog):
                 # Its lease is kept, so that it is not claimed over and over.
-                self.damaged[run_id] = error
+                self._set_aside(run_id, error)
             else:
                 self.look_for_stray_leases()
         elif cached.state is not None and cached.state.end is None:
@@ -254,11 +298,15 @@ class Supervisor:
                 self._is_releasing = False
         # This is also when another worker's lease may have run out.
         self._look_for.update(_ANY_NEED)
-        due = await self._connection.due(_PAGE + len(self.damaged))
-        if run_ids := [run_id for run_id in due.run_ids if run_id not in self.damaged]:
+        due = await self._connection.due(_PAGE + len(self.damaged) + len(self.orders))
+        in_hand = {*self.damaged, *map(stop_log, self.orders)}
+        if logs := [log for log in due.run_ids if log not in in_hand]:
             async with trio.open_nursery() as nursery:
-                for run_id in run_ids:
-                    nursery.start_soon(self._expire, run_id)
+                for log in logs:
+                    if is_stop_log(log):
+                        self.ordered(subject_of(log))
+                    else:
+                        nursery.start_soon(self._expire, log)
             self.look()
         elif due.next_at is not None:
             self._due_at = min(self._due_at, due.next_at)
@@ -268,7 +316,7 @@ class Supervisor:
             await self._store.decide(run_id, Expire())
         except DamagedLog as error:
             logger.error("run %s cannot go on: %s", run_id, error)
-            self.damaged[run_id] = error
+            self._set_aside(run_id, error)
         except NotFound:
             pass
 
@@ -315,5 +363,5 @@ class Supervisor:
             self.look()
         for actor in self.actors.values():
             tell(actor.address, self._leave)
-        while self.actors or self._is_sweeping or (self._owed and by is None):
+        while self.actors or self.orders or self._is_sweeping or (self._owed and by is None):
             await self.activity.next().wait()

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from ..._core.data import events as ev
 from ..._core.data.errors import JournalError
-from ..._core.data.log_names import RESERVED, is_session_log
+from ..._core.data.log_names import RESERVED, is_run_log
 from ..._core.format.codec import decode_event
 from ..._core.format.rows import Commit, Fence, Outcome
 from ..._define.journal import Connection, Journal
@@ -80,7 +80,7 @@ def _events(commit: Commit) -> list[ev.Event]:
     return [
         decode_event(append.log, seq, kind, data)
         for append in commit.appends
-        if not is_session_log(append.log)
+        if is_run_log(append.log)
         for seq, (kind, data) in enumerate(append.events, append.expected)
     ]
 

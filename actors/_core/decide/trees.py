@@ -1,0 +1,47 @@
+"""Carrying out an order to stop a tree, a few runs in each commit, and doing without a run that is damaged."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..data import wording
+from ..data.errors import DamagedLog, NotFound
+from ..data.log_names import RESERVED, stop_log
+from .change import Change
+from .ending import Stop, awaiting, error_result, give_result, heeded, leave_session
+
+
+class Progress(NamedTuple):
+    #: How many of the runs were seen to.
+    done: int
+    children: list[str]
+    unreadable: list[str]
+
+
+def stop_some(change: Change, run_ids: Sequence[str], stop: Stop) -> Progress:
+    """Have the first few of these runs obey. Once a run has, it can get no further child."""
+    change.fetch([*run_ids, *map(stop_log, run_ids)])
+    done, children, unreadable = 0, [], []
+    while done < len(run_ids) and not (done and change.is_full):
+        run_id, done = run_ids[done], done + 1
+        try:
+            run = heeded(change, run_id)
+        except (DamagedLog, NotFound):
+            unreadable.append(run_id)
+            continue
+        if not run.state.live:
+            stop.finish_if_unattended(run)
+            children += run.state.live_children()
+    return Progress(done, children, unreadable)
+
+
+def do_without(change: Change, run_id: str, session_id: str | None) -> None:
+    """Let those who wait for a run that cannot be read go on: its parent, or the next run of its session."""
+    parent_id, _, call_id = run_id.rpartition(RESERVED)
+    if not parent_id:
+        if session_id is not None:
+            leave_session(change, session_id, run_id)
+    elif (parent := awaiting(change, parent_id, call_id)) is not None:
+        said = wording.interrupted("the sub-agent's run is damaged")
+        give_result(parent, error_result(call_id, said, cancelled=not parent.state.live))

@@ -1,0 +1,126 @@
+"""One call of a run's latest step, and its waits, as the fold knows them."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import attrs
+
+from ..data.append_only import EMPTY_MAP, AppendOnlyMap
+from ..data.events import Allowance, Effect, Face, Update, WaitClosed
+from ..data.lifecycle import CallStatus, ResumeMode
+from ..data.messages import ToolResult
+from ..data.values import Json, JsonObject
+from .stages import READY, Stage
+
+
+@attrs.frozen(slots=False)
+class Resume:
+    """The decision that ended a call's last wait. `updated_at` is Unix milliseconds."""
+
+    decision_id: str
+    action: Literal["resume", "cancel"]
+    result: Json
+    reason: str | None
+    updated_at: int
+
+
+@attrs.frozen(slots=False)
+class Call:
+    """One call of the current step."""
+
+    call_id: str
+    name: str
+    wire_id: str
+    arguments: Json
+    #: What the model gave, with any edit, or an answer that took its place. This is what is parsed, each time.
+    given: Json
+    updated_at: int
+    status: CallStatus = CallStatus.NEW
+    stage: Stage = READY
+    #: Whether `arguments` have been parsed, and so must now run exactly as they are.
+    fixed: bool = False
+    approved: bool = False
+    #: The reasons of those of the tool's own requests that were approved, on these arguments.
+    approved_for: tuple[str | None, ...] = ()
+    #: The approval that it was last given.
+    approval: Wait | None = None
+    edited: bool = False
+    attempt: int = 0
+    #: Whether an attempt was cut off, so that no result may say that the call did not run.
+    interrupted: bool = False
+    key: str | None = None
+    effect: Effect = "write"
+    alone: bool = False
+    sandbox: Json = None
+    child_id: str | None = None
+    share: Allowance | None = None
+    mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
+    suspension_id: str | None = None
+    suspension_reason: str | None = None
+    resume: Resume | None = None
+    #: Those of its waits that are open. Only a running body can have more than one.
+    waits: tuple[Wait, ...] = ()
+    #: How many records of each face it has had, and the record of each question asked in its body.
+    records: AppendOnlyMap[int] = EMPTY_MAP
+    asks: AppendOnlyMap[str] = EMPTY_MAP
+    updates: tuple[Update, ...] = ()
+    ms: int = 0
+    result: ToolResult | None = None
+    #: For a remote loop: its request to run a tool of its own, and whether it has the result.
+    question: str | None = None
+    submitted: bool = False
+
+    @property
+    def may_have_acted(self) -> bool:
+        """Whether an attempt was cut off, or a body that is no mere read was entered and asked to wait."""
+        return self.interrupted or (self.attempt > 0 and self.effect != "read")
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class Wait:
+    """An approval, a question or an outside result: all that its public record is made from."""
+
+    id: str
+    face: Face
+    run_id: str
+    identity: int = 0
+    session_id: str
+    agent: str
+    call_id: str
+    tool: str
+    created_at: int
+    updated_at: int
+    #: The event that last changed it, and the one that opened it.
+    seq: int
+    opened_seq: int = 0
+    revision: int = 1
+    request: Json = None
+    arguments: JsonObject | None = None
+    given: JsonObject | None = None
+    again: bool = False
+    #: Whether the tool's body asked for it, and not the gate.
+    from_tool: bool = False
+    schema: JsonObject | None = None
+    mode: ResumeMode = ResumeMode.REPLAY_TOOL_CALL
+    expires_at: int | None = None
+    grant_keys: tuple[str, ...] = ()
+    inline: bool = False
+    in_doubt: bool = False
+    trace: JsonObject | None = None
+    #: The `decision_id` of the latest amendment.
+    amendment: str | None = None
+    closed: WaitClosed | None = None
+
+    @property
+    def kind(self) -> str:
+        return "in_doubt" if self.in_doubt else self.face
+
+    @property
+    def is_before_a_run(self) -> bool:
+        """Whether the call's body is still to run after it. If that never happens, it seems not to have run at all."""
+        return self.face == "approval" or (
+            self.face == "input"
+            and not self.inline
+            and self.mode is not ResumeMode.USE_DECISION_AS_TOOL_RESULT
+        )
