@@ -46,7 +46,12 @@ def _plain(value: object) -> object:
 def record(one: Record) -> JsonObject:
     """A record's payload, which `records.load` reads, and the names that all kinds of record share."""
     shared = {"id": one.id, "kind": one.kind, "call_id": one.call_id, "tool_name": one.tool_name}
-    return {**shared, **actors.records.dump(one)["payload"]}
+    # `dump` would copy the objects and arrays in one go, however large. They are JSON already, so they go around it.
+    held = attrs.asdict(
+        one, recurse=False, filter=lambda _, value: isinstance(value, dict | list) and bool(value)
+    )
+    emptied: JsonObject = {name: {} for name in held}
+    return {**shared, **actors.records.dump(attrs.evolve(one, **emptied))["payload"], **held}
 
 
 async def run_state(

@@ -11,9 +11,10 @@ import pytest
 import trio
 
 import actors.http
+from actors import _views
 from actors.http import _json_in, _json_out, _pace, _sse
 from actors.testing import ScriptedModel, call
-from tests.http.agents import REFUND, make
+from tests.http.agents import REFUND, make, prompt
 from tests.http.direct import ask, call_app
 from tests.outside import ROOT, require
 
@@ -183,3 +184,16 @@ async def test_a_page_of_many_runs_is_full():
         ids = [(await runtime.start("clerk", "Hi")).id for _ in range(130)]
         _, pieces = await ask(open_to_all(runtime), "GET", "/runs", query=b"limit=120")
     assert [one["run_id"] for one in json.loads(b"".join(pieces))["items"]] == ids[:120]
+
+
+@pytest.mark.parametrize(
+    "tool", [call("refund", order=7), call("ship"), call("export"), call("charge")], ids=lambda one: one.name
+)
+async def test_a_record_is_shown_as_its_payload_with_no_copy_of_what_may_be_large(tool):
+    async with actors.open_runtime(agents=make(), deps=[]) as runtime:
+        [record] = (await (await runtime.start("clerk", prompt(tool))).settle()).pending
+    shown = _views.record(record)
+    payload = actors.records.dump(record)["payload"]
+    assert shown.keys() - payload.keys() <= {"id", "kind", "call_id", "tool_name"}
+    assert {name: shown[name] for name in payload} == payload
+    assert shown["metadata"] is record.metadata
