@@ -14,7 +14,7 @@ import attrs
 
 import actors
 from actors.messages import Progress, ReasoningDelta, TextDelta, TextReset
-from actors.records import Record
+from actors.records import ApprovalDecision, Record
 
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -46,12 +46,18 @@ def _plain(value: object) -> object:
 def record(one: Record) -> JsonObject:
     """A record's payload, which `records.load` reads, and the names that all kinds of record share."""
     shared = {"id": one.id, "kind": one.kind, "call_id": one.call_id, "tool_name": one.tool_name}
-    # `dump` would copy the objects and arrays in one go, however large. They are JSON already, so they go around it.
-    held = attrs.asdict(
-        one, recurse=False, filter=lambda _, value: isinstance(value, dict | list) and bool(value)
-    )
-    emptied: JsonObject = {name: {} for name in held}
-    return {**shared, **actors.records.dump(attrs.evolve(one, **emptied))["payload"], **held}
+    return {**shared, **_payload(one)}
+
+
+def _payload(one: Record | ApprovalDecision) -> JsonObject:
+    """`records.dump` would copy objects and arrays in one go, however large. They are JSON, so they go around it."""
+    values = attrs.asdict(one, recurse=False)
+    held = {name: value for name, value in values.items() if isinstance(value, dict | list) and value}
+    if values.get("decision") is not None:
+        held["decision"] = _payload(values["decision"])
+    emptied: JsonObject = dict.fromkeys(held)
+    dumped = actors.records.dump(attrs.evolve(one, **emptied))
+    return {**dumped.get("payload", dumped), **held}
 
 
 async def run_state(

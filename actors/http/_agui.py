@@ -179,9 +179,9 @@ class _Exchange:
         """End the stream with an interrupt for each waiting record. False if there is none."""
 
         async def interrupts(first: Record) -> AsyncGenerator[JsonObject, None]:
-            yield dump(interrupt_of(first))
+            yield interrupt_of(first)
             async for record in waiting:
-                yield dump(interrupt_of(record))
+                yield interrupt_of(record)
 
         async with contextlib.aclosing(self._waiting()) as waiting:
             if (first := await anext(waiting, None)) is None:

@@ -15,7 +15,7 @@ from .. import _views
 from .._views import JsonObject
 from ._access import Action, Caller
 from ._agui_input import ResumeEntry
-from ._agui_transcript import call_id
+from ._agui_transcript import call_id, dump
 from ._decisions import Answer, Approve, Decision, Deny, Resolve, decide
 from ._reading import Body, Object, checked
 
@@ -37,18 +37,19 @@ class _Outcome(Body):
     """Run the call again. For a call in doubt this may repeat its effect."""
 
 
-def interrupt_of(record: Record) -> ui.Interrupt:
+def interrupt_of(record: Record) -> JsonObject:
     """Its id names the revision, so that a resume never decides on something other than what was shown."""
     reason, message, schema = _prompt(record)
-    return ui.Interrupt(
+    interrupt = ui.Interrupt(
         id=record.id if record.revision == 1 else f"{record.id}@{record.revision}",
         reason=reason,
         message=message,
         tool_call_id=call_id(record.run_id, record.call_id),
         response_schema=schema,
         expires_at=record.metadata.get("expires_at"),
-        metadata={"actors": _views.record(record)},
     )
+    # The record is added afterwards, since pydantic would copy all of it in one go.
+    return dump(interrupt) | {"metadata": {"actors": _views.record(record)}}
 
 
 def _prompt(record: Record) -> tuple[str, str, JsonObject | None]:

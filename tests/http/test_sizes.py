@@ -1,5 +1,6 @@
 """Large requests, large replies and clients that stop reading."""
 
+import collections
 import gc
 import itertools
 import json
@@ -12,6 +13,7 @@ import trio
 
 import actors.http
 from actors import _views
+from actors._core.data.values import PlainCopy
 from actors.http import _json_in, _json_out, _pace, _sse
 from actors.testing import ScriptedModel, call
 from tests.http.agents import REFUND, make, prompt
@@ -31,6 +33,13 @@ async def page() -> str:
 async def read_pages(runtime, count):
     agent = actors.Agent("reader", model=ScriptedModel(*[call("page")] * count, "Done."), tools=[page])
     await runtime.run(agent, "Read", run_id="r", session="s")
+
+
+class StepCounter(trio.abc.Instrument):
+    steps = 0
+
+    def before_task_step(self, task):
+        self.steps += 1
 
 
 def open_to_all(runtime):
@@ -72,14 +81,8 @@ async def test_a_long_thread_from_the_client_is_decoded_in_many_turns_of_the_loo
         turns.append(counter.steps)
         return decode(text)
 
-    class Counter(trio.abc.Instrument):
-        steps = 0
-
-        def before_task_step(self, task):
-            self.steps += 1
-
     monkeypatch.setattr(_json_in._DECODER, "decode", decode_and_note)
-    trio.lowlevel.add_instrument(counter := Counter())
+    trio.lowlevel.add_instrument(counter := StepCounter())
     async with actors.open_runtime(agents=make()) as runtime:
         await ask(open_to_all(runtime), "POST", "/agui/clerk", body)
         assert (await runtime.session_messages("s"))[0].text == thread[-1]["content"]
@@ -197,3 +200,43 @@ async def test_a_record_is_shown_as_its_payload_with_no_copy_of_what_may_be_larg
     assert shown.keys() - payload.keys() <= {"id", "kind", "call_id", "tool_name"}
     assert {name: shown[name] for name in payload} == payload
     assert shown["metadata"] is record.metadata
+
+
+async def test_a_decided_record_is_shown_with_its_whole_decision():
+    async with actors.open_runtime(agents=make(), deps=[]) as runtime:
+        [record] = (await (await runtime.start("clerk", REFUND)).settle()).pending
+        record = await runtime.approve(
+            record, by="ann", arguments={"order": 8, "note": ""}, sandbox=["no network"]
+        )
+    assert actors.records.dump(record)["payload"].items() <= _views.record(record).items()
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "more", "status"),
+    [
+        ("/runs", "metadata", {"agent": "clerk", "prompt": "Hi"}, 201),
+        ("/records/approval_r_c1/approve", "arguments", {}, 422),
+        ("/records/approval_r_c1/approve", "sandbox", {}, 200),
+        ("/records/approval_r_c1/amend", "arguments", {}, 422),
+        ("/records/input_r_c2/answer", "value", {}, 422),
+    ],
+)
+async def test_a_value_of_many_parts_is_taken_in_over_many_turns_of_the_loop(
+    path, field, more, status, monkeypatch
+):
+    copied_in_turn, advance = collections.Counter(), PlainCopy.advance
+
+    def advance_and_note(copy, *steps):
+        before = copy.counted
+        advance(copy, *steps)
+        copied_in_turn[turns.steps] += copy.counted - before
+
+    body = json.dumps({field: {"order": [0] * 100_000}, **more}).encode()
+    async with actors.open_runtime(agents=make(), deps=[]) as runtime:
+        await (
+            await runtime.start("clerk", prompt(call("refund", order=7), call("ship")), run_id="r")
+        ).settle()
+        monkeypatch.setattr(PlainCopy, "advance", advance_and_note)
+        trio.lowlevel.add_instrument(turns := StepCounter())
+        assert (await ask(open_to_all(runtime), "POST", path, body))[0] == status
+    assert copied_in_turn.total() >= 200_000 and max(copied_in_turn.values()) < 50_000

@@ -14,7 +14,7 @@ from .excerpts import quoted
 from .limits import MAX_FILTER_KEYS, MAX_METADATA_KEYS, MAX_NAME, MAX_REMARK, Limits
 from .messages import NO_USAGE, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from .results import whole_result
-from .values import MOST_PER_COUNTED_BYTE, Json, JsonObject, as_text, bounded, json_size
+from .values import MOST_PER_COUNTED_BYTE, BoundedCopy, Json, JsonObject, as_text, bounded, json_size
 
 _NO_RESULT = {"error": "No result of this call was recorded. It may have taken effect."}
 # What stands around a text in a message's JSON. No part takes less.
@@ -45,19 +45,33 @@ def remark(value: object, what: str) -> str | None:
     return value
 
 
+def argument_copy(value: object, what: str, limits: Limits) -> BoundedCopy:
+    """The copying of an edit, an answer, a request or metadata, for a caller that can pause."""
+    return BoundedCopy(value, what, size=limits.argument_bytes, depth=limits.json_depth)
+
+
 def argument(value: object, what: str, limits: Limits) -> Json:
-    """An edit, an answer, a request or metadata."""
-    return bounded(value, what, size=limits.argument_bytes, depth=limits.json_depth)
+    """`argument_copy`, in one go."""
+    return argument_copy(value, what, limits).finish()
+
+
+def metadata_copy(value: object, limits: Limits, most_keys: int = MAX_METADATA_KEYS) -> BoundedCopy:
+    """The copying of a run's metadata. Give what it makes to `metadata_of`."""
+    if isinstance(value, Mapping) and len(value) > most_keys:
+        raise LimitExceeded(f"metadata= has {len(value):,} keys, and the limit here is {most_keys}")
+    return argument_copy(value, "metadata=", limits)
+
+
+def metadata_of(form: Json) -> JsonObject | None:
+    """None if it has no keys."""
+    if not isinstance(form, dict | None):
+        raise InvalidArguments(f"metadata= must be a dict, not {type(form).__name__}")
+    return form or None
 
 
 def metadata(value: object, limits: Limits, most_keys: int = MAX_METADATA_KEYS) -> JsonObject | None:
-    """A run's metadata, or None if it has no keys."""
-    if isinstance(value, Mapping) and len(value) > most_keys:
-        raise LimitExceeded(f"metadata= has {len(value):,} keys, and the limit here is {most_keys}")
-    checked = argument(value, "metadata=", limits)
-    if not isinstance(checked, dict | None):
-        raise InvalidArguments(f"metadata= must be a dict, not {type(value).__name__}")
-    return checked or None
+    """`metadata_copy`, in one go."""
+    return metadata_of(metadata_copy(value, limits, most_keys).finish())
 
 
 def metadata_filter(value: object, limits: Limits) -> JsonObject | None:

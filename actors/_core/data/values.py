@@ -249,15 +249,36 @@ def json_size(value: Json, most: int) -> int:
     return len(value) if type(value) is str and len(value) > most else len(encode(value))
 
 
+class BoundedCopy(PlainCopy):
+    """A copy that is refused with `LimitExceeded` if its JSON takes more than `size` bytes. Errors name `what`."""
+
+    def __init__(
+        self, value: object, what: str, *, size: int, depth: int, limit: str = "argument_bytes"
+    ) -> None:
+        super().__init__(value, depth, size)
+        self._what, self._limit = what, limit
+
+    def advance(self, steps: float = math.inf) -> None:
+        try:
+            super().advance(steps)
+        except (InvalidArguments, LimitExceeded) as error:
+            raise type(error)(f"{self._what}: {error}") from error.__cause__
+        except _TooLarge:
+            raise self._refusal() from None
+
+    def finish(self) -> Json:
+        """Copy all that is left, and give the copy."""
+        self.advance()
+        if self.counted * MOST_PER_COUNTED_BYTE > self._size and len(encode(self.form)) > self._size:
+            raise self._refusal()
+        return self.form
+
+    def _refusal(self) -> LimitExceeded:
+        return LimitExceeded(
+            f"{self._what}: the JSON is over the limit of {self._size:,} bytes (Limits.{self._limit})"
+        )
+
+
 def bounded(value: object, what: str, *, size: int, depth: int, limit: str = "argument_bytes") -> Json:
-    """`plain(value)`, refused with `LimitExceeded` if its JSON takes more than `size` bytes."""
-    copy = PlainCopy(value, depth, size)
-    try:
-        copy.advance()
-        if copy.counted * MOST_PER_COUNTED_BYTE <= size or len(encode(copy.form)) <= size:
-            return copy.form
-    except (InvalidArguments, LimitExceeded) as error:
-        raise type(error)(f"{what}: {error}") from error.__cause__
-    except _TooLarge:
-        pass
-    raise LimitExceeded(f"{what}: the JSON is over the limit of {size:,} bytes (Limits.{limit})")
+    """A `BoundedCopy` that is made in one go."""
+    return BoundedCopy(value, what, size=size, depth=depth, limit=limit).finish()

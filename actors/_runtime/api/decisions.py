@@ -91,11 +91,17 @@ class Decisions:
         if limit > self._env.limits.page:
             raise LimitExceeded(f"limit= may be {self._env.limits.page} at most (Limits.page)")
 
-    def _metadata(self, metadata: object) -> JsonObject | None:
-        return None if metadata is None else inputs.metadata(metadata, self._env.limits)
+    async def _metadata(self, metadata: object) -> JsonObject | None:
+        if metadata is None:
+            return None
+        return inputs.metadata_of(
+            await self._env.store.pace.finish(inputs.metadata_copy(metadata, self._env.limits))
+        )
 
-    def _json(self, value: object, what: str) -> Json:
-        return None if value is None else inputs.argument(value, what, self._env.limits)
+    async def _json(self, value: object, what: str) -> Json:
+        if value is None:
+            return None
+        return await self._env.store.pace.finish(inputs.argument_copy(value, what, self._env.limits))
 
     async def record(self, id: str) -> Record:
         """A record by its id, waiting or decided."""
@@ -132,7 +138,10 @@ class Decisions:
                 `metadata["grant_keys"]` does so for every call that offers that key.
             sandbox: JSON that the tool gets as `ctx.sandbox`, whenever it runs on this approval.
         """
-        fields = {"value": self._json(arguments, "arguments="), "sandbox": self._json(sandbox, "sandbox=")}
+        fields = {
+            "value": await self._json(arguments, "arguments="),
+            "sandbox": await self._json(sandbox, "sandbox="),
+        }
         decision = _decision("approval", "approved", by, reason, decision_id, fields)
         return cast(ApprovalRecord, await self._decide(approval, "approval", decision, revision, remember))
 
@@ -168,7 +177,7 @@ class Decisions:
             except ValueError as error:
                 raise InvalidArguments(str(error)) from None
         name, seen = _target(approval, revision)
-        edit, by = self._json(arguments, "arguments="), inputs.remark(by, "by=")
+        edit, by = await self._json(arguments, "arguments="), inputs.remark(by, "by=")
         amend = Amend(name, seen, edit, expires_in, by, inputs.remark(decision_id, "decision_id="))
         return cast(AnyRecord, await self._actors["approval"].submit(amend, _identity(approval)))
 
@@ -183,7 +192,7 @@ class Decisions:
     ) -> InputRecord:
         """Answer a question. A value that does not fit its schema raises `InvalidArguments`."""
         decision = _decision(
-            "input", "answered", by, None, decision_id, {"value": self._json(value, "the answer")}
+            "input", "answered", by, None, decision_id, {"value": await self._json(value, "the answer")}
         )
         return cast(InputRecord, await self._decide(question, "input", decision, revision))
 
@@ -226,7 +235,7 @@ class Decisions:
                 )
             outcome, fields["metadata"], result = (
                 _RESULTS[result.status],
-                self._metadata(result.metadata),
+                await self._metadata(result.metadata),
                 result.response,
             )
         fields["value"] = await outside_result(result, error, self._env.services)

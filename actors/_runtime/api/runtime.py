@@ -199,7 +199,7 @@ class Runtime(Decisions):
             agent=agent.name,
             prompt=message,
             session_id=None if session is None else inputs.name(session, "session="),
-            metadata=self._metadata(metadata),
+            metadata=await self._metadata(metadata),
             origins=(env.origin,),
             trace=None if env.services.observer is None else self._trace(name),
             owner=None if owner is None else inputs.label(owner, "owner="),
@@ -243,7 +243,8 @@ class Runtime(Decisions):
         assert self._env.services.observer is not None
         with observing():
             if (trace := self._env.services.observer.trace(run_id)) is not None:
-                return self._metadata({key: value for key, value in attrs.asdict(trace).items() if value})
+                given = {key: value for key, value in attrs.asdict(trace).items() if value}
+                return inputs.metadata(given, self._env.limits)
         return None
 
     async def _see_cancelled(self, run_id: str) -> None:

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import trio
 
+from ..._core.data.values import BoundedCopy, Json
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -16,6 +18,7 @@ PAGE_ROWS, PAGE_BYTES = 256, 1024 * 1024
 # Work is counted and not timed, so that a schedule can be replayed. A unit is about the folding of one event.
 _SLICE = 128
 _BYTES_IN_A_UNIT = 4096
+_VALUES_IN_A_SLICE = 10_000
 
 
 class Pace:
@@ -44,3 +47,11 @@ class Pace:
                 await self.pause()
             results.append(function(item))
         return results
+
+    async def finish(self, copy: BoundedCopy) -> Json:
+        """A value of one slice is copied at once, so that no other task can change it meanwhile."""
+        copy.advance(_VALUES_IN_A_SLICE)
+        while not copy.is_complete:
+            await self.pause()
+            copy.advance(_VALUES_IN_A_SLICE)
+        return copy.finish()
