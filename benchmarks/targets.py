@@ -121,6 +121,13 @@ TARGETS = (
     *(_against("time over Trio's", case, "ms", "floor", goal=1.5) for case in ("import", "import-whole")),
     _within("time for ten times the events", "wake", "long_ms", "short_ms", must=10),
     _within("time ten times as far in", "session", "long_ms", "short_ms", must=10),
+    # Linear work takes ten times as long, and quadratic work a hundred times.
+    *(_within(f"time for ten times the {what}", "wide", f"{name}_ms", f"{name}_few_ms", must=15, goal=10)
+      for name, what in (("tree", "sub-agents"), ("queue", "queue"), ("step", "calls"))),
+    _within("time for a decision, over the short run's", "long-run", "decision_ms", "decision_few_ms", must=2),
+    _within("longest hold of the loop, ms", "long-run", "hold_ms", must=50),
+    _within("CPU for a run, over the same with no reader", "readers", "read_run_ms", "unread_run_ms", must=1.2),
+    _within("MB that a stalled reader holds", "readers", "stalled_mb", must=2),
     *(target for case in ("parked", MILLION) for target in (
         _within("tasks for waiting runs", case, "tasks", must=0),
         _within("resident MB", case, "resident_mb", must=150, goal=80),
