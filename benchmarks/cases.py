@@ -101,6 +101,7 @@ FIGURES = {
     "decision_ms": "a decision, ms",
     "decision_few_ms": "the same on the short run, ms",
     "hold_ms": "longest hold of the loop, ms",
+    "collection_ms": "Python's longest garbage collection, ms",
     "read_run_ms": "CPU for a run, ms",
     "unread_run_ms": "the same with no reader, ms",
     "stalled_mb": "held by a stalled reader, MB",

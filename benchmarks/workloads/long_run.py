@@ -1,8 +1,10 @@
 """A decision on a sleeping run of many events and on one of few, and how long reading the first holds the loop."""
 
+import gc
 import io
 import itertools
 import statistics
+import threading
 import time
 
 import trio
@@ -29,16 +31,16 @@ async def measure(contender, store, *, events, few):
             began = time.perf_counter()
             await runtime.approve(record)
             times[address].append(1000 * (time.perf_counter() - began))
-    trio.lowlevel.add_instrument(steps := _LongestStep())
-    async with actors.open_runtime(long, agents=[agent]) as runtime:
-        run = await runtime.get("long")
-        expect("the answer", (await run.wait()).output, ANSWER)
-        expect("a history of that length", len(await run.history()) >= events, True)
-    trio.lowlevel.remove_instrument(steps)
+    with _Holds() as holds:
+        async with actors.open_runtime(long, agents=[agent]) as runtime:
+            run = await runtime.get("long")
+            expect("the answer", (await run.wait()).output, ANSWER)
+            expect("a history of that length", len(await run.history()) >= events, True)
     return {
         "decision_ms": statistics.median(times[long]),
         "decision_few_ms": statistics.median(times[short]),
-        "hold_ms": 1000 * steps.seconds,
+        "hold_ms": 1000 * holds.longest_step,
+        "collection_ms": 1000 * holds.longest_collection,
     }
 
 
@@ -59,13 +61,32 @@ async def _park(contender, address, events):
     return agent
 
 
-class _LongestStep(trio.abc.Instrument):
-    """The most CPU time that a task has taken between two checkpoints, the garbage collector's included."""
+class _Holds(trio.abc.Instrument):
+    """The most CPU time that a task takes between two checkpoints, and apart from that Python's longest collection."""
 
-    seconds = 0.0
+    longest_step = longest_collection = 0.0
+
+    def __enter__(self):
+        self._step_began = time.thread_time()
+        trio.lowlevel.add_instrument(self)
+        gc.callbacks.append(self._collecting)
+        return self
+
+    def __exit__(self, *failure):
+        trio.lowlevel.remove_instrument(self)
+        gc.callbacks.remove(self._collecting)
 
     def before_task_step(self, task):
-        self._began = time.thread_time()
+        self._step_began = time.thread_time()
 
     def after_task_step(self, task):
-        self.seconds = max(self.seconds, time.thread_time() - getattr(self, "_began", time.thread_time()))
+        self.longest_step = max(self.longest_step, time.thread_time() - self._step_began)
+
+    def _collecting(self, phase, details):
+        if phase == "start":
+            self._collection_began = time.thread_time()
+            return
+        took = time.thread_time() - self._collection_began
+        self.longest_collection = max(self.longest_collection, took)
+        if threading.current_thread() is threading.main_thread():
+            self._step_began += took

@@ -81,6 +81,11 @@ def _converter() -> cattrs.Converter:
     return converter
 
 
+def load_codec() -> None:
+    """Import cattrs and prepare it, which the first event would otherwise do."""
+    _converter()
+
+
 @functools.cache
 def _writer(cls: Any) -> Callable[[Any], JsonObject]:
     from cattrs.gen import make_dict_unstructure_fn, override

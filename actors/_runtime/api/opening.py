@@ -12,6 +12,7 @@ from typing import Any
 import trio
 
 from ..._core.data.limits import Limits
+from ..._core.format.codec import load_codec
 from ..._define.agent import Agent
 from ..._define.host import Host, Observer
 from ..._define.journal import Journal
@@ -61,6 +62,7 @@ async def open_runtime(
         raise ValueError(f"claim= is 'all', 'own' or 'none', not {claim!r}")
     if not isinstance(limits, Limits) or isinstance(agents, Agent):
         raise TypeError("limits= is an actors.Limits, and agents= is a list")
+    load_codec()  # It takes a moment, which holds up no run if it comes before there are any.
     failure: BaseException | None = None
     async with locate(journal).connect(lease=limits.lease) as connection, trio.open_nursery() as outer:
         # The actors are shielded from the block's cancels, or Ctrl-C would stop the writer before the
