@@ -125,6 +125,9 @@ class Link:
             "enable_seqscan": "off",
             "enable_hashjoin": "off",
             "enable_mergejoin": "off",
+            # Each list has an index in its order, which the planner would pass over where it expects few rows.
+            "enable_sort": "off",
+            "enable_bitmapscan": "off",
             "jit": "off",
             # A warning is the only sign of a commit that has not been replicated.
             "client_min_messages": "warning",

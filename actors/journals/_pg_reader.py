@@ -28,13 +28,8 @@ from ._sql_reader import EVENT, SqlReader
 
 T = TypeVar("T")
 
-SETTINGS = {
-    # Each list has an index in its order, which the planner would pass over where it expects few rows.
-    "enable_sort": "off",
-    "enable_bitmapscan": "off",
-    # A query and the look at the last position that goes with it are then of one moment.
-    "default_transaction_isolation": "repeatable read",
-}
+#: A query and the look at the last position that goes with it are then of one moment.
+SETTINGS = {"default_transaction_isolation": "repeatable read"}
 
 # The length of a large value is known without fetching it.
 _PORTION = """

@@ -261,11 +261,14 @@ class SqlStore(Blocking):
         return self.execute(*self.claimable_query(where, need, limit))
 
     def claimable_query(self, where: Filter, need: Need, limit: int) -> tuple[str, list[object]]:
+        """As for a page, the order is that of one index alone, so that a long queue is walked and not sorted."""
         living, test = self.living(), conditions(where, self.dialect)
         return (
             "SELECT l.number, l.name, l.token, l.owner FROM logs l JOIN runs r ON r.number = l.number"
-            " WHERE l.need > 0 AND l.need = ? AND (l.owner IS NULL OR (l.owner <> ? AND l.owner NOT IN"
-            f" (SELECT id FROM heartbeats WHERE {living.text}))) AND {test.text} ORDER BY l.number LIMIT ?",
+            f" WHERE l.need > 0 AND l.need {self.dialect.among.format('SELECT CAST(? AS bigint)')}"
+            " AND (l.owner IS NULL OR (l.owner <> ? AND l.owner NOT IN"
+            f" (SELECT id FROM heartbeats WHERE {living.text}))) AND {test.text}"
+            " ORDER BY l.need, l.number LIMIT ?",
             [int(need), self.id, *living.values, *test.values, limit],
         )
 
