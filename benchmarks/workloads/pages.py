@@ -6,7 +6,6 @@ matches, and a rare one reading all that does not. The rare runs stand together 
 The runs are copies of a real one's index entries, stored through the journal's own interface.
 """
 
-import math
 import sys
 import time
 
@@ -56,7 +55,7 @@ PAGES = [
 
 
 async def measure(contender, store, *, runs, few):
-    """The figures are those of the page that grows most. Every page's are printed."""
+    """The figures are the least times of the page that grows most. Every page's are printed."""
     if min(runs, few) < PAGE + RARE:
         raise ValueError(f"runs and few must be {PAGE + RARE} or more, to fill a page")
     entry, record = await _entries_of_a_waiting_run(contender)
@@ -67,7 +66,14 @@ async def measure(contender, store, *, runs, few):
         actors.open_runtime(store.address, claim="none") as large_runtime,
         actors.open_runtime(small.address, claim="none") as small_runtime,
     ):
-        timings = [await _time([large_runtime, small_runtime], *page) for page in PAGES]
+        # Each page is timed all through the measurement, so that no busy spell of the machine has all of its turns.
+        turns = [
+            [(await _time(large_runtime, *page), await _time(small_runtime, *page)) for page in PAGES]
+            for _ in range(TURNS)
+        ]
+    timings = [tuple(map(min, zip(*pairs, strict=True))) for pairs in zip(*turns, strict=True)]
+    for (name, *_), (many_ms, few_ms) in zip(PAGES, timings, strict=True):
+        print(f"  {name}: {many_ms:.2f} ms, against {few_ms:.2f} ms", file=sys.stderr)
     many_ms, few_ms = max(timings, key=lambda pair: pair[0] / pair[1])
     return {"page_ms": many_ms, "page_few_ms": few_ms}
 
@@ -97,14 +103,9 @@ async def _fill(store, count, entry, record):
             await connection.append([copy(number) for number in range(start, min(start + _BATCH, count))])
 
 
-async def _time(runtimes, name, method, where, rows):
-    """The least milliseconds that each runtime takes. They take turns, so that a busy machine slows both."""
-    least = [math.inf] * len(runtimes)
-    for _ in range(TURNS):
-        for index, runtime in enumerate(runtimes):
-            began = time.perf_counter()
-            page = await getattr(runtime, method)(limit=PAGE, **where)
-            least[index] = min(least[index], 1000 * (time.perf_counter() - began))
-            expect(f"the rows of the page of {name}", len(page), rows)
-    print(f"  {name}: {least[0]:.2f} ms, against {least[1]:.2f} ms", file=sys.stderr)
-    return least
+async def _time(runtime, name, method, where, rows):
+    began = time.perf_counter()
+    page = await getattr(runtime, method)(limit=PAGE, **where)
+    seconds = time.perf_counter() - began
+    expect(f"the rows of the page of {name}", len(page), rows)
+    return 1000 * seconds
