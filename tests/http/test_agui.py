@@ -220,7 +220,8 @@ def test_text_from_a_failed_attempt_is_taken_back(node, site):
 def test_losing_access_in_mid_text_closes_the_text_and_ends_with_an_error(monkeypatch, loop):
     monkeypatch.setattr("actors.http._sse.BEAT_SECONDS", 0.02)
     users = {"ann"}
-    with Site(loop, authorize=lambda *_: next(iter(users), None)) as site:
+    # Only the question with no run is refused, since access may be lost between it and the question about the run.
+    with Site(loop, authorize=lambda request, action, run: "ann" if users or run else None) as site:
         api = site.client()
         with api.stream("POST", "agui/writer", json=body(user("hang"))) as stream:
             events = items(stream)

@@ -67,7 +67,8 @@ def test_a_bad_place_or_kind_is_refused_before_the_stream_opens(site, api):
 def test_an_idle_stream_beats_and_ends_when_access_is_taken_away(loop, monkeypatch, path):
     monkeypatch.setattr(_sse, "BEAT_SECONDS", 0.02)
     users = {"ann"}
-    with Site(loop, authorize=lambda *_: next(iter(users), None)) as site:
+    # Only the question with no run is refused, since access may be lost between it and the question about the run.
+    with Site(loop, authorize=lambda request, action, run: "ann" if users or run else None) as site:
         site.park(run_id="r")
         with site.client().stream("GET", path) as stream:
             found = frames(stream)
