@@ -51,7 +51,8 @@ PUBLIC = {
     """,
     "actors.remote": "OpenAIAgents",
     "actors.testing": """
-        JOURNAL_CHECKS ScriptedModel ScriptedRemote Trial assert_promises call cancel_sweep check_journal
+        JOURNAL_CHECKS ScriptedModel ScriptedRemote SweepResult Trial assert_promises call cancel_points
+        cancel_sweep check_journal
         crash_sweep tool_context tool_results
     """,
 }

@@ -5,15 +5,17 @@ from ._context import tool_context
 from ._promises import assert_promises
 from ._scripted import ScriptedModel, call, tool_results
 from ._scripted_remote import ScriptedRemote
-from ._sweep import Trial, cancel_sweep, crash_sweep
+from ._sweep import SweepResult, Trial, cancel_points, cancel_sweep, crash_sweep
 
 __all__ = [
     "JOURNAL_CHECKS",
     "ScriptedModel",
     "ScriptedRemote",
+    "SweepResult",
     "Trial",
     "assert_promises",
     "call",
+    "cancel_points",
     "cancel_sweep",
     "check_journal",
     "crash_sweep",

@@ -31,6 +31,8 @@ _IDLE_WORKERS = {
     ("trio._core._thread_cache", "_work"),
     ("concurrent.futures.thread", "_worker"),
     ("anyio._backends._asyncio", "run"),
+    # Up to Python 3.11, asyncio waits for each child in a thread. It is the child that is reported.
+    ("asyncio.unix_events", "_do_waitpid"),
 }
 
 
@@ -105,7 +107,9 @@ class Leftovers:
         for pid in set(self._psutil.pids()) - self._pids:
             with contextlib.suppress(self._psutil.Error):
                 process = self._psutil.Process(pid)
-                if (status := process.status()) != "zombie" and self._is_ours(process):
+                if (status := process.status()) == "zombie" or not self._is_ours(process):
+                    self._pids.add(pid)
+                else:
                     command = " ".join(process.cmdline())
                     found[pid] = status, f"a process was left running: {command!r:.200} (pid {pid})"
         return found

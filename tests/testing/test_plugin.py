@@ -26,6 +26,40 @@ async def test_trio(runtime):
 async def test_asyncio(runtime, anyio_backend):
     assert (await runtime.run(actors.Agent("a", model=ScriptedModel("Hi")), "Hello")).output == "Hi"
 """
+WITH_OPTIONS = """
+import pytest
+import actors
+from actors.testing import ScriptedModel, call, tool_results
+
+@actors.tool
+async def peek(ctx: actors.ToolContext) -> str:
+    return ctx.deps
+
+agent = actors.Agent("a", model=ScriptedModel(call("peek"), "Done"), tools=[peek])
+pytestmark = pytest.mark.actors(agents=[agent], limits=actors.Limits(result_bytes=1000))
+
+@pytest.fixture
+def runtime_options():
+    return {"deps": "of the fixture"}
+
+async def peeked(runtime):
+    return tool_results(await runtime.run(agent, "Go"))[0].content
+
+@pytest.mark.trio
+async def test_fixture(runtime):
+    assert await peeked(runtime) == "of the fixture"
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.actors(deps="x" * 5000)
+async def test_markers(runtime, anyio_backend):
+    assert "xxx" in (content := str(await peeked(runtime))) and len(content) < 2000
+
+@pytest.mark.trio
+@pytest.mark.actors(agents=agent)
+async def test_nearest_marker(runtime):
+    pass
+"""
 WITH_MANY_RUNS = """
 import pytest
 import actors, actors.testing
@@ -66,6 +100,12 @@ def run_pytest(folder, source, *plugins):
 
 def test_the_fixture_serves_both_loops_and_does_not_wait_for_an_unfinished_run(tmp_path):
     assert "2 passed in" in run_pytest(tmp_path, WITH_FIXTURE, "pytest_trio.plugin", "anyio.pytest_plugin")
+
+
+def test_the_fixture_takes_options_from_a_fixture_and_from_markers(tmp_path):
+    output = run_pytest(tmp_path, WITH_OPTIONS, "pytest_trio.plugin", "anyio.pytest_plugin")
+    assert "1 failed, 2 passed in" in output
+    assert "agents= is a list" in output
 
 
 def test_the_fixture_checks_more_runs_than_fit_on_a_page(tmp_path):

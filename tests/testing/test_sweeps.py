@@ -116,10 +116,15 @@ def test_a_tool_that_leaks_when_cancelled_is_caught_and_the_point_replays(loop):
             await cancel_sweep(borrower(loop, careful=False), "Go", **options)
         assert re.search(r"\n +2 tool_started call_id='c1'.*\n +3 cancel_requested", str(caught.value))
         point = re.search(r"only='(.*)'", str(caught.value))[1]
-        assert point == "at checkpoint 2 of query c1"
+        assert re.fullmatch(r"at test_sweeps.py:\d+ in query c1", point)
+        assert str(caught.value).startswith("cancel_sweep failed: at checkpoint 2 of query c1\n")
+        line = re.search(r":(\d+)", point)[1]
+        assert f'File "{__file__}", line {line}, in query\n    await loop.sleep(0.001)' in str(caught.value)
         with pytest.raises(AssertionError, match=f"failed: {point}"):
             await cancel_sweep(borrower(loop, careful=False), "Go", only=point, **options)
-        assert point in points(await cancel_sweep(borrower(loop, careful=True), "Go", **options))
+        trials = await cancel_sweep(borrower(loop, careful=True), "Go", **options)
+        assert {"at checkpoint 2 of query c1", "waking at checkpoint 2 of query c1"} <= {*points(trials)}
+        assert (trials.found, trials.tried, trials.missed) == (len(trials) - 1, len(trials) - 1, 0)
 
     run_on(loop, main)
 
@@ -253,8 +258,152 @@ async def test_bad_options_are_refused_by_name():
         await cancel_sweep(SHOP, "Pay", setup=list, only="nowhere")
     with pytest.raises(TypeError, match="no option deps="):
         await cancel_sweep(SHOP, "Pay", deps=[])
+    with pytest.raises(ValueError, match="orders="):
+        await cancel_sweep(SHOP, "Pay", orders=-1)
     with pytest.raises(ValueError, match="crashes="):
         await crash_sweep(SHOP, "Pay", crashes=0)
     journal = actors.journals.MemoryJournal()
     with pytest.raises(AssertionError, match="a new, empty journal"):
         await cancel_sweep(SHOP, "Pay", setup=list, journal=lambda: journal)
+
+
+@LOOPS
+@pytest.mark.parametrize("sweep", [cancel_sweep, crash_sweep])
+def test_a_tool_that_crashes_fails_the_sweep_unless_that_is_expected(sweep, loop):
+    @actors.tool
+    async def typo(ctx: actors.ToolContext) -> None:
+        ctx.deps.popp()
+
+    with pytest.raises(
+        AssertionError, match=r"(?s)undisturbed\nthe body of typo \(c1\) raised.*popp"
+    ) as caught:
+        run_on(loop, lambda: sweep(using(typo), "Go", setup=list))
+    assert isinstance(caught.value.__cause__, AttributeError)
+    assert run_on(
+        loop, lambda: sweep(using(typo), "Go", setup=list, raises=AttributeError, only="undisturbed")
+    )
+
+
+async def test_a_plain_tool_crashes_too_but_a_tool_error_is_no_crash():
+    def refuse():
+        raise actors.ToolError("no")
+
+    assert await cancel_sweep(using(actors.tool(refuse)), "Go", only="undisturbed")
+    with pytest.raises(AssertionError, match="ZeroDivisionError"):
+        await cancel_sweep(using(actors.tool(lambda: 1 / 0, name="divide")), "Go", raises=KeyError)
+
+
+@LOOPS
+def test_a_clean_up_that_crashes_fails_its_trial(loop):
+    @actors.tool
+    async def connect() -> None:
+        try:
+            await loop.sleep(0)
+            connection = []
+        finally:
+            connection.clear()
+
+    with pytest.raises(AssertionError, match=r"(?s)at checkpoint 1 of connect c1.*UnboundLocalError"):
+        run_on(loop, lambda: cancel_sweep(using(connect), "Go"))
+
+
+@pytest.mark.parametrize(
+    ("turns", "said"),
+    [
+        ([call("pya"), "Done"], "c1 never started: .*pya"),
+        ([call("pay", cents="many"), "Done"], "c1 never started: .*cents"),
+        ([call("pay")], "run failed: .*the script has 1 turns"),
+    ],
+)
+async def test_a_slip_in_the_script_is_warned_of(turns, said):
+    with pytest.warns(UserWarning, match=said) as warned:
+        await cancel_sweep(
+            attrs.evolve(SHOP, model=ScriptedModel(*turns)), "Go", setup=list, only="undisturbed"
+        )
+    assert [one.filename for one in warned] == [__file__]
+
+
+async def test_a_line_is_tried_however_many_checkpoints_come_before_it():
+    @actors.tool
+    async def build(ctx: actors.ToolContext) -> None:
+        for _ in range(120):
+            await trio.sleep(0)
+        ctx.deps.append("lock")
+        await trio.sleep(0)
+        ctx.deps.pop()
+
+    with pytest.raises(AssertionError, match="failed: at checkpoint 121 of build c1"):
+        await cancel_sweep(using(build), "Go", setup=list, check=nothing_is_borrowed, repeats=1)
+
+
+def test_the_tasks_that_an_asyncio_tool_starts_have_points():
+    async def borrow(pool):
+        for _ in range(5):
+            await asyncio.sleep(0)
+        pool.append("connection")
+        await asyncio.sleep(0)
+        pool.pop()
+
+    @actors.tool
+    async def fan_out(ctx: actors.ToolContext) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(borrow(ctx.deps))
+
+    with pytest.raises(AssertionError, match="failed: at checkpoint 6 of task 1 of fan_out c1"):
+        asyncio.run(cancel_sweep(using(fan_out), "Go", setup=list, check=nothing_is_borrowed))
+
+
+def side_by_side(tool, *names):
+    turn = [call(tool.name, name=name) for name in names]
+    return actors.Agent("shop", model=ScriptedModel(turn, "Done"), tools=[tool])
+
+
+@LOOPS
+def test_an_order_gives_the_same_steps_each_time_and_other_orders_give_others(loop):
+    @actors.tool
+    async def note(ctx: actors.ToolContext, name: str) -> None:
+        for _ in range(3):
+            ctx.deps.append(name)
+            await loop.sleep(0)
+
+    async def steps():
+        names = [f"undisturbed, in order {order}" for order in (1, 2, 3, 4)]
+        agent = side_by_side(note, *"abc")
+        trials = [await cancel_sweep(agent, "Go", setup=list, only=name, leftovers=False) for name in names]
+        return ["".join(trial.deps) for [trial] in trials]
+
+    first = run_on(loop, steps)
+    assert first == run_on(loop, steps)
+    assert first[0] == "cbacbacba" and len(set(first)) == 4
+
+
+def test_a_bug_that_needs_another_order_is_found_and_replays():
+    @actors.tool
+    async def work(ctx: actors.ToolContext, name: str) -> None:
+        if name == "fill":
+            ctx.deps["is_cached"] = True
+        elif not ctx.deps["is_cached"]:
+            ctx.deps["is_locked"] = True
+            await asyncio.sleep(0)
+            ctx.deps["is_locked"] = False
+
+    def sweep(**options):
+        agent = side_by_side(work, "fill", "read")
+        options |= {"setup": lambda: {"is_cached": False, "is_locked": False}}
+        return asyncio.run(
+            cancel_sweep(agent, "Go", check=lambda trial: not trial.deps["is_locked"], **options)
+        )
+
+    # With no order, it is a matter of luck which call comes first.
+    with pytest.raises(AssertionError, match="check= gave False"):
+        sweep(orders=1)
+    with pytest.raises(AssertionError, match=r"only='at test_sweeps.py:\d+ in work c2, in order 1'"):
+        sweep(only=f"at test_sweeps.py:{work.function.__code__.co_firstlineno + 6} in work c2, in order 1")
+
+
+async def test_each_point_is_tried_in_each_order_and_so_are_approvals():
+    calls = [call("pay", cents=1), call("pay", cents=2)]
+    agent = attrs.evolve(SHOP, model=ScriptedModel(calls, "Done"))
+    trials = {trial.point: trial for trial in await cancel_sweep(agent, "Go", setup=list, orders=1)}
+    assert (trials["undisturbed"].deps, trials["undisturbed, in order 1"].deps) == ([1, 2], [2, 1])
+    assert {"at checkpoint 1 of pay c2", "at checkpoint 1 of pay c2, in order 1"} <= trials.keys()

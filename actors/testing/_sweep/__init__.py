@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypedDict, TypeVar, Unpack
 
 import attrs
 
@@ -15,38 +15,85 @@ from ..._define.agent import Agent
 from ..._runtime.api.runtime import Runtime
 from ...journals import MemoryJournal
 from .._journals import JournalFactory
+from .agent import AgentSubject
+from .bodies import Raises
+from .function import FunctionSubject
 from .life import Blow
-from .sweeping import Sweep, Trial
+from .results import FunctionTrial, SweepResult, Trial
+from .sweeping import Subject, Sweep
 from .trial import Decide, Scenario
 
-__all__ = ["Trial", "cancel_sweep", "crash_sweep"]
+__all__ = ["SweepResult", "Trial", "cancel_points", "cancel_sweep", "crash_sweep"]
 
+# pytest leaves this module's frames out of a failure.
+__tracebackhide__ = True
+
+T = TypeVar("T")
+
+_TIMEOUT = 60
+_REPEATS = 10
 _START_OPTIONS = ("session", "metadata", "history")
 
 
-class _Options(TypedDict, total=False):
-    setup: Callable[[], object]
+class _CommonOptions(TypedDict, total=False):
+    setup: Callable[[], object] | None
+    check: Callable[..., object] | None
+    only: str | None
+    raises: Raises
+    repeats: int
+    leftovers: bool
+    timeout: float
+
+
+class _Options(_CommonOptions, total=False):
     decide: Decide
     in_doubt: Decide
-    check: Callable[[Trial], object]
-    only: str | None
+    orders: int
     journal: JournalFactory
     limits: Limits
-    timeout: float
     session: str
     metadata: JsonObject
     history: Sequence[Message]
 
 
+async def cancel_points(
+    function: Callable[..., Awaitable[object]], **options: Unpack[_CommonOptions]
+) -> SweepResult[FunctionTrial]:
+    """Call an async function undisturbed, then once for each point at which it waits, cancelling it there.
+
+    The points are in the function, in what it calls and in the tasks that it starts. The first trial that
+    raises, leaves something behind or fails `check` raises `AssertionError`, which shows the `await` that was
+    cancelled. Await it under Trio or on asyncio. `setup` and `check` may be plain or async.
+
+    Args:
+        function: Is given what `setup` gave, if there is one. A tool that takes a context finds it in `ctx.deps`.
+        setup: Is called before each trial. If it gives a context manager, that is entered for the trial.
+        check: Is given what `setup` gave, after each trial, and fails it by raising or by returning False.
+        only: The one point to try.
+        raises: The exception class, or a tuple of them, that the function is expected to raise.
+        repeats: How many of a loop's first rounds are all tried; 10 by default. After that, only each
+            power of two and the last round are.
+        leftovers: False turns off the check for processes, threads and file descriptors that are left behind.
+        timeout: How long a trial may take, and then its check; 60 seconds by default.
+    """
+    _check_options("cancel_points", options, _CommonOptions)
+    if not callable(function):
+        raise TypeError(f"expected an async function, not {function!r:.80}: pass it without calling it")
+    subject = FunctionSubject(
+        function=function, raises=options.get("raises", ()), timeout=options.get("timeout", _TIMEOUT)
+    )
+    return await _sweep_of("cancel_points", subject, options).run(options.get("only"))
+
+
 async def cancel_sweep(
     agent: Agent[Any] | Callable[..., Agent[Any]], prompt: Prompt, **options: Unpack[_Options]
-) -> list[Trial]:
+) -> SweepResult[Trial]:
     """Run the agent undisturbed, then once for each point of that run, cancelling it there.
 
     The points are each side of each commit, tool body, model call and call to a remote loop, and each
-    checkpoint in an async tool. The first trial that breaks a promise, leaves a task or fails `check`
-    raises `AssertionError`, which names its point and lists its events. Otherwise the trials are returned,
-    but for any whose run took another way and missed its point.
+    `await` in an async tool. The first trial that breaks a promise, has a tool crash, leaves something behind
+    or fails `check` raises `AssertionError`, which names its point and lists its events. Otherwise the trials
+    are returned, with a count of the points that were found, tried and missed.
 
     Await it under Trio, or on asyncio for tools that need that. The functions below may be plain or async.
 
@@ -57,7 +104,8 @@ async def cancel_sweep(
             dismissed and a deferred call gets the result None.
         in_doubt: The same for a call in doubt. By default it is resolved with an error, and not retried.
         check: Is given each `Trial`, and fails it by raising or by returning False.
-        only: The one point to try.
+        orders: Under how many seeded orders of a step's concurrent calls each point is also tried.
+        only, raises, repeats, leftovers: As for `cancel_points`.
         journal: Gives a new, empty journal for each trial, or its path or URL. The default is memory.
         limits: The runtime's. By default a waiting run sleeps at once.
         timeout: How long a trial may take by Trio's clock; 60 seconds by default.
@@ -72,7 +120,7 @@ async def crash_sweep(
     *,
     crashes: int = 2,
     **options: Unpack[_Options],
-) -> list[Trial]:
+) -> SweepResult[Trial]:
     """As `cancel_sweep`, but the worker is killed at each point, and a new one finishes the run.
 
     The new one is killed in its turn at each point of its recovery, which lasts until it has stored a reply
@@ -87,12 +135,11 @@ async def crash_sweep(
 
 async def _sweep(
     blow: Blow, blows: int, agent: Agent[Any] | Callable[..., Agent[Any]], prompt: Prompt, options: _Options
-) -> list[Trial]:
-    for name in options.keys() - _Options.__annotations__.keys():
-        raise TypeError(f"{blow}_sweep has no option {name}=: it has {', '.join(_Options.__annotations__)}")
+) -> SweepResult[Trial]:
+    _check_options(f"{blow}_sweep", options, _Options)
     if not isinstance(agent, Agent) and not callable(agent):
         raise TypeError(f"expected an actors.Agent or a function that makes one, not {agent!r:.80}")
-    check_number("timeout=", timeout := options.get("timeout", 60))
+    check_number("orders=", orders := options.get("orders", 0), least=0, whole=True)
     scenario = Scenario(
         blow=blow,
         prompt=prompt,
@@ -100,17 +147,43 @@ async def _sweep(
         decide=options.get("decide", _decide),
         in_doubt=options.get("in_doubt", _give_up),
         limits=attrs.evolve(options.get("limits", Limits(sleep_after=0)), shutdown_grace=0),
-        timeout=timeout,
+        timeout=options.get("timeout", _TIMEOUT),
     )
-    journal = options.get("journal", MemoryJournal)
-    sweep = Sweep(
-        scenario=scenario,
-        agent=agent,
+    journal, raises = options.get("journal", MemoryJournal), options.get("raises", ())
+    subject = AgentSubject(scenario=scenario, agent=agent, journal=journal, raises=raises)
+    return await _sweep_of(f"{blow}_sweep", subject, options, blows, orders).run(options.get("only"))
+
+
+def _check_options(name: str, options: _CommonOptions, known: type) -> None:
+    for option in options.keys() - known.__annotations__.keys():
+        raise TypeError(f"{name} has no option {option}=: it has {', '.join(known.__annotations__)}")
+    for option in ("setup", "check", "decide", "in_doubt"):
+        if (function := options.get(option)) is not None and not callable(function):
+            raise TypeError(f"{option}= is a function, not {function!r:.80}")
+    if not isinstance(options.get("only"), str | None):
+        raise TypeError(f"only= is the name of a point, not {options['only']!r:.80}")
+    raises = options.get("raises", ())
+    for one in raises if isinstance(raises, tuple) else (raises,):
+        if not (isinstance(one, type) and issubclass(one, BaseException)):
+            raise TypeError(f"raises= is an exception class or a tuple of them, not {raises!r:.80}")
+    check_number("timeout=", options.get("timeout", _TIMEOUT))
+    check_number("repeats=", options.get("repeats", _REPEATS), least=1, whole=True)
+
+
+def _sweep_of(
+    name: str, subject: Subject[T], options: _CommonOptions, blows: int = 1, orders: int = 0
+) -> Sweep[T]:
+    return Sweep(
+        name=name,
+        subject=subject,
         setup=options.get("setup"),
         check=options.get("check"),
-        journal=journal,
+        timeout=options.get("timeout", _TIMEOUT),
+        repeats=options.get("repeats", _REPEATS),
+        checks_leftovers=options.get("leftovers", True),
+        blows=blows,
+        orders=orders,
     )
-    return await (sweep.explore(blows) if (only := options.get("only")) is None else sweep.replay(only))
 
 
 async def _decide(runtime: Runtime, record: Record) -> None:

@@ -1,120 +1,126 @@
-"""The points inside a tool: wherever its body gives way to the event loop."""
+"""The points inside a body, which is one call of a tool or function, with the tasks that it starts.
+
+A task has a point wherever it gives way to the event loop. If it really waits there, it has a second as it wakes:
+by then it has been handed the lock, connection or item that it waited for, and a cancel can make it lose that.
+
+A point has two names. The count of its task's checkpoints holds when the file is edited. Its line holds when a loop
+before it has more or fewer rounds, as one that reads a pipe has, so that is the name by which a trial aims at it.
+"""
 
 from __future__ import annotations
 
 import contextvars
 import types
-from collections.abc import Awaitable, Generator
-from typing import Any, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from typing import Any, Generic, Protocol, TypeVar
 
-import trio
+import attrs
 
-from .life import LIFE, Life
+from .points import Course, Point
+from .stacks import Line, own_line, stack_of
 
 T = TypeVar("T")
 
-#: A tool that polls has no end of checkpoints, so only this many of each task's are points.
-MAX_CHECKPOINTS = 100
-
-_BODY: contextvars.ContextVar[_Body | None] = contextvars.ContextVar("actors.testing.body", default=None)
+#: The body that the current task works for.
+BODY: contextvars.ContextVar[Body | None] = contextvars.ContextVar("actors.testing.body", default=None)
 
 
-async def through_checkpoints(life: Life, name: str, body: Awaitable[T]) -> T:
-    """Await a tool's body. At the target it is cancelled, just as the runtime would cancel it there."""
-    if not trio.lowlevel.in_trio_task():
-        return await _on_asyncio(life, name, body)
-    watched = _Body(life, name)
-    token = _BODY.set(watched)
-    try:
-        with watched.scope:
-            return await body
-    finally:
-        _BODY.reset(token)
-        watched.tasks.clear()
-        if watched.scope.cancel_called:
-            await life.take_blow()
-    # The runtime must see its own cancel come out, not ours.
-    await trio.sleep_forever()
-    raise AssertionError("unreachable")
+@attrs.frozen
+class Finished(Generic[T]):
+    """A body returned, whether or not it had been cancelled."""
+
+    value: T
 
 
-class _Body:
-    def __init__(self, life: Life, name: str) -> None:
-        self.life = life
-        self.scope = trio.CancelScope()
-        #: The tool's task and those that it started, each with its name and its count of checkpoints.
-        self.tasks = {trio.lowlevel.current_task(): (name, 0)}
+@attrs.define(eq=False)
+class Body:
+    course: Course
+    #: The tool and call. A function that is swept alone needs no name.
+    name: str
+    cancel: Callable[[], object] = attrs.field(init=False)
+    is_struck: bool = False
+    is_over: bool = False
+    _tasks: int = 0
+
+    def adopt(self, coroutine: object) -> TaskPoints:
+        self._tasks += 1
+        return TaskPoints(self, f"task {self._tasks}{self.name and f' of {self.name}'}", coroutine)
+
+    def passes(self, point: Point) -> bool:
+        """At the target the body is cancelled at once, before the runtime can have stored anything."""
+        if self.is_over or not self.course.passes(point):
+            return False
+        self.is_struck = True
+        self.cancel()
+        self.course.strike()
+        return True
+
+
+class TaskPoints:
+    """Names the points of one of a body's tasks. Each method says whether that point was the target."""
+
+    def __init__(self, body: Body, name: str, coroutine: object) -> None:
+        self._body = body
         self._name = name
+        self._coroutine = coroutine
+        self._count = 0
+        #: One line may wait in several places: inside a library, or under several callers.
+        self._sites: defaultdict[str, dict[frozenset[Line], int]] = defaultdict(dict)
+        self._repeats = Counter[frozenset[Line]]()
+        self._last: Point | None = None
 
-    def adopt(self, task: trio.lowlevel.Task) -> None:
-        if self.tasks:
-            self.tasks[task] = f"task {len(self.tasks)} of {self._name}", 0
+    def gives_way(self) -> bool:
+        self._last = None
+        if self._body.is_over or self._body.course.hit:
+            return False
+        stack = stack_of(self._coroutine)
+        # As a set, the stack of a function that calls itself is the same at every depth, like that of a loop.
+        site, line = frozenset(stack), str(own_line(stack) or "an await")
+        number = self._sites[line].setdefault(site, len(self._sites[line]) + 1)
+        self._repeats[site] += 1
+        self._count += 1
+        name = f"at {line}" + f" (await {number})" * (number > 1) + (self._name and f" in {self._name}")
+        name += f" #{self._repeats[site]}" * (self._repeats[site] > 1)
+        counted = f"at checkpoint {self._count}{self._name and f' of {self._name}'}"
+        self._last = Point(name, stack, (self._body.name, site), counted)
+        return self._body.passes(self._last)
 
-    def stepped(self, task: trio.lowlevel.Task) -> None:
-        if task in self.tasks and not has_ended(task):
-            name, count = self.tasks[task]
-            self.tasks[task] = name, count + 1
-            if _is_target(self.life, name, count + 1):
-                self.scope.cancel()
-                self.life.strike()
+    def wakes(self) -> bool:
+        last = self._last
+        return last is not None and self._body.passes(
+            Point(f"waking {last.name}", last.stack, ("waking", last.site), f"waking {last.counted}")
+        )
 
 
-def _is_target(life: Life, name: str, count: int) -> bool:
-    return count <= MAX_CHECKPOINTS and life.passes(f"at checkpoint {count} of {name}")
+class Hooks(Protocol):
+    """What is done around each step of a coroutine. An exception from either is thrown into it."""
 
+    def before_step(self) -> Awaitable[object]: ...
 
-def has_ended(task: trio.lowlevel.Task) -> bool:
-    return getattr(task.coro, "cr_frame", None) is None
-
-
-class TaskWatcher(trio.abc.Instrument):
-    """Sees one life's Trio tasks start and pass checkpoints."""
-
-    def __init__(self, life: Life) -> None:
-        self._life = life
-
-    def task_spawned(self, task: trio.lowlevel.Task) -> None:
-        if task.context.get(LIFE) is self._life:
-            self._life.witness.tasks.add(task)
-            if (body := task.context.get(_BODY)) is not None:
-                body.adopt(task)
-
-    def after_task_step(self, task: trio.lowlevel.Task) -> None:
-        if (body := task.context.get(_BODY)) is not None and body.life is self._life:
-            body.stepped(task)
+    def after_step(self, yielded: Any) -> Awaitable[object]: ...
 
 
 @types.coroutine
-def _on_asyncio(life: Life, name: str, body: Awaitable[T]) -> Generator[Any, None, T]:
-    steps, count = body.__await__(), 0
+def stepped(coroutine: Coroutine[Any, Any, T], hooks: Hooks) -> Generator[Any, Any, T]:
+    """Await a coroutine on either loop, passing on what it and the loop say to one another."""
+    sent: Any = None
     error: BaseException | None = None
     while True:
         try:
-            awaited = steps.send(None) if error is None else steps.throw(error)
+            if error is None:
+                yield from hooks.before_step().__await__()
+        except BaseException as thrown:
+            error = thrown
+        try:
+            yielded = coroutine.send(sent) if error is None else coroutine.throw(error)
         except StopIteration as stop:
             value: T = stop.value
             return value
-        count, error = count + 1, None
-        if _is_target(life, name, count):
-            yield from _until_cancelled(life).__await__()
+        finally:
+            error = None
         try:
-            yield awaited
+            yield from hooks.after_step(yielded).__await__()
+            sent = yield yielded
         except BaseException as thrown:
             error = thrown
-
-
-async def _until_cancelled(life: Life) -> None:
-    """Take the runtime's cancel, and make it pending again so that it falls on what the tool awaits."""
-    import asyncio
-
-    async def wait() -> None:
-        life.strike()
-        await trio.sleep_forever()
-
-    try:
-        await life.host.call_back(wait)
-    except asyncio.CancelledError:
-        task = asyncio.current_task()
-        assert task is not None
-        task.uncancel()
-        task.cancel()

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, cast
 
+import anyio
 import attrs
 import trio
 
@@ -18,7 +19,8 @@ from ..._define.model import Emit, Model, Provider, Reply, Request
 from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep
 from ..._define.tool import AnyTool, Tool, Toolset
 from .._waiting import idle
-from .checkpoints import through_checkpoints
+from .bodies import run_body
+from .checkpoints import Body
 from .commits import within
 from .life import Killed, Life
 
@@ -48,11 +50,32 @@ async def _feel_blow(life: Life) -> None:
 
 async def _after(life: Life, name: str) -> None:
     if life.passes(f"after {name}"):
-        import asyncio
+        await _await_blow(life)
 
-        # The effect is over, so its outcome goes on to the runtime, cancelled or not.
-        with contextlib.suppress(asyncio.CancelledError):
-            await life.host.call_back(life.take_blow)
+
+async def _await_blow(life: Life) -> None:
+    """The effect is over, so its outcome goes on to the runtime, cancelled or not."""
+    import asyncio
+
+    with contextlib.suppress(asyncio.CancelledError):
+        await life.host.call_back(life.take_blow)
+
+
+async def _through_checkpoints(life: Life, name: str, awaitable: Awaitable[T]) -> T:
+    body = Body(life, name)
+    try:
+        finished = await run_body(body, awaitable)
+    except Exception:
+        if body.is_struck:
+            await _await_blow(life)
+        raise
+    if finished is None:
+        # The runtime must see its own cancel come out, not the one at the target.
+        await anyio.sleep_forever()
+    assert finished is not None
+    if body.is_struck:
+        await _await_blow(life)
+    return finished.value
 
 
 class Wiring:
@@ -109,6 +132,10 @@ def _entered(
     life.witness.running.append(tool.name)
     try:
         yield functools.partial(tool.function, *[context] * tool.takes_context, **keywords)
+    except BaseException as error:
+        if not life.dead:
+            life.witness.raised.append((f"{tool.name} ({context.call_id})", error))
+        raise
     finally:
         life.witness.running.remove(tool.name)
 
@@ -118,7 +145,7 @@ async def _async_body(life: Life, tool: AnyTool, context: ToolContext[Any], /, *
 
     async def perform() -> object:
         with _entered(life, tool, context, keywords) as body:
-            return await through_checkpoints(life, name, body())
+            return await _through_checkpoints(life, name, body())
 
     return await _effect(life, f"the body of {name}", perform)
 

@@ -2,61 +2,65 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import logging
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import trio
 
 from ..._define.host import Host
+from .orders import Order
+from .points import Course, Point
 from .witness import Witness
 
 Blow: TypeAlias = Literal["cancel", "crash"]
 
-#: The life that the current task belongs to.
-LIFE: contextvars.ContextVar[Life | None] = contextvars.ContextVar("actors.testing.life", default=None)
+# The course that the current task belongs to.
+_COURSE: contextvars.ContextVar[Course | None] = contextvars.ContextVar("actors.testing.course", default=None)
+
+# There is no run to cancel yet.
+_TOO_EARLY = "before committing run_started"
 
 
 class Killed(Exception):
     """Ends an effect that a dead worker was about to perform."""
 
 
-class Life:
-    def __init__(self, blow: Blow, target: str | None, witness: Witness, host: Host) -> None:
+class Life(Course):
+    has_runtime = True
+
+    def __init__(
+        self,
+        target: str | None,
+        timeout: float,
+        order: Order | None,
+        *,
+        blow: Blow,
+        witness: Witness,
+        host: Host,
+    ) -> None:
+        super().__init__(target, timeout, order)
         self.blow = blow
         self.witness = witness
         self.host = host
-        self._target = target
-        #: Every point that was passed, and how many of them came before the run first got further.
-        self.points: list[str] = []
+        #: How many of the points came before the run first got further.
         self.recovery: int | None = None
-        self.hit = False
         self.in_commit = False
         #: Cancelled by a crash.
         self.scope = trio.CancelScope()
         #: Set when the target is reached, and when the blow has been dealt.
         self.struck = trio.Event()
         self.landed = trio.Event()
-        self._counts = Counter[str]()
 
     @property
     def dead(self) -> bool:
         return self.hit and self.blow == "crash"
 
-    def numbered(self, name: str) -> str:
-        """Points are named for what happens there, not counted, so that a name holds in any schedule."""
-        self._counts[name] += 1
-        return name if self._counts[name] == 1 else f"{name} #{self._counts[name]}"
-
-    def passes(self, point: str, aliases: Collection[str] = ()) -> bool:
-        """Note a point, from any thread or loop. True if it is the target, and the caller is to `strike`."""
-        if self.hit:
-            return False
-        self.points.append(point)
-        self.hit = self._target == point or self._target in aliases
-        return self.hit
+    def worth_trying(self, *, is_first: bool) -> list[Point]:
+        points = self.points if is_first else self.points[: self.recovery]
+        return [point for point in points if point.name != _TOO_EARLY or self.blow == "crash"]
 
     def strike(self) -> None:
         self.struck.set()
@@ -74,5 +78,22 @@ class Life:
 
 def from_the_living(record: logging.LogRecord) -> bool:
     """A log filter: a killed process says nothing more."""
-    life = LIFE.get()
-    return life is None or not life.dead
+    life = _COURSE.get()
+    return not isinstance(life, Life) or not life.dead
+
+
+@contextlib.contextmanager
+def watching_spawns(course: Course, tasks: set[trio.lowlevel.Task]) -> Iterator[None]:
+    """Add to `tasks` each Trio task that the block starts, directly or not."""
+
+    class Watcher(trio.abc.Instrument):
+        def task_spawned(self, task: trio.lowlevel.Task) -> None:
+            if task.context.get(_COURSE) is course:
+                tasks.add(task)
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(_COURSE.reset, _COURSE.set(course))
+        if trio.lowlevel.in_trio_task():
+            trio.lowlevel.add_instrument(watcher := Watcher())
+            stack.callback(trio.lowlevel.remove_instrument, watcher)
+        yield

@@ -1,149 +1,225 @@
-"""Choosing a sweep's trials, setting each up and judging it. This runs on the user's loop: Trio or asyncio."""
+"""Choosing a sweep's trials, setting each up and judging it. This runs on the user's loop: Trio or asyncio.
+
+It is the same for an agent and for a function. What differs between them is behind `Subject`.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, Protocol, TypeVar
 
+import anyio
 import attrs
 import trio
 
-from ..._core.data.events import Event
 from ..._core.data.promises import CANCEL
-from ..._core.fold.view import RunState
-from ..._define.agent import Agent
-from ..._define.host import Host
-from .._journals import JournalFactory, fresh_journal
-from .._promises import listing
+from .._leftovers import LOOK_EVERY, PATIENCE, Leftovers, watch_leftovers
 from .._waiting import pause
-from .checkpoints import has_ended
-from .trial import RUN_ID, Proceedings, Scenario
+from .bodies import watching_tasks
+from .on_trio import has_ended
+from .points import Course, thinned
+from .results import SweepResult
+from .stacks import own_line, shown
+
+# pytest leaves this module's frames out of a failure.
+__tracebackhide__ = True
+
+T = TypeVar("T")
 
 _UNDISTURBED = "undisturbed"
 _THEN = ", then "
-# There is no run to cancel yet.
-_TOO_EARLY = "before committing run_started"
+# Whether an `await` waits at all can depend on a pipe or a socket, so a trial that misses its line is tried again.
+_ATTEMPTS_AT_A_LINE = 3
 
 
-@attrs.frozen(kw_only=True, eq=False)
-class Trial:
-    """One run of a sweep, once it has ended and its runtime is closed.
+@attrs.frozen
+class Plan:
+    """What one trial does: a target for each blow, and the number of a seeded order, or 0."""
 
-    Attributes:
-        point: Where it was cancelled or killed, as `only=` takes it, or `undisturbed`.
-        state: The run's last state.
-        histories: The events of the run and of its sub-agents' runs, by run id.
-        entered: How often each tool's body was entered, by the tool's name.
-        agent: The agent.
-        deps: What `setup` gave.
-    """
+    targets: tuple[str, ...] = ()
+    order: int = 0
+    is_replay: bool = False
 
-    point: str
-    state: RunState[Any]
-    histories: Mapping[str, Sequence[Event]] = attrs.field(repr=False)
-    entered: Counter[str]
-    agent: Agent[Any] = attrs.field(repr=False)
-    deps: Any = attrs.field(repr=False)
+    def __str__(self) -> str:
+        return (_THEN.join(self.targets) or _UNDISTURBED) + f", in order {self.order}" * bool(self.order)
+
+    def name(self, courses: Sequence[Course]) -> str:
+        """What a trial is called. Unless the caller named it, a checkpoint goes by its count."""
+        counted = [
+            course.points[-1].counted if course.hit and not self.is_replay else "" for course in courses
+        ]
+        names = (count or target for count, target in zip(counted, self.targets, strict=False))
+        return str(Plan((*names, *self.targets[len(courses) :]), self.order))
+
+    @classmethod
+    def parse(cls, text: str) -> Plan:
+        ordered = re.fullmatch(r"(.*), in order (\d+)", text)
+        text, order = (ordered[1], int(ordered[2])) if ordered else (text, 0)
+        return cls(() if text == _UNDISTURBED else tuple(text.split(_THEN)), order, is_replay=True)
+
+
+@attrs.define
+class Findings(Generic[T]):
+    """What came of one trial."""
+
+    courses: Sequence[Course] = ()
+    #: The record for the sweep's result, and the arguments for `check`.
+    trial: T | None = None
+    checked: tuple[object, ...] = ()
+    broken: list[str] = attrs.Factory(list)
+    error: BaseException | None = None
+    #: The Trio tasks that it started, and what a report of its failure should end with.
+    tasks: set[trio.lowlevel.Task] = attrs.Factory(set)
+    details: Iterable[str] = ()
 
     @property
-    def history(self) -> Sequence[Event]:
-        """The run's own events."""
-        return self.histories[self.state.run_id]
+    def has_failed(self) -> bool:
+        return bool(self.broken) or self.error is not None
 
 
-@attrs.frozen(kw_only=True)
-class Sweep:
-    scenario: Scenario
-    agent: Agent[Any] | Callable[..., Agent[Any]]
+class Subject(Protocol[T]):
+    async def run(self, plan: Plan, given: tuple[object, ...]) -> Findings[T]:
+        """Carry out a plan. `given` holds what `setup` gave, if there is one."""
+
+
+@attrs.define(kw_only=True)
+class Sweep(Generic[T]):
+    name: str
+    subject: Subject[T]
     setup: Callable[[], object] | None
-    check: Callable[[Trial], object] | None
-    journal: JournalFactory
+    check: Callable[..., object] | None
+    timeout: float
+    repeats: int
+    checks_leftovers: bool
+    #: The most blows in one trial.
+    blows: int = 1
+    orders: int = 0
+    _result: SweepResult[T] = attrs.field(init=False, factory=SweepResult)
+    _leftovers: Leftovers | None = attrs.field(init=False, default=None)
+    _is_warm: bool = attrs.field(init=False, default=False)
 
-    async def explore(self, blows: int, plan: tuple[str, ...] = ()) -> list[Trial]:
-        """The trial of this plan, and those that add up to `blows` more to it."""
-        trial, done = await self._try(plan)
-        if not all(life.hit for life in done.lives[: len(plan)]) or len(done.lives) < len(plan):
-            return []
-        last, trials = done.lives[-1], [trial]
-        for point in last.points[: last.recovery if plan else None] if blows else ():
-            if point != _TOO_EARLY or self.scenario.blow == "crash":
-                trials += await self.explore(blows - 1, (*plan, point))
-        return trials
+    async def run(self, only: str | None) -> SweepResult[T]:
+        watching = watch_leftovers() if self.checks_leftovers else contextlib.nullcontext()
+        with watching as self._leftovers, watching_tasks():
+            if only is not None:
+                await self._replay(Plan.parse(only))
+            for order in range(self.orders + 1) if only is None else ():
+                await self._explore(Plan((), order), self.blows)
+        return self._result
 
-    async def replay(self, only: str) -> list[Trial]:
-        if trials := await self.explore(0, () if only == _UNDISTURBED else tuple(only.split(_THEN))):
-            return trials
-        _, done = await self._try(())
-        raise ValueError(
-            "\n".join([f"the run never came to {only!r}. Its points are:", *done.lives[0].points])
-        )
+    async def _explore(self, plan: Plan, blows: int, attempts: int = 1) -> bool:
+        """Make the trial of this plan, and those that add up to `blows` more to it. False if it missed a target."""
+        for _ in range(attempts):
+            findings = await self._try(plan)
+            if sum(course.hit for course in findings.courses) == len(plan.targets):
+                break
+        else:
+            return False
+        assert findings.trial is not None
+        self._result.append(findings.trial)
+        points = findings.courses[-1].worth_trying(is_first=not plan.targets) if blows else []
+        self._result.found += len(points)
+        sites = set[object]([None])
+        for point in thinned(points, self.repeats):
+            further = Plan((*plan.targets, point.name), plan.order)
+            if await self._explore(further, blows - 1, 1 if point.site in sites else _ATTEMPTS_AT_A_LINE):
+                self._result.tried += 1
+            else:
+                self._result.unreached.append(str(further))
+            sites.add(point.site)
+        return True
 
-    async def _try(self, plan: tuple[str, ...]) -> tuple[Trial, Proceedings]:
-        point, earlier, trial = _THEN.join(plan) or _UNDISTURBED, _asyncio_tasks(), None
-        async with contextlib.AsyncExitStack() as stack:
-            given = () if self.setup is None else (await _set_up(self.setup, stack),)
-            agent = self.agent if isinstance(self.agent, Agent) else await _result(self.agent(*given))
-            if not isinstance(agent, Agent):
-                raise TypeError(f"the function that makes the agent gave {agent!r:.80}")
-            journal = await fresh_journal(self.journal)
-            done = Proceedings(self.scenario, plan, agent, given[0] if given else None, journal)
-            await _under_trio(done)
-            if not done.broken and done.error is None:
-                trial = await self._checked(point, done)
-        if left := await _tasks_left(done, earlier):
-            done.broken.append(f"{CANCEL}: tasks were left running: {', '.join(left)}")
-        if trial is None or done.broken or done.error is not None:
-            raise AssertionError(self._report(point, done)) from done.error
-        return trial, done
+    async def _replay(self, plan: Plan) -> None:
+        if not await self._explore(plan, 0, _ATTEMPTS_AT_A_LINE):
+            points = thinned((await self._try(Plan((), plan.order))).courses[0].points, self.repeats)
+            names = [point.name for point in points]
+            raise ValueError("\n".join([f"it never came to {str(plan)!r}. Its points are:", *names]))
+        self._result.found = self._result.tried = int(bool(plan.targets))
 
-    async def _checked(self, point: str, done: Proceedings) -> Trial:
-        assert done.state is not None
-        trial = Trial(
-            point=point,
-            state=done.state,
-            histories=done.histories,
-            entered=done.witness.entered,
-            agent=done.agent,
-            deps=done.deps,
-        )
+    async def _try(self, plan: Plan) -> Findings[T]:
+        earlier, is_warm, self._is_warm = _asyncio_tasks(), self._is_warm, True
+        findings = await self._set_up_and_run(plan)
+        # What would end by itself in a moment is looked for first.
+        tasks = _forgotten_tasks(findings)
+        left = [] if self._leftovers is None else await self._leftovers.find()
+        if tasks := tasks or await _tasks_left(findings, earlier):
+            findings.broken.append(f"{CANCEL}: tasks were left running: {', '.join(tasks)}")
+        if left and self._leftovers is not None and not is_warm and not findings.has_failed:
+            # A log file or a shared pool is opened on first use and then kept. A leak happens again.
+            self._leftovers.accept()
+            return await self._try(plan)
+        findings.broken += left
+        if findings.has_failed:
+            raise AssertionError("\n".join(self._report(plan, findings))) from findings.error
+        return findings
+
+    async def _set_up_and_run(self, plan: Plan) -> Findings[T]:
+        findings, doing = None, "check= did not return"
         try:
-            if self.check is not None and await _result(self.check(trial)) is False:
-                done.broken.append("check= gave False")
+            with anyio.CancelScope() as scope:
+                async with contextlib.AsyncExitStack() as stack:
+                    given = () if self.setup is None else (await _set_up(self.setup, stack),)
+                    findings = await self.subject.run(plan, given)
+                    # To take a lock that was left held, or to close a pool that lost a connection, can hang.
+                    scope.deadline = anyio.current_time() + self.timeout
+                    await self._check(findings)
+                    doing = "the set-up did not close"
         except Exception as error:
-            done.error = error
-        return trial
+            if findings is None:
+                raise
+            findings.error = findings.error or error
+        assert findings is not None
+        if scope.cancelled_caught:
+            findings.broken.append(f"{doing} in {self.timeout:g} s (timeout=)")
+        return findings
 
-    def _report(self, point: str, done: Proceedings) -> str:
-        lines = [f"{self.scenario.blow}_sweep failed: {point}", *done.broken]
-        if done.error is not None:
-            lines.append(f"{type(done.error).__name__}: {done.error}")
-        lines.append(f"To replay it, pass only={point!r}")
-        for run_id, history in done.histories.items():
-            lines += ["", "The run:" if run_id == RUN_ID else f"The run {run_id}:", listing(history)]
-        return "\n".join(lines)
+    async def _check(self, findings: Findings[T]) -> None:
+        if self.check is None or findings.has_failed:
+            return
+        try:
+            if await result_of(self.check(*findings.checked)) is False:
+                findings.broken.append("check= gave False")
+        except Exception as error:
+            findings.error = error
+
+    def _report(self, plan: Plan, findings: Findings[T]) -> Iterator[str]:
+        yield f"{self.name} failed: {plan.name(findings.courses)}"
+        yield from findings.broken
+        if findings.error is not None:
+            yield f"{type(findings.error).__name__}: {findings.error}"
+        for course in findings.courses:
+            yield from _awaits(course)
+        yield f"To replay it, pass only={str(plan)!r}"
+        yield from findings.details
 
 
-async def _result(value: Any) -> Any:
+def _awaits(course: Course) -> Iterator[str]:
+    """Where the blow fell, and the first few other lines at which that raised a cancel."""
+    if not course.hit:
+        return
+    point = course.points[-1]
+    if line := own_line(point.stack):
+        yield "Cancelled as it woke from:" if point.name.startswith("waking") else "Cancelled at:"
+        yield shown(point.stack)
+    others = {own_line(stack): stack for stack in course.cancelled_at if own_line(stack) not in (line, None)}
+    for stack in list(others.values())[:3]:
+        yield "The cancel was raised at:"
+        yield shown(stack)
+
+
+async def result_of(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
 async def _set_up(setup: Callable[[], object], stack: contextlib.AsyncExitStack) -> object:
-    made = await _result(setup())
+    made = await result_of(setup())
     if isinstance(made, contextlib.AbstractAsyncContextManager):
         return await stack.enter_async_context(made)
     return stack.enter_context(made) if isinstance(made, contextlib.AbstractContextManager) else made
-
-
-async def _under_trio(done: Proceedings) -> None:
-    if trio.lowlevel.in_trio_task():
-        await done.run(Host())
-    else:
-        from ...aio import run_trio
-
-        await run_trio(done.run)
 
 
 def _asyncio_tasks() -> set[Any]:
@@ -154,12 +230,18 @@ def _asyncio_tasks() -> set[Any]:
     return asyncio.all_tasks()
 
 
-async def _tasks_left(done: Proceedings, earlier: set[Any]) -> list[str]:
+def _forgotten_tasks(findings: Findings[Any]) -> list[str]:
+    """The asyncio tasks that the user's code started, and neither waited for nor cancelled."""
+    tasks = (task for course in findings.courses for task in course.own_tasks)
+    return sorted(task.get_coro().__qualname__ for task in tasks if not task.done() and not task.cancelling())
+
+
+async def _tasks_left(findings: Findings[Any], earlier: set[Any]) -> list[str]:
     """Tasks that are on their way out get a moment."""
-    for _ in range(50):
-        left = [task.name for task in done.witness.tasks if not has_ended(task)]
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        left = [task.name for task in findings.tasks if not has_ended(task)]
         left += [task.get_coro().__qualname__ for task in _asyncio_tasks() - earlier]
-        if not left:
-            break
-        await pause(0.01)
-    return sorted(left)
+        if not left or time.monotonic() > deadline:
+            return sorted(left)
+        await pause(LOOK_EVERY)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -29,10 +29,11 @@ from ..._runtime.api.runtime import Runtime
 from ..._runtime.effects.user_code import ask
 from ..._runtime.run.actor import RunActor
 from .._waiting import idle
-from .checkpoints import TaskWatcher, has_ended
 from .commits import WatchedJournal
 from .effects import Wiring
-from .life import LIFE, Blow, Life, from_the_living
+from .life import Blow, Life, from_the_living, watching_spawns
+from .on_trio import has_ended
+from .orders import Order
 from .witness import Witness
 
 RUN_ID = "sweep"
@@ -59,6 +60,8 @@ class Proceedings:
 
     scenario: Scenario
     plan: Sequence[str]
+    #: The number of the seeded order, or 0 for none.
+    order: int
     agent: Agent[Any]
     deps: object
     journal: Journal
@@ -74,7 +77,9 @@ class Proceedings:
     async def run(self, host: Host) -> None:
         with trio.move_on_after(self.scenario.timeout) as scope:
             for target in [*self.plan, None]:
-                self.lives.append(life := Life(self.scenario.blow, target, self.witness, host))
+                order, blow = Order(self.order) if self.order else None, self.scenario.blow
+                life = Life(target, self.scenario.timeout, order, blow=blow, witness=self.witness, host=host)
+                self.lives.append(life)
                 await self._live(life)
                 await self._until(lambda: not self.witness.running, f"{CANCEL}: a tool's body did not stop")
                 if not life.dead:
@@ -87,7 +92,8 @@ class Proceedings:
 
     async def _live(self, life: Life) -> None:
         agent, journal = Wiring(life).agent(self.agent), WatchedJournal(self.journal, life)
-        with _watching(life), life.scope:
+        logging.getLogger("actors").addFilter(from_the_living)
+        with watching_spawns(life, self.witness.tasks), life.scope:
             async with (
                 open_runtime(
                     journal, agents=[agent], deps=self.deps, limits=self.scenario.limits, host=life.host
@@ -121,10 +127,10 @@ class Proceedings:
             if not self.scenario.limits.sleep_after:
                 await self._until(self._is_asleep, f"{SLEEP}: the waiting run did not let go of its task")
             waiting = await runtime.pending(run_id=RUN_ID, limit=self.scenario.limits.page)
-            record = next((one for one in waiting if (one.id, one.revision) not in offered), None)
-            if record is None:
+            if not (fresh := [one for one in waiting if (one.id, one.revision) not in offered]):
                 await anext(feed)
             else:
+                record = fresh[0] if life.order is None else life.order.pick(fresh)
                 offered.add((record.id, record.revision))
                 await self._decide(life.host, runtime, record)
         return state
@@ -182,15 +188,3 @@ async def _cancel(run: Run[Any], stored: trio.Event) -> None:
 
 def _is_run_actor(task: trio.lowlevel.Task) -> bool:
     return getattr(task.coro, "cr_code", None) is inspect.unwrap(RunActor.run).__code__
-
-
-@contextlib.contextmanager
-def _watching(life: Life) -> Iterator[None]:
-    logging.getLogger("actors").addFilter(from_the_living)
-    watcher, token = TaskWatcher(life), LIFE.set(life)
-    trio.lowlevel.add_instrument(watcher)
-    try:
-        yield
-    finally:
-        trio.lowlevel.remove_instrument(watcher)
-        LIFE.reset(token)

@@ -20,6 +20,8 @@ class Witness:
         #: How often each tool's body was entered, and the bodies that have not been left.
         self.entered = Counter[str]()
         self.running: list[str] = []
+        #: What bodies raised, each with the name of its tool and call.
+        self.raised: list[tuple[str, BaseException]] = []
         self.tasks: set[trio.lowlevel.Task] = set()
         self._stored: list[ev.Event] = []
         self._entries: defaultdict[tuple[str, str], int] = defaultdict(int)
