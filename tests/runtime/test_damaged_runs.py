@@ -83,3 +83,42 @@ async def test_a_damaged_run_can_be_deleted_and_its_id_used_again(world, bank, h
         await runtime.approve(new)
         assert ((await run.wait()).status, bank.paid, new.id != old.id) == ("completed", [1], True)
     assert (await actors.journals.check(world.journal)).problems == ()
+
+
+async def test_nobody_waits_for_ever_for_a_run_that_was_written_off(world, bank):
+    await park(world, bank.agent(call("pay", cents=1)), "r")
+    damage(world, "DELETE FROM events WHERE seq = 2", "r")
+    for method in ("cancel", "cancel", "wait", "settle"):
+        async with world.open(claim="none") as runtime:
+            with pytest.raises(actors.JournalError, match="missing from its end"):
+                await getattr(await runtime.get("r"), method)()
+
+
+async def test_a_wait_for_a_long_run_finds_damage_before_its_snapshot(world, bank):
+    await park(world, bank.agent(*[call("look")] * 20, call("pay", cents=1)), "r")
+    damage(world, "UPDATE events SET data = x'7b' WHERE seq = 40", "r")
+    async with world.open(claim="none") as runtime:
+        with pytest.raises(actors.JournalError, match="event 40"):
+            await (await runtime.get("r")).wait()
+
+
+async def test_a_run_with_a_damaged_sub_agent_is_resumed_and_has_its_approvals_closed(world, bank):
+    helper = bank.agent(call("pay", cents=1), name="helper").as_tool()
+    lead = bank.agent([call("helper", prompt="Go"), call("pay", cents=2)], name="lead", tools=[helper])
+    await park(world, lead, "top")
+    damage(world, "UPDATE events SET data = x'7b' WHERE seq = 0", "top~c1")
+    async with world.open(lead, claim="none") as runtime:
+        await (run := await runtime.get("top")).resume()
+        await runtime.close_approvals()
+        assert (await run.state()).pending == []
+
+
+async def test_a_run_that_takes_the_id_of_a_damaged_one_has_its_deadline(world, bank):
+    await park(world, agent := bank.agent(call("pay", cents=1), approval_expires_in=10), "r")
+    damage(world, "UPDATE events SET data = x'7b' WHERE seq = 0", "r")
+    async with world.open(agent) as runtime:
+        await world.jump(11)
+        await runtime.delete_session("r")
+        await world.waiting(run := await runtime.start(agent, "Go", run_id="r"))
+        await world.jump(11)
+        assert ((await run.wait()).status, bank.paid) == ("completed", [])

@@ -4,6 +4,7 @@ import io
 
 import anyio
 import pytest
+import trio.testing
 
 import actors
 from actors._runtime.worker.stopping_trees import TreeStopper
@@ -189,3 +190,45 @@ async def test_the_fork_of_a_run_that_has_ended_with_sub_agents_is_sound(world):
     async with world.open(lead) as runtime:
         await runtime.fork((await runtime.run(lead, "Go")).run_id)
     assert (await actors.journals.check(world.journal)).problems == ()
+
+
+@pytest.mark.worlds("trio", "memory", "awake")
+@pytest.mark.parametrize("width", [1, 4, 16, 17])
+async def test_a_cancel_in_the_workers_own_process_does_not_wait_for_the_tree_to_be_quiet(world, width):
+    """Each commit takes a while, so one sub-agent or another always has one on its way."""
+    writes = []
+
+    @actors.tool
+    async def write() -> str:
+        writes.append(1)
+        return "written"
+
+    helper = scripted(lambda request: call("write"), name="helper", tools=[write])
+    slow, lead = Faulty(world.journal), lead_of(helper, width)
+
+    async def one_group_of_commits():
+        await trio.testing.wait_all_tasks_blocked()
+        held, slow.held_before["append"] = slow.held_before["append"], anyio.Event()
+        held.set()
+
+    async with world.open(lead, journal=slow) as runtime, anyio.create_task_group() as tasks:
+        run = await runtime.start(lead, "Go")
+        slow.held_before["append"] = anyio.Event()
+        while len(writes) < 2 * width:
+            await one_group_of_commits()
+        tasks.start_soon(run.cancel)
+        for _ in range(4):
+            await one_group_of_commits()
+        before = len(writes)
+        slow.held_before.pop("append").set()
+        assert ((await run.wait()).status, len(writes)) == ("cancelled", before)
+
+
+@pytest.mark.worlds("trio", "memory", "asleep")
+async def test_a_wide_tree_is_resumed_with_a_few_reads(world, bank):
+    lead = lead_of(lead_of(bank.agent(call("pay", cents=1), name="helper"), 1, "middle"), WIDE)
+    async with world.open(lead) as runtime:
+        await (await runtime.start(lead, "Go", run_id="top")).settle()
+    async with world.open(lead, journal=(watched := Faulty(world.journal))) as runtime:
+        await (await runtime.get("top")).resume()
+        assert watched.calls["read"] < WIDE / 2

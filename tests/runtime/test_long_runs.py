@@ -138,3 +138,18 @@ async def test_an_imported_run_has_its_snapshot(world, bank):
         await desk.approve(record)
     assert watched.rows_read <= 2 * snapshot.SNAPSHOT_FROM
     assert (await actors.journals.check(other)).problems == ()
+
+
+@pytest.mark.worlds("trio", "memory", "asleep")
+async def test_the_kept_fold_of_a_deleted_run_hides_nothing_of_the_next_with_its_id(world, bank):
+    await long_run(world, bank)
+    deaf, short = Faulty(world.journal), bank.agent(call("pay", cents=2), name="short")
+    deaf.deaf = True
+    async with world.open(journal=deaf, claim="none") as desk, world.open() as other:
+        await (await desk.get("long")).state()
+        await (await other.get("long")).cancel()
+        await other.delete_session("long")
+        await (run := await other.start(short, "Go", run_id="long")).settle()
+        await other.approve(await anext(desk.approvals()))
+        await run.wait()
+        assert (await (await desk.get("long")).wait()).agent == "short"

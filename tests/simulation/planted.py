@@ -240,7 +240,7 @@ def an_order_is_not_checked_by_the_commit(patch):
 
 @caught_by("prompt cancel")
 def a_cancel_races_the_work_that_it_stops(patch):
-    _wrap(patch, Store, "new_change", lambda original, store, read, **options: original(store, read))
+    _wrap(patch, Store, "new_change", lambda original, store, *logs, **options: original(store, *logs))
 
 
 @caught_by("liveness")

@@ -90,6 +90,9 @@ class _Complaints(logging.Handler):
             and process.unsure
             and any(words in record.getMessage() for words in ("cannot go on", "cancelled"))
         )
+        # One who cancels a run may give up waiting for its worker, if that is the one at fault.
+        if "not seen to end" in record.getMessage():
+            excused = any(one.unsure for one in self._world.processes)
         if not excused and not (process is not None and process.dead):
             self._world.fail("errors", f"the runtime logged: {self.format(record)}")
 

@@ -28,7 +28,11 @@ _FULL = 128
 
 
 class NotAtHand(Exception):
-    """A decision looked at a log that has to be read first, or that has a commit on its way."""
+    """A decision looked at a log that has to be read first."""
+
+
+class Busy(NotAtHand):
+    """A decision looked at a log that has a commit on its way."""
 
 
 class Draft(Generic[S]):
@@ -84,6 +88,7 @@ class Change:
     """
 
     __slots__ = (
+        "_peek",
         "_read",
         "drafts",
         "has_missed",
@@ -96,16 +101,26 @@ class Change:
         "writes",
     )
 
-    def __init__(self, read: Callable[[str], Any], now: int, id: int, *, is_contested: bool = False) -> None:
+    def __init__(
+        self,
+        read: Callable[[str], Any],
+        now: int,
+        id: int,
+        *,
+        peek: Callable[[str], Any] | None = None,
+        is_contested: bool = False,
+    ) -> None:
         #: Gives a log's fold, or None if it does not exist. May raise `NotAtHand` or `DamagedLog`.
         self._read = read
+        #: The same, but it never raises `Busy`, so the fold may be about to move.
+        self._peek = peek or read
         self.now = now
         #: The id of the commit. It becomes the identity of each log that this change begins.
         self.id = id
         self.drafts: dict[str, Draft[Any]] = {}
         #: Runs of which the decision needs only that they are still the same runs, however they have moved.
         self.identities: dict[str, int] = {}
-        #: Whether the same decision has lost a race already.
+        #: Whether the same decision has lost a race already, or keeps finding commits in its way.
         self.is_contested = is_contested
         #: Whether a run that it needed was not there. No append checks that, so it must rest on a fresh read.
         self.has_missed = False
@@ -121,23 +136,28 @@ class Change:
 
     def fetch(self, logs: Iterable[str]) -> None:
         """Ask for all of these before any is missed, so that they are read together."""
-        missed = None
+        missed: NotAtHand | None = None
         for log in logs:
             try:
                 self._read(log)
             except NotAtHand as error:
-                missed = error
+                missed = missed if isinstance(missed, Busy) else error
             except DamagedLog:
                 pass
         if missed is not None:
             raise missed
 
     def identity_of(self, run_id: str) -> int:
-        """Unlike `run`, this does not make the commit race the run's own work."""
-        if run_id in self.drafts:
-            return int(self.drafts[run_id].state.identity)
-        identity = self.identities[run_id] = existing(run_id, self._read(run_id)).identity
+        """The commit holds only if the run is still that run."""
+        identity = self.glance(run_id).identity
+        if run_id not in self.drafts:
+            self.identities[run_id] = identity
         return identity
+
+    def glance(self, run_id: str) -> State:
+        """Unlike `run`, this does not make the commit race the run's own work."""
+        draft = self.drafts.get(run_id)
+        return existing(run_id, self._peek(run_id) if draft is None else draft.state)
 
     def run(self, run_id: str, identity: int | None = None) -> RunDraft:
         """Raises `NotFound` if there is no such run, or if `identity` is that of another with its id."""

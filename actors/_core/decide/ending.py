@@ -30,7 +30,7 @@ from ..fold.need import in_flight
 from ..fold.session import RunLeft
 from ..fold.stages import DELEGATED, HELD, READY, RUNNING, WAITING
 from ..fold.state import State
-from .change import Change, RunDraft
+from .change import Busy, Change, RunDraft
 from .orders import PARENT_STOPPED, order_stop, ordered_stop, relative
 
 #: How many runs one commit stops, at most, for each run above them.
@@ -216,7 +216,10 @@ class Stop:
         if change.is_full or run.state.calls.having(DELEGATED).bit_count() > RUNS_AT_ONCE:
             return False
         children = run.state.live_children()
-        change.fetch(children)
+        try:
+            change.fetch(children)
+        except Busy:
+            return False
         for child_id in children:
             if change.is_full or (child := relative(change, child_id)) is None:
                 return False

@@ -6,6 +6,8 @@ be one commit: the tree is large, or busy, or a run in it cannot be read.
 
 from __future__ import annotations
 
+import contextlib
+
 from ..data import events as ev
 from ..data.errors import DamagedLog, NotFound
 from ..data.log_names import with_ancestors
@@ -48,3 +50,16 @@ def relative(change: Change, run_id: str) -> RunDraft | None:
     except (DamagedLog, NotFound):
         order_stop(change, run_id, UNREADABLE)
         return None
+
+
+def with_descendants(run: RunDraft) -> list[RunDraft]:
+    """A run and all below it that have not ended, but for any that cannot be read. Each generation is read together."""
+    tree, generation = list[RunDraft](), [run]
+    while generation:
+        tree += generation
+        run.change.fetch(children := [child for one in generation for child in one.state.live_children()])
+        generation = []
+        for child in children:
+            with contextlib.suppress(DamagedLog, NotFound):
+                generation.append(run.change.run(child))
+    return tree

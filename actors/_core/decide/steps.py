@@ -12,6 +12,7 @@ from ..data.values import Json
 from ..fold.need import wants_reply
 from .change import RunDraft
 from .ending import Finish, Stop, end, failure
+from .orders import with_descendants
 
 
 @attrs.frozen
@@ -123,9 +124,9 @@ class Adopt:
 
     def decide(self, run: RunDraft) -> None:
         if run.state.end is None and self.origin not in run.state.origins:
-            run.emit(ev.RunAdopted(origin=self.origin))
-            for child_id in run.state.live_children():
-                self.decide(run.change.run(child_id))
+            for each in with_descendants(run):
+                if each.state.end is None and self.origin not in each.state.origins:
+                    each.emit(ev.RunAdopted(origin=self.origin))
 
 
 @attrs.frozen

@@ -184,16 +184,18 @@ class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
             self._rows, self._more = deque(), None
         while self._rows:
             self._position, row = self._rows.popleft()
-            cached = self._store.folds.get(row.run_id)
-            if cached is None or cached.state is None or cached.state.next_seq <= row.seq:
-                record = waiting_record(row, self._store.now())
-            else:
-                wait = cached.state.open_wait(row.id)
-                current = wait is not None and wait.seq == row.seq
-                record = record_of(wait) if current and (row.expires_at or 1e99) > self._store.now() else None
-            if record is not None:
+            record = waiting_record(row, self._store.now())
+            if record is not None and not self._has_moved_on(row, record.metadata.get("identity", 0)):
                 return record
         return None
+
+    def _has_moved_on(self, row: WaitRow, identity: int) -> bool:
+        """Whether this process knows that the record has been decided or amended since it was fetched."""
+        state = getattr(self._store.folds.get(row.run_id), "state", None)
+        if state is None or state.identity != identity or state.next_seq <= row.seq:
+            return False
+        wait = state.open_wait(row.id)
+        return wait is None or wait.seq != row.seq
 
 
 class FeedCursor(_IndexCursor[Event, EventRow]):

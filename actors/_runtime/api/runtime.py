@@ -325,7 +325,7 @@ class Runtime(Decisions):
         if at is not None:
             check_seq(run_id, len(events), at)
         history = await history_before(store, await store.state(run_id, events[0].identity, whole=False))
-        change = store.new_change(lambda log: None)
+        change = store.new_change()
         fork = Fork(change, name, events[0], at, env.origin, await self._reuses(name))
         await store.pace.map(fork.take, events[1:])
         encoded = await store.pace.map(stored_form, fork.run.events)

@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from ..._core.decide.change import NotAtHand
+from ..._core.decide.change import Busy, NotAtHand
 from .cached_fold import CachedFold
 from .folds import Folds
 
@@ -20,7 +20,7 @@ class LogsAtHand:
     most, so two cannot wait for each other.
     """
 
-    __slots__ = ("_folds", "_read", "_read_together", "_refresh", "_turn", "_whole", "pinned")
+    __slots__ = ("_folds", "_in_the_way", "_read", "_read_together", "_refresh", "_turn", "_whole", "pinned")
 
     def __init__(self, folds: Folds, refresh: Callable[..., Awaitable[None]], *, whole: bool) -> None:
         self._folds = folds
@@ -30,11 +30,19 @@ class LogsAtHand:
         #: The logs that were read since the transaction began. Later news cannot keep it from trying its commit.
         self._read: dict[str, int] = {}
         self._read_together = 0
+        self._in_the_way: dict[str, CachedFold] = {}
         self._turn: trio.Lock | None = None
 
     def read(self, log: str) -> Any:
         cached = self.pinned[log] = self.pinned.get(log) or self._folds.pin(log)
-        if cached.committed is not None or self._is_queued_for(cached) or self._is_unread(cached):
+        if cached.committed is not None or self._is_queued_for(cached):
+            self._in_the_way[log] = cached
+            raise Busy
+        return self.peek(log)
+
+    def peek(self, log: str) -> Any:
+        cached = self.pinned[log] = self.pinned.get(log) or self._folds.pin(log)
+        if self._is_unread(cached):
             raise NotAtHand
         return cached.state if cached.damage is None else cached.sound_state()
 
@@ -51,8 +59,10 @@ class LogsAtHand:
         """Whether one read has covered them all. Logs that were read at different times may not fit together."""
         return self._read_together == len(self.pinned)
 
-    async def bring_to_hand(self) -> None:
-        for cached in self.pinned.values():
+    async def bring_to_hand(self, *, is_busy: bool) -> None:
+        """Unless `is_busy`, the decision has done without the logs that had a commit on its way."""
+        in_the_way, self._in_the_way = self._in_the_way, {}
+        for cached in in_the_way.values() if is_busy else ():
             if self._turn is None and (cached.committed is not None or self._is_queued_for(cached)):
                 turn = cached.turn = cached.turn or trio.Lock()
                 await turn.acquire()

@@ -20,12 +20,24 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import trio
 
 from ..._core.data.errors import ActorsError, DamagedLog, JournalError, NotFound
+from ..._core.data.lifecycle import LIVE
 from ..._core.data.limits import Limits
 from ..._core.data.log_names import is_run_log, is_stop_log, subject_of
-from ..._core.decide.change import Change, Command, NotAtHand
+from ..._core.decide.change import Busy, Change, Command, NotAtHand
 from ..._core.decide.ending import heeded
 from ..._core.fold.state import State, TooBrief, existing
-from ..._core.format.rows import ANY_LENGTH, COMMITTED, FENCED, TAKE, VACANT, Append, Commit, Fence, append_of
+from ..._core.format.rows import (
+    ANY_LENGTH,
+    COMMITTED,
+    FENCED,
+    TAKE,
+    VACANT,
+    Append,
+    Commit,
+    Fence,
+    Filter,
+    append_of,
+)
 from ..._define.journal import Connection
 from ..signal import Signal
 from .at_hand import LogsAtHand
@@ -153,26 +165,39 @@ class Store:
         cached.watchers.append(watch)
         try:
             while True:
-                if fresh or cached.is_stale:
-                    await self.refresh([cached], whole=False)
+                known = cached.state
+                if was_read := fresh or cached.is_stale or known is None or known.identity != identity:
+                    await self.refresh([cached], whole=whole)
                     fresh = False
                 if holds(state := existing(run_id, cached.sound_state(), identity)):
                     if not (whole and state.is_brief):
                         return state
-                    await self.refresh([cached])
-                elif not cached.is_stale:
+                    fresh = True
+                    continue
+                moved = woken.next()
+                if was_read and (known is None or known is state) and await self._is_written_off(run_id):
+                    continue
+                if not cached.is_stale:
                     cached.raise_fault()
-                    await woken.next().wait()
+                    await moved.wait()
         finally:
             cached.watchers.remove(watch)
             self.unpin(cached)
+
+    async def _is_written_off(self, run_id: str) -> bool:
+        """Whether a run that seems to go on has ended by the index, and lost its last events. Its fold is told."""
+        rows = await self.connection.runs(Filter(run_ids=[run_id]), 0, 1)
+        return bool(rows) and rows[0][1].status not in LIVE and await self.is_cut_short(run_id)
 
     def decide(self, run_id: str, command: Command[T], identity: int | None = None) -> Awaitable[T]:
         """Decide one command on a run, as anyone may, with no lease."""
         return self.transact(lambda change: command.decide(heeded(change, run_id, identity)))
 
-    def new_change(self, read: Callable[[str], Any], *, is_contested: bool = False) -> Change:
-        return Change(read, self.now(), next(self._ids), is_contested=is_contested)
+    def new_change(self, logs: LogsAtHand | None = None, *, is_contested: bool = False) -> Change:
+        """With no `logs`, it takes every log for new."""
+        if logs is None:
+            return Change(lambda log: None, self.now(), next(self._ids))
+        return Change(logs.read, self.now(), next(self._ids), peek=logs.peek, is_contested=is_contested)
 
     @trio.lowlevel.enable_ki_protection
     async def transact(
@@ -191,14 +216,15 @@ class Store:
         logs = LogsAtHand(self.folds, self.refresh, whole=self._is_observed)
         # A refusal, or a decision to do nothing, is not checked by any append. So it must rest on a fresh
         # read of every log that it looked at, unless it comes from the lease's holder.
-        is_holder, lost = lease is not None and lease.fence is not TAKE, 0
+        is_holder, lost, waits = lease is not None and lease.fence is not TAKE, 0, 0
         try:
             while True:
-                change = self.new_change(logs.read, is_contested=lost > 0)
+                change = self.new_change(logs, is_contested=lost > 0 or waits > 1)
                 try:
                     result = decide(change)
-                except NotAtHand:
-                    await logs.bring_to_hand()
+                except NotAtHand as missed:
+                    waits += isinstance(missed, Busy)
+                    await logs.bring_to_hand(is_busy=isinstance(missed, Busy))
                     continue
                 except TooBrief as error:
                     await self.refresh([logs.pinned[error.args[0]]])
@@ -238,6 +264,7 @@ class Store:
             if cached.state is state and cached.committed is None:
                 cached.damage = DamagedLog(f"run {log}: events are missing from its end")
                 cached.damage.identity = state.identity
+                cached.notify()
             return cached.damage is not None
         finally:
             self.unpin(cached)

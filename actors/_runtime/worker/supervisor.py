@@ -299,6 +299,9 @@ class Supervisor:
         # This is also when another worker's lease may have run out.
         self._look_for.update(_ANY_NEED)
         due = await self._connection.due(_PAGE + len(self.damaged) + len(self.orders))
+        if set_aside := [log for log in due.run_ids if log in self.damaged]:
+            for _, run in await self._connection.runs(Filter(run_ids=set_aside), 0, len(set_aside)):
+                self.damage_of(run.run_id, run.identity)
         in_hand = {*self.damaged, *map(stop_log, self.orders)}
         if logs := [log for log in due.run_ids if log not in in_hand]:
             async with trio.open_nursery() as nursery:
