@@ -13,9 +13,9 @@ import actors
 from actors.events import Event
 from actors.records import Record
 
+from .._pacing import Pace
 from .._pages import every
 from .._views import JsonObject
-from ._pace import Pace
 from ._problems import Problem
 
 Action: TypeAlias = Literal[
@@ -54,7 +54,7 @@ class Caller:
         self._pace = Pace()
 
     async def _ask(self, action: Action, run: actors.RunSummary | None) -> str | bool | None:
-        await self._pace()
+        await self._pace.step()
         answer = self._authorize(self.request, action, run)
         if inspect.isawaitable(answer):
             answer = await answer

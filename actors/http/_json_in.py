@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import actors
 
-from ._pace import Pace
+from .._pacing import Pace
 
 #: The most characters that are decoded in one go, unless they are all one string.
 SLICE = 32 * 1024
@@ -52,7 +52,7 @@ async def count_values(data: bytearray) -> int:
         in_string ^= len(parts) % 2 == 0
         # Each value follows a comma, or is the first in its array or object.
         count += sum(map(outside.count, (b",", b"[", b"{"))) - sum(map(outside.count, (b"[]", b"{}")))
-        await pace()
+        await pace.step()
     return count
 
 
@@ -87,7 +87,7 @@ class _Reader:
         """Pass over white space, and give the next character. At the end that is the empty string."""
         while (mark := self._text[self._at : self._at + 1]) in _SPACES:
             self._at += len(self._match(_SPACE))
-            await self._pace()
+            await self._pace.step()
         return mark
 
     async def _take(self, mark: str) -> None:
@@ -103,7 +103,7 @@ class _Reader:
         items: Any = [] if opening == "[" else {}
         has_more = await self.peek() != _CLOSING[opening]
         while has_more:
-            await self._pace()
+            await self._pace.step()
             await self.peek()
             if not (more := self._run(opening)):
                 more = [await self.value()] if opening == "[" else await self._member(only_last_of)
@@ -111,7 +111,7 @@ class _Reader:
                     await self._take(",")
             items = _joined(items, more) if keeps_all or opening == "{" else more
         self._at += 1
-        await self._pace()
+        await self._pace.step()
         return items
 
     async def _member(self, only_last_of: str | None) -> dict[str, Any]:

@@ -16,8 +16,8 @@ import attrs
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from .._pacing import Pace
 from .._views import encode
-from ._pace import Pace
 
 #: About how many bytes are encoded, and then sent, in one go.
 PIECE = 64 * 1024
@@ -54,7 +54,7 @@ class Encoder:
         if len(self.rest) >= PIECE:
             piece, self.rest = bytes(self.rest), bytearray()
             await self._emit(piece)
-        await self._pace()
+        await self._pace.step()
 
     async def write(self, value: Any) -> None:
         if isinstance(value, int) or _fits_a_piece(value):

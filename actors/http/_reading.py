@@ -16,8 +16,8 @@ from starlette.requests import Request
 
 import actors
 
+from .._pacing import Pace
 from . import _json_in
-from ._pace import Pace
 from ._problems import Problem
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
@@ -115,7 +115,7 @@ class BodyReader:
                 data += chunk
                 if not message.get("more_body"):
                     return data
-                await pace()
+                await pace.step()
         raise Problem(408, "request_timeout", f"the body did not arrive within {_BODY_SECONDS} s")
 
 

@@ -19,7 +19,7 @@ from .._core.data.frozen import changed
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolResult
 from .._core.data.values import as_text
 from .._define.model import ToolSpec
-from .._define.pacing import Pace
+from .._pacing import Pace
 
 REFUSED_IMAGE = "[An image was left out: the provider refused it.]"
 REFUSED_TEXT = "[Some text was left out: the provider refused it.]"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from .._core.data.values import Json, JsonObject, decode, encode
-from .._define.pacing import in_thread
+from .._pacing import in_thread
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -19,7 +19,7 @@ from .._core.data.frozen import changed
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from .._core.data.values import Json, JsonObject, as_text, plain
 from .._define.model import MessageCopies, Request, ToolSpec
-from .._define.pacing import Pace
+from .._pacing import Pace
 from ._adjustments import tool_digest
 from ._encoding import sendable, sized
 from ._tool_schemas import portable, worded

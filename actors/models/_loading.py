@@ -21,7 +21,7 @@ from typing import Any, TypeVar, cast
 
 import trio
 
-from .._define.pacing import in_thread
+from .._pacing import in_thread
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from .._core.data.messages import Image, Message, Reasoning, Text, ToolResult
 from .._define.model import ModelError, Request, ToolSpec
-from .._define.pacing import Pace
+from .._pacing import Pace
 from ._adjustments import Adjustments, Piece, Rule, digest, noted, numbered, together, tool_digest
 from ._history import originals, wire_name
 

@@ -14,7 +14,7 @@ import trio
 import actors.http
 from actors import _views
 from actors._core.data.values import PlainCopy
-from actors.http import _json_in, _json_out, _pace, _sse
+from actors.http import _json_in, _json_out, _sse
 from actors.testing import ScriptedModel, call
 from tests.http.agents import REFUND, make, prompt
 from tests.http.direct import ask, call_app
@@ -71,7 +71,7 @@ async def test_a_body_is_not_decoded_for_a_caller_who_may_not_touch_what_the_pat
 
 
 async def test_a_long_thread_from_the_client_is_decoded_in_many_turns_of_the_loop(monkeypatch):
-    monkeypatch.setattr(_pace, "_TURN_SECONDS", -1)
+    monkeypatch.setattr("actors._pacing._SLICE_SECONDS", -1)
     thread = [{"id": str(n), "role": "user", "content": f"{n}, {{"} for n in range(50_000)]
     body, turns, sizes = json.dumps({"threadId": "s", "runId": "1", "messages": thread}).encode(), [], []
     decode = _json_in._DECODER.decode

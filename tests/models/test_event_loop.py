@@ -108,7 +108,7 @@ class Counting(list):
 
 
 async def test_other_tasks_run_while_a_long_history_is_encoded(api, server, monkeypatch):
-    monkeypatch.setattr("actors._define.pacing._SLICE_SECONDS", -1)  # Every slice is spent at once.
+    monkeypatch.setattr("actors._pacing._SLICE_SECONDS", -1)  # Every slice is spent at once.
     history = Counting([Message("user", "Hi"), *rounds(200)])
     async with trio.open_nursery() as nursery:
         nursery.start_soon(history.interrupt)

@@ -25,7 +25,7 @@ from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define.host import Host
 from ..._define.model import MessageCopies, Model, ModelError, Provider, Request, ToolSpec
-from ..._define.pacing import Pace
+from ..._pacing import Pace
 from ..channels import ReplyChannel, tell
 from .assignment import Assignment
 from .reports import ToCommit

@@ -1,7 +1,7 @@
 """Long work that must not hold the event loop: it is cut into slices, or done in a thread.
 
-A model works under Trio or asyncio, whichever its host uses. anyio would hide that, but its own first use is an
-import that holds the loop for a tenth of a second.
+A model or an HTTP request works under Trio or asyncio, whichever its host uses. anyio would hide that, but its
+own first use is an import that holds the loop for a tenth of a second.
 """
 
 from __future__ import annotations
