@@ -48,3 +48,10 @@ async def test_a_field_that_an_event_does_not_have_is_named():
         with pytest.raises(actors.InvalidArguments, match="colour") as caught:
             actors.events.load(wrong)
         assert not PRIVATE.search(str(caught.value))
+
+
+async def test_a_wrong_call_of_any_method_of_the_runtime_names_the_runtime():
+    async with actors.open_runtime() as runtime:
+        for name in [name for name in dir(runtime) if not name.startswith("_")]:
+            with pytest.raises(TypeError, match=rf"^Runtime\.{name}\(\) got an unexpected keyword"):
+                getattr(runtime, name)(colour=1)

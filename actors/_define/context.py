@@ -93,7 +93,7 @@ class ToolContext(Generic[Deps_co]):
         approved: Whether an approval of this call is recorded.
         approved_for: The reason of each `NeedsApproval` that the tool itself returned and that was approved.
         sandbox: What the approver passed as `sandbox=`. It holds for each attempt that runs on that approval.
-        resume: The decision that ended the call's last wait, with `action`, `result` and `reason`.
+        resume: The decision that ended the call's last wait, with `action`, `result`, `images` and `reason`.
         state: The run's state map.
     """
 

@@ -4,6 +4,7 @@ import pytest
 
 import actors
 from actors import records
+from actors.messages import Image
 from actors.records import DeferredToolResult
 from actors.testing import call, tool_results
 from tests.runtime.kit import contents, errors, may_have_taken_effect, scripted
@@ -54,6 +55,38 @@ async def test_an_outside_worker_may_report_nothing_an_error_or_a_whole_result_o
     assert decided[2].metadata["host"] == "n1"
     assert [one.is_error for one in results] == [False, True, False, True, True]
     assert [one.content for one in results[:4]] == [None, {"error": "out of ink"}, 3, {"error": "jammed"}]
+
+
+async def test_an_image_at_any_depth_of_an_outside_result_is_an_image_after_a_restart_too(world):
+    shot, agent = Image.from_bytes(b"x"), scripted([call("render")] * 3, tools=[render])
+    async with world.open(agent) as runtime:
+        run = await runtime.start(agent, "Go", run_id="r")
+        a, b, c = sorted(await world.waiting(run), key=lambda record: record.id)
+    async with world.open() as worker:
+        await worker.resolve(a, shot)
+        done = await worker.resolve(b, {"pages": [{"shot": shot}]})
+        await worker.resolve(DeferredToolResult.failed(c.id, ["It jammed.", shot]))
+    async with world.open(agent) as runtime:
+        results = tool_results(await (await runtime.get("r")).wait())
+    assert [one.content for one in results] == ["", done.response, {"error": "It jammed."}]
+    assert done.response == {"pages": [{"shot": "[image 1]"}]}
+    assert [one.images for one in results] == [(shot,)] * 3
+
+
+async def test_a_tool_that_is_called_again_is_given_the_images_of_the_outside_result(world):
+    @actors.tool
+    async def scan(ctx: actors.ToolContext) -> object:
+        if ctx.resume is None:
+            return actors.NeedsResult(resume_mode="replay_tool_call")
+        return [ctx.resume.result, *ctx.resume.images]
+
+    shot, agent = Image.from_bytes(b"x"), scripted(call("scan"), tools=[scan])
+    async with world.open(agent) as runtime:
+        run = await runtime.start(agent, "Go")
+        [asked] = await world.waiting(run)
+        await runtime.resolve(asked, ["Page 1", shot])
+        [result] = tool_results(await run.wait())
+    assert (result.content, result.images) == ("Page 1", (shot,))
 
 
 async def test_a_resolution_that_makes_no_sense_changes_nothing(world):

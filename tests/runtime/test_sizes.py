@@ -141,8 +141,6 @@ async def test_an_error_is_cut_so_that_its_whole_result_fits():
     async with actors.open_runtime(limits=SMALL) as runtime:
         run = await runtime.start(agent, "Go")
         [record] = (await run.settle()).pending
-        with pytest.raises(actors.InvalidArguments, match="Image"):
-            await runtime.resolve(record, {"shot": Image.from_bytes(b"x")})
         await runtime.resolve(record, error="x" * 995)
         assert [size_of(one) for one in contents(await run.wait())] == [1000, 1000]
 

@@ -294,7 +294,10 @@ class RecordAmended(Event):
 
 @attrs.frozen(slots=False, kw_only=True)
 class WaitClosed(Event):
-    """A wait ended. `value` is the answer, the result, or an approver's edit of the arguments."""
+    """A wait ended. `value` is the answer, the result, or an approver's edit of the arguments.
+
+    `images` are those that an outside result held.
+    """
 
     outcome: Outcome
     record_id: str = ""
@@ -307,6 +310,7 @@ class WaitClosed(Event):
     grant: str | None = None
     remembered: str | None = None
     metadata: JsonObject | None = None
+    images: tuple[Image, ...] = ()
 
 
 @attrs.frozen(slots=False, kw_only=True)

@@ -77,11 +77,11 @@ def _result(
         case "approved":
             return ev.ToolCompleted(call_id=call_id, content={"approved": True})
         case "answered" | "completed":
-            return ev.ToolCompleted(call_id=call_id, content=event.value)
+            return ev.ToolCompleted(call_id=call_id, content=event.value, images=event.images)
         case "failed":
             is_error_object = isinstance(event.value, dict) and "error" in event.value
             content = event.value if is_error_object else {"error": event.value}
-            return ev.ToolCompleted(call_id=call_id, content=content, is_error=True)
+            return ev.ToolCompleted(call_id=call_id, content=content, is_error=True, images=event.images)
         case "expired" if call.interrupted:
             return error_result(call_id, wording.interrupted("expired"), cancelled=True)
         case "expired" if wait.face == "approval" and call.may_have_acted:

@@ -9,7 +9,7 @@ import attrs
 from ..data.append_only import EMPTY_MAP, AppendOnlyMap
 from ..data.events import Allowance, Effect, Face, Update, WaitClosed
 from ..data.lifecycle import CallStatus, ResumeMode
-from ..data.messages import ToolResult
+from ..data.messages import Image, ToolResult
 from ..data.values import Json, JsonObject
 from .stages import READY, Stage
 
@@ -23,6 +23,8 @@ class Resume:
     result: Json
     reason: str | None
     updated_at: int
+    #: The images that an outside result held.
+    images: tuple[Image, ...] = ()
 
 
 @attrs.frozen(slots=False)

@@ -224,10 +224,11 @@ def _outbox_entry(call: Call) -> Literal["executing", "parked", "ready", "submit
 
 
 def _entry(call: Call) -> JsonObject:
+    resume = call.resume and {key: value for key, value in vars(call.resume).items() if key != "images"}
     optional = {
         "suspension_id": call.suspension_id,
         "suspension_reason": call.suspension_reason,
-        "resume_input": None if call.resume is None else copied(vars(call.resume)),
+        "resume_input": copied(resume),
     }
     return {
         "call_id": call.call_id,

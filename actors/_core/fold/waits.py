@@ -147,7 +147,12 @@ def _resumed(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
         status=CallStatus.RESUMING if resumes else call.status,
         stage=READY if runs else CLOSING,
         resume=Resume(
-            event.decision_id or wait.id, "resume" if resumes else "cancel", result, event.reason, event.at
+            event.decision_id or wait.id,
+            "resume" if resumes else "cancel",
+            result,
+            event.reason,
+            event.at,
+            event.images,
         ),
         updated_at=event.at,
     )

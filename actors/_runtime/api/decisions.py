@@ -238,7 +238,7 @@ class Decisions:
                 await self._metadata(result.metadata),
                 result.response,
             )
-        fields["value"] = await outside_result(result, error, self._env.services)
+        fields["value"], fields["images"] = await outside_result(result, error, self._env.services)
         decision = _decision("deferred", outcome, by, None, decision_id, fields)
         return cast(DeferredToolRecord, await self._decide(deferred, "deferred", decision, revision))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import secrets
 from collections.abc import Collection, Iterable, Sequence
@@ -358,6 +359,11 @@ class Runtime(Decisions):
         name = key.key if isinstance(key, Grant) else key
         await trio.lowlevel.checkpoint()
         await self._env.store.transact(lambda change: grants.revoke(change, session, name))
+
+
+# Python names a method by its `__qualname__` when it is called wrongly, and users know no `Decisions`.
+for _name, _method in inspect.getmembers(Decisions, inspect.isfunction):
+    _method.__qualname__ = f"Runtime.{_name}"
 
 
 async def _handed_over(run: Run[T], is_new: bool) -> Run[T]:

@@ -67,15 +67,13 @@ async def returned(
     return Returned(call.attempt, changed(result, updates=updates, ms=ms))
 
 
-async def outside_result(value: object, error: object, services: Services) -> Json:
+async def outside_result(value: object, error: object, services: Services) -> tuple[Json, tuple[Image, ...]]:
     """What a host gives a call as its result, or as its error."""
     if error is not None:
-        return text_result(str(error), services.limits, is_error=True)
-    content, images = await _copied_in_turns(value, services, is_cancelled)
+        return text_result(str(error), services.limits, is_error=True), ()
+    result = await _copied_in_turns(value, services, is_cancelled)
     await trio.lowlevel.checkpoint_if_cancelled()
-    if images:
-        raise InvalidArguments("an outside result cannot hold an Image: send that with run.send")
-    return content
+    return result
 
 
 async def _copied_in_turns(
