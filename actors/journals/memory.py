@@ -161,7 +161,10 @@ def _touched(commit: Commit) -> list[str]:
 
 
 def _has(metadata: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
-    return all(key in metadata and canonical(metadata[key]) == canonical(wanted[key]) for key in wanted)
+    return all(
+        key in metadata and metadata[key] == value and canonical(metadata[key]) == canonical(value)
+        for key, value in wanted.items()
+    )
 
 
 class _MemoryConnection(Connection):

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import contextvars
+import dataclasses
 import threading
 
 import anyio
@@ -10,7 +11,7 @@ import trio
 
 import actors
 from actors.aio import open_runtime, run_trio
-from actors.messages import Progress, Text, TextDelta
+from actors.messages import Progress, Text, TextDelta, ToolCall
 from actors.testing import ScriptedModel, call
 
 from .kit import agent_of, result_of
@@ -166,3 +167,23 @@ async def test_run_trio_raises_what_its_function_raises():
     with pytest.raises(KeyError) as caught:
         await run_trio(main)
     assert caught.value is error
+
+
+async def test_a_validator_of_large_arguments_has_the_openers_context_and_leaves_the_loop_free():
+    loop, seen = asyncio.get_running_loop(), []
+
+    @dataclasses.dataclass
+    class Table:
+        cells: list[int]
+
+        def __post_init__(self):
+            seen.append(asyncio.run_coroutine_threadsafe(asyncio.sleep(0, who.get()), loop).result(30))
+
+    async def size(table: Table) -> int:
+        return len(table.cells)
+
+    who.set("opener")
+    async with open_runtime() as runtime:
+        calls = [ToolCall("size", {"table": {"cells": [0] * 6_000}})]
+        [result] = await runtime.call_tools(actors.Agent("a", tools=[actors.tool(size)]), calls)
+    assert (result.content, seen) == (6_000, ["opener"])

@@ -105,7 +105,7 @@ async def test_metadata_and_filters_take_so_many_keys(world):
 async def test_a_stored_run_with_more_keys_is_read_forked_and_checked(tmp_path, monkeypatch):
     agent, many, path = scripted(), {f"k{n}": n for n in range(1000)}, tmp_path / "runs.db"
     with monkeypatch.context() as released:
-        released.setattr("actors._core.data.inputs.metadata_copy.__defaults__", (len(many),))
+        released.setattr(actors.Runtime._metadata, "__defaults__", (len(many),))
         async with actors.open_runtime(path) as runtime:
             await runtime.run(agent, "Go", run_id="r", metadata=many)
     async with actors.open_runtime(path, agents=[agent]) as runtime:

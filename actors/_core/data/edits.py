@@ -7,6 +7,9 @@ defaults would count as set. So only the differences are written into what the m
 
 from __future__ import annotations
 
+import itertools
+import operator
+
 from .coercion import unquoted
 from .values import Json, canonical, same
 
@@ -18,6 +21,8 @@ def with_edit(given: Json, shown: Json, edit: Json) -> Json:
     """`given`, which was shown as `shown`, with the values of `edit` wherever those differ."""
     if same(shown, edit):
         return given
+    if same(given, shown):
+        return edit
     if isinstance(shown, dict | list):
         given = unquoted(given)
     if type(given) is type(shown) is type(edit) is dict:
@@ -29,12 +34,26 @@ def with_edit(given: Json, shown: Json, edit: Json) -> Json:
                 )
         return kept
     if type(given) is type(shown) is type(edit) is list and len(given) == len(shown):
-        origins = _origins(shown, edit)
-        return [
-            with_edit(given[origins[n]], shown[origins[n]], one) if n in origins else one
-            for n, one in enumerate(edit)
-        ]
+        return _with_edited_items(given, shown, edit)
     return edit
+
+
+def _with_edited_items(given: list[Json], shown: list[Json], edit: list[Json]) -> list[Json]:
+    """Matching items one by one is slow, so those at either end that were left alone are passed over."""
+    start = _common_start(shown, edit)
+    common_end = _common_start(shown[start:][::-1], edit[start:][::-1])
+    end, touched = len(shown) - common_end, edit[start : len(edit) - common_end]
+    origins = {n: start + index for n, index in _origins(shown[start:end], touched).items()}
+    middle = [
+        with_edit(given[origins[n]], shown[origins[n]], one) if n in origins else one
+        for n, one in enumerate(touched)
+    ]
+    return given[:start] + middle + given[end:]
+
+
+def _common_start(left: list[Json], right: list[Json]) -> int:
+    length = operator.indexOf(itertools.chain(map(operator.eq, left, right), [False]), False)
+    return length if same(left[:length], right[:length]) else 0
 
 
 def _origins(shown: list[Json], edit: list[Json]) -> dict[int, int]:

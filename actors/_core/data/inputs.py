@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +10,7 @@ from ..data.log_names import RESERVED
 from .coercion import unquoted
 from .errors import InvalidArguments, LimitExceeded
 from .excerpts import quoted
-from .limits import MAX_FILTER_KEYS, MAX_METADATA_KEYS, MAX_NAME, MAX_REMARK, Limits
+from .limits import MAX_METADATA_KEYS, MAX_NAME, MAX_REMARK, Limits
 from .messages import NO_USAGE, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
 from .results import whole_result
 from .values import MOST_PER_COUNTED_BYTE, BoundedCopy, Json, JsonObject, as_text, bounded, json_size
@@ -69,14 +68,9 @@ def metadata_of(form: Json) -> JsonObject | None:
     return form or None
 
 
-def metadata(value: object, limits: Limits, most_keys: int = MAX_METADATA_KEYS) -> JsonObject | None:
+def metadata(value: object, limits: Limits) -> JsonObject | None:
     """`metadata_copy`, in one go."""
-    return metadata_of(metadata_copy(value, limits, most_keys).finish())
-
-
-def metadata_filter(value: object, limits: Limits) -> JsonObject | None:
-    """The metadata that a list is filtered by."""
-    return metadata(value, limits, MAX_FILTER_KEYS)
+    return metadata_of(metadata_copy(value, limits).finish())
 
 
 def arguments_of(raw: Json, limits: Limits) -> JsonObject:
@@ -166,15 +160,14 @@ class _MessageRoom:
         self.take(sum(sizes) + 2)
 
 
-def batch(calls: Iterable[object], limits: Limits) -> Message:
+def batch(calls: Sequence[object], limits: Limits) -> Message:
     """A host's own calls, as the message that holds them."""
-    taken = list(itertools.islice(calls, limits.calls_per_step + 1))
-    if len(taken) > limits.calls_per_step:
+    if len(calls) > limits.calls_per_step:
         raise LimitExceeded(f"a batch may hold {limits.calls_per_step} calls at most (Limits.calls_per_step)")
-    for call in taken:
+    for call in calls:
         if not isinstance(call, ToolCall):
             raise InvalidArguments(f"a batch holds actors.messages.ToolCall objects, not {quoted(call)}")
-    return Message("assistant", _MessageRoom("the batch", limits).parts(taken))
+    return Message("assistant", _MessageRoom("the batch", limits).parts(calls))
 
 
 def reply(content: Sequence[object], limits: Limits) -> tuple[Part, ...]:

@@ -230,12 +230,18 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 def same(left: Json, right: Json) -> bool:
     """Whether two plain values are the same JSON. `5` is `5.0`, but `1` is not `true`."""
-    if left != right:
-        return False
+    if type(left) is not dict and type(left) is not list:
+        return left == right and _bools_match(left, right)
+    # The walk is many times slower than the rest, and a large value is mostly compared with its own copy.
+    return left is right or (left == right and (encode(left) == encode(right) or _bools_match(left, right)))
+
+
+def _bools_match(left: Json, right: Json) -> bool:
+    """Whether two equal values have their bools in the same places."""
     if type(left) is dict and type(right) is dict:
-        return all(map(same, left.values(), map(right.__getitem__, left)))
+        return all(map(_bools_match, left.values(), map(right.__getitem__, left)))
     if type(left) is list and type(right) is list:
-        return all(map(same, left, right))
+        return all(map(_bools_match, left, right))
     return (type(left) is bool) == (type(right) is bool)
 
 

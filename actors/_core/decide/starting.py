@@ -10,9 +10,9 @@ import attrs
 from ..data import events as ev
 from ..data.errors import InvalidArguments, LimitExceeded, SessionBusy
 from ..data.frozen import changed
-from ..data.limits import MAX_NESTING, Limits
+from ..data.limits import Limits
 from ..data.messages import Message
-from ..data.values import plain, same
+from ..data.values import same
 from ..fold.session import RunJoined, RunLeft, Session, SessionSeeded
 from ..fold.state import State
 from .change import Change, Draft
@@ -94,7 +94,10 @@ class StartRun:
             raise InvalidArguments(f"run {self.run_id} exists, and has another owner=")
         if state.agent != started.agent:
             raise InvalidArguments(f"run {self.run_id} exists, and belongs to the agent {state.agent!r}")
-        if not same(plain(state.messages[0], MAX_NESTING), plain(started.prompt, MAX_NESTING)):
+        first, prompt = state.messages[0], started.prompt
+        if first != prompt or not same(
+            *([call.arguments for call in one.tool_calls] for one in (first, prompt))
+        ):
             raise InvalidArguments(
                 f"run {self.run_id} exists, with {'other calls' if state.batch else 'another prompt'}"
             )

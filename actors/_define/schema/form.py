@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import dis
+import functools
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import attrs
@@ -115,45 +116,44 @@ def shown(value: Json) -> str:
     return shortened(json.dumps(value, ensure_ascii=False), 60)
 
 
-def models_in(value: Any) -> Iterator[Any]:
-    """The pydantic models in a parsed value."""
-    cls, members = type(value), list[Any]()
+def has_model(value: Any) -> bool:
+    """Whether there is a pydantic model in a parsed value."""
+    cls: type = type(value)
     if cls in _AS_IS:
-        return
+        return False
     if hasattr(cls, "__pydantic_validator__"):
-        yield value
-    elif isinstance(value, dict):
-        members = list(value.values())
-    elif isinstance(value, list | tuple | set | frozenset):
-        members = list(value)
-    elif attrs.has(cls) or dataclasses.is_dataclass(cls):
-        fields: Any = attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(value)
-        members = [getattr(value, field.name) for field in fields if field.init]
-    for member in members:
-        yield from models_in(member)
+        return True
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        return any(map(has_model, value.values() if isinstance(value, dict) else value))
+    return any(has_model(getattr(value, name)) for name in (attributes(cls) or {}).values())
+
+
+@functools.lru_cache(maxsize=1024)
+def attributes(cls: type) -> dict[str, str] | None:
+    """For an attrs class or a dataclass, the attribute behind each keyword of its constructor."""
+    if attrs.has(cls):
+        return {field.alias: field.name for field in attrs.fields(cls) if field.init}
+    if dataclasses.is_dataclass(cls):
+        return {field.name: field.name for field in dataclasses.fields(cls) if field.init}
+    return None
 
 
 def dump(value: Any) -> Json:
     """The JSON that shows a parsed value. Unlike `plain`, it writes a class as its constructor takes it."""
-    cls = type(value)
+    cls: type = type(value)
     if cls in _AS_IS:
         return value
     if isinstance(value, dict):
-        items, text_keys = {}, True
-        for key, item in value.items():
-            items[key] = item if type(item) in _AS_IS else dump(item)
-            text_keys = text_keys and type(key) is str
-        return items if text_keys else plain(items, MAX_DEPTH)
+        items = {key: dump(item) for key, item in value.items()}
+        return items if set(map(type, items)) <= {str} else plain(items, MAX_DEPTH)
     if isinstance(value, list | tuple):
         return [dump(item) for item in value]
     if isinstance(value, set | frozenset):
         return _in_order([dump(item) for item in value])
     if cls is not float and is_pydantic_type(cls):
         return _dump_by_pydantic(value)
-    if attrs.has(cls):
-        return {f.alias: dump(getattr(value, f.name)) for f in attrs.fields(cls) if f.init}
-    if dataclasses.is_dataclass(cls):
-        return {f.name: dump(getattr(value, f.name)) for f in dataclasses.fields(cls) if f.init}
+    if (names := attributes(cls)) is not None:
+        return {key: dump(getattr(value, name)) for key, name in names.items()}
     return plain(value, MAX_DEPTH)
 
 

@@ -10,14 +10,11 @@ values that differ are put back as they were, in the new objects, and no validat
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any, NamedTuple
-
-import attrs
 
 from ..._core.data.coercion import coerced
 from ..._core.data.values import Json, copied, same
-from .form import Mismatch
+from .form import Mismatch, attributes
 from .scalars import SCALARS
 from .shape import Shape
 
@@ -104,8 +101,4 @@ def _attributes(cls: type) -> dict[str, str] | None:
     """For a class with named fields, the attribute behind each key of its form."""
     if (fields := getattr(cls, "__pydantic_fields__", getattr(cls, "model_fields", None))) is not None:
         return {field.serialization_alias or field.alias or name: name for name, field in fields.items()}
-    if attrs.has(cls):
-        return {field.alias: field.name for field in attrs.fields(cls)}
-    if dataclasses.is_dataclass(cls):
-        return {field.name: field.name for field in dataclasses.fields(cls)}
-    return None
+    return attributes(cls)

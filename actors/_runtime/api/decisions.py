@@ -10,7 +10,7 @@ from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import DamagedLog, InvalidArguments, LimitExceeded, NotFound
 from ..._core.data.lifecycle import LIVE
-from ..._core.data.limits import check_number
+from ..._core.data.limits import MAX_FILTER_KEYS, MAX_METADATA_KEYS, check_number
 from ..._core.data.records import ApprovalRecord, DeferredToolRecord, DeferredToolResult, InputRecord, Record
 from ..._core.data.values import Json, JsonObject
 from ..._core.data.wording import DISMISSED
@@ -73,7 +73,7 @@ class Decisions:
         await self._before_listing(limit)
         store = self._env.store
         where = Filter(
-            tree=run_id, session_id=session, metadata=inputs.metadata_filter(metadata, self._env.limits)
+            tree=run_id, session_id=session, metadata=await self._metadata(metadata, MAX_FILTER_KEYS)
         )
         rows = await store.connection.waiting(where, None, position_of(after), limit + 1)
         records = await store.pace.map(
@@ -91,11 +91,11 @@ class Decisions:
         if limit > self._env.limits.page:
             raise LimitExceeded(f"limit= may be {self._env.limits.page} at most (Limits.page)")
 
-    async def _metadata(self, metadata: object) -> JsonObject | None:
+    async def _metadata(self, metadata: object, most_keys: int = MAX_METADATA_KEYS) -> JsonObject | None:
         if metadata is None:
             return None
         return inputs.metadata_of(
-            await self._env.store.pace.finish(inputs.metadata_copy(metadata, self._env.limits))
+            await self._env.store.pace.finish(inputs.metadata_copy(metadata, self._env.limits, most_keys))
         )
 
     async def _json(self, value: object, what: str) -> Json:

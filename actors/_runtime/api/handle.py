@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
@@ -70,11 +71,12 @@ class Run(Generic[Output_co]):
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
 
-    def _view(self, state: State) -> RunState[Output_co]:
+    async def _view(self, state: State) -> RunState[Output_co]:
         agent, end = self._env.agents.get(state.agent), state.end
         typed: Any = None
         if agent and agent.output_shape and isinstance(end, RunCompleted) and end.structured is not None:
-            typed = typed_answer(agent.output_shape, end)
+            parse = functools.partial(typed_answer, agent.output_shape, end)
+            typed = await self._env.services.large.work_on(end.structured, parse)
         return RunState(state, typed)
 
     def _check_sound(self) -> None:
@@ -91,7 +93,7 @@ class Run(Generic[Output_co]):
 
     async def _ended(self) -> RunState[Output_co]:
         self._check_sound()
-        return self._view(await self._env.store.until(self.id, self._identity, cancelling.has_ended))
+        return await self._view(await self._env.store.until(self.id, self._identity, cancelling.has_ended))
 
     async def settle(self) -> RunState[Output_co]:
         """The state once the run has ended, or it and its sub-agents have nothing left to do but wait.
@@ -104,11 +106,11 @@ class Run(Generic[Output_co]):
         while True:
             state = await store.until(self.id, self._identity, _is_at_rest, fresh=True)
             if not state.queued and not state.calls.having(DELEGATED):
-                return self._view(state)
+                return await self._view(state)
             if await self._were_at_rest(state):
                 now = await store.state(self.id, self._identity)
                 if now.next_seq == state.next_seq:
-                    return self._view(state)
+                    return await self._view(state)
 
     async def _were_at_rest(self, state: State) -> bool:
         """Whether all that the run depends on only waits, as of one moment. Those that work are waited for."""
@@ -134,7 +136,7 @@ class Run(Generic[Output_co]):
         """The state now, or just after the event whose `seq` is `at`."""
         await trio.lowlevel.checkpoint()
         if at is None:
-            return self._view(await self._env.store.state(self.id, self._identity))
+            return await self._view(await self._env.store.state(self.id, self._identity))
         state: State | None = None
 
         def take(event: Event) -> bool:
@@ -143,7 +145,7 @@ class Run(Generic[Output_co]):
             return type(at) is int and event.seq == at
 
         check_seq(self.id, await each_event(self._env.store, self.id, self._identity, take), at)
-        return self._view(existing(self.id, state))
+        return await self._view(existing(self.id, state))
 
     async def summary(self) -> RunSummary:
         """The run's entry in lists. Unlike `state`, it costs the same however long the run is."""
@@ -180,7 +182,7 @@ class Run(Generic[Output_co]):
         store = self._env.store
         await cancelling.record(store, self._supervisor, self.id, self._identity, reason)
         state = await cancelling.see_to_its_end(store, self._supervisor, self.id, self._identity)
-        return self._view(await store.state(self.id, self._identity) if state.is_brief else state)
+        return await self._view(await store.state(self.id, self._identity) if state.is_brief else state)
 
     async def send(self, text: Prompt) -> None:
         """Add a message for the model, which sees it at the next step boundary. It takes what a prompt takes.

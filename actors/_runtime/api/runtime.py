@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import logging
 import secrets
 from collections.abc import Collection, Iterable, Sequence
@@ -15,6 +16,7 @@ from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import ActorsError, InvalidArguments, NotFound
 from ..._core.data.lifecycle import Status
+from ..._core.data.limits import MAX_FILTER_KEYS
 from ..._core.data.log_names import RESERVED
 from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult, detached
 from ..._core.data.values import JsonObject
@@ -137,12 +139,16 @@ class Runtime(Decisions):
         """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
         await trio.lowlevel.checkpoint()
         made = await self._start(
-            *self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy
+            *await self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy
         )
         return await _handed_over(*made)
 
-    def _batched(self, agent: Agent[Any] | str, calls: Iterable[ToolCall]) -> tuple[Agent[Any], Message]:
-        return self._register(agent), inputs.batch(calls, self._env.limits)
+    async def _batched(
+        self, agent: Agent[Any] | str, calls: Iterable[ToolCall]
+    ) -> tuple[Agent[Any], Message]:
+        known, limits = self._register(agent), self._env.limits
+        taken = list(itertools.islice(calls, limits.calls_per_step + 1))
+        return known, await self._env.services.large.work_on(taken, lambda: inputs.batch(taken, limits))
 
     async def call_tools(
         self,
@@ -162,7 +168,7 @@ class Runtime(Decisions):
         """
         await trio.lowlevel.checkpoint()
         made = await self._start(
-            *self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy, is_owned=True
+            *await self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy, is_owned=True
         )
         return (await _own(*made)).results
 
@@ -206,7 +212,11 @@ class Runtime(Decisions):
             owner=None if owner is None else inputs.label(owner, "owner="),
             reuse=0 if run_id is None else await self._reuses(name),
         )
-        seed = inputs.history(history, env.limits) if history else ()
+        seed = (
+            await env.services.large.work_on(history, lambda: inputs.history(history, env.limits))
+            if history
+            else ()
+        )
         if agent.fixed_tools is None and supervisor.claims:
             await preflight.check_toolsets(env, agent)
         in_doubt = None
@@ -286,7 +296,7 @@ class Runtime(Decisions):
             agents=None if agent is None else [agent if isinstance(agent, str) else agent.name],
             statuses=statuses,
             session_id=session,
-            metadata=inputs.metadata_filter(metadata, self._env.limits),
+            metadata=await self._metadata(metadata, MAX_FILTER_KEYS),
             newest_first=newest_first,
         )
         rows = await self._env.store.connection.runs(where, position_of(after), limit + 1)

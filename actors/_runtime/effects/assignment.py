@@ -15,6 +15,7 @@ from ..._core.fold.state import State
 from ..._define.agent import Agent
 from ..._define.host import Host, Observer
 from ..._define.model import Provider
+from .large_values import LargeValues
 from .live import LiveItem
 from .observing import observed
 from .reports import Report
@@ -40,6 +41,7 @@ class Services:
     spawn: Callable[..., None]
     throttle: Throttle = attrs.Factory(Throttle)
     abandoned: AbandonedThreads = attrs.Factory(AbandonedThreads)
+    large: LargeValues = attrs.Factory(LargeValues)
     #: Held while a piece of a large result is copied.
     copying: trio.Lock = attrs.Factory(trio.Lock)
     #: One provider of each account that was used, to close on exit.

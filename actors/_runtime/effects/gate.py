@@ -30,6 +30,7 @@ from ..._core.fold.view import RunState
 from ..._define.agent import Agent
 from ..._define.arguments import has_changed, parse_call
 from ..._define.policy import Misspelt
+from ..._define.schema.form import has_model
 from ..._define.tool import AnyTool, Tools
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, as_one
 from ..channels import tell
@@ -114,8 +115,14 @@ class Gate:
         return AskApproval(request, self._assignment.agent.approval_expires_in)
 
     async def _on_our_tool(self, call: Call, tool: AnyTool, tools: Tools) -> Verdict:
+        services, agent, *_ = self._assignment
+
+        def parse() -> tuple[Invocation, JsonObject]:
+            keywords, form = parse_call(call, tool.shape, services.limits)
+            return Invocation(tool, keywords, call.name in tools.served, has_model(keywords)), form
+
         try:
-            keywords, arguments = parse_call(call, tool.shape, self._assignment.services.limits)
+            invocation, arguments = await services.large.work_on(call.arguments, parse)
         except (InvalidArguments, LimitExceeded) as error:
             if call.fixed:
                 return FailCall(call.call_id, f"The reviewed arguments no longer fit {call.name}: {error}")
@@ -129,7 +136,6 @@ class Gate:
         wanted = await self._consult(call, arguments, tool, tools.names | above if above else tools.names)
         if not isinstance(wanted, list):
             return wanted
-        invocation, agent = Invocation(tool, keywords, call.name in tools.served), self._assignment.agent
         if call.approval is not None and has_changed(call, tool.shape, arguments):
             again = NeedsApproval(call.approval.request, expires_in=as_one(wanted).expires_in)
             request, expires_in = approval_request(agent, call, invocation, arguments, again)

@@ -93,7 +93,7 @@ class ModelCall:
         (services, agent, state, *_), caller = self._assignment, self._caller
         if reply.usage is not None:
             caller.emit(inputs.usage(reply.usage))
-        message, withheld = Message("assistant", inputs.reply(reply.content, services.limits)), None
+        message, withheld = Message("assistant", await caller.checked(reply.content)), None
         text, has_calls = message.text, bool(message.tool_calls)
         if agent.guardrails:
             thought = "".join(part.text for part in message.content if isinstance(part, Reasoning))
@@ -108,7 +108,7 @@ class ModelCall:
             model=str(model.name),
         )
         stop = withheld or answers.unfinished(reply.finish)
-        then = stop or (None if has_calls else answers.answer(agent, state, text, services.limits))
+        then = stop or (None if has_calls else await caller.answer(state, text))
         caller.replied("" if withheld else text)
         return Replied(state.steps, event, then)
 

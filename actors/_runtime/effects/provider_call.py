@@ -14,15 +14,16 @@ from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.append_only import Joined
 from ..._core.data.limits import MAX_REMARK
-from ..._core.data.messages import NO_USAGE, Message, ReasoningDelta, TextDelta, Usage, detached
+from ..._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage, detached
 from ..._core.data.values import copied
 from ..._core.decide.budget import overrun
 from ..._core.decide.change import Command
 from ..._core.decide.ending import Finish, Stop, failure
-from ..._core.decide.steps import CutOff, Note
+from ..._core.decide.steps import Answer, CutOff, Note
 from ..._core.fold.history import History
 from ..._core.fold.state import State
 from ..._core.fold.view import RunState
+from ..._define import answers
 from ..._define.host import Host
 from ..._define.model import MessageCopies, Model, ModelError, Provider, Request, ToolSpec
 from ..._pacing import Pace
@@ -124,6 +125,19 @@ class Caller:
         tell(self.assignment.reports, ToCommit(command, reply))
         self.state = await reply.receive()
         return self.state
+
+    async def checked(self, content: Sequence[object]) -> tuple[Part, ...]:
+        """A copy of a reply's parts that is safe to store."""
+        services = self.services
+        return await services.large.work_on(content, lambda: inputs.reply(content, services.limits))
+
+    async def answer(self, state: State, text: str) -> Answer:
+        """What the text of the last reply comes to."""
+        services, agent = self.services, self.agent
+        parsed = None if agent.output_shape is None else text
+        return await services.large.work_on(
+            parsed, lambda: answers.answer(agent, state, text, services.limits)
+        )
 
     async def request(self) -> Request:
         """A model may change its request in place, so that shares no JSON with the run or the agent."""

@@ -19,7 +19,6 @@ from ..._core.decide.ending import failure
 from ..._core.decide.steps import Note, Replied
 from ..._core.fold.need import outbox
 from ..._core.fold.state import State, Turn
-from ..._define import answers
 from ..._define.remote import RemoteAction, RemoteLoop, RemoteStep, ResultsMissing
 from .assignment import Services
 from .guardrails import guard
@@ -128,7 +127,7 @@ async def _next_turn(caller: Caller, loop: RemoteLoop) -> ev.TurnRequested:
 async def _replied(caller: Caller, loop: RemoteLoop, state: State, step: RemoteStep) -> Replied:
     agent, services = caller.agent, caller.services
     texts = [Text(text) for text in (step.commentary, step.answer) if text]
-    content = inputs.reply([*texts, *(action.call for action in step.actions)], services.limits)
+    content = await caller.checked([*texts, *(action.call for action in step.actions)])
     withheld = await guard(agent, services.host, "\n\n".join(one.text for one in texts), state)
     caller.replied("" if withheld else "".join(one.text for one in texts))
     questions = tuple(None if action.approval is None else str(action.approval) for action in step.actions)
@@ -148,7 +147,7 @@ async def _replied(caller: Caller, loop: RemoteLoop, state: State, step: RemoteS
         events.append(attrs.evolve(UNBILLED if step.usage is None else ev.TurnClosed(), answered=answered))
         error = step.error or f"the provider's turn ended as {step.status}"
         failed = failure(error, step.code or f"remote_{step.status}")
-        then = answers.answer(agent, state, step.answer, services.limits) if answered else failed
+        then = await caller.answer(state, step.answer) if answered else failed
     reply = ev.ModelCalled(
         content=() if withheld else content, usage=usage, cost_usd=cost, ms=caller.ms, model=str(loop.name)
     )

@@ -28,6 +28,8 @@ class Invocation:
     keywords: dict[str, Any]
     #: Whether the tool came from a toolset, and so runs under Trio whatever the host's loop.
     is_served: bool
+    #: Whether there is a pydantic model in `keywords`.
+    has_model: bool
 
 
 @attrs.frozen

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 
@@ -17,18 +17,18 @@ from ..._core.data.limits import MAX_REMARK, Limits
 from ..._core.data.messages import Image
 from ..._core.data.results import ResultCopy, text_result
 from ..._core.data.validation import check_schema
-from ..._core.data.values import Json, JsonObject, copied
+from ..._core.data.values import Json, JsonObject, PlainCopy, copied
 from ..._core.decide.calls import Returned, Suspended
 from ..._core.decide.ending import error_result
 from ..._core.fold.call import Call
 from ..._define.agent import Agent
-from ..._define.schema.form import models_in
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, Replace
 from .assignment import Assignment, Services
 from .reports import Invocation
 from .user_code import broke, contain, is_cancelled
 
 logger = logging.getLogger("actors")
+T = TypeVar("T")
 
 _WAITS = (NeedsApproval, NeedsInput, NeedsResult)
 _VERDICTS = (Allow, Deny, Halt, Replace)
@@ -53,11 +53,11 @@ async def returned(
     """No cancel interrupts this, and it gives way to other tasks only if the value is large."""
     try:
         if isinstance(value, _WAITS):
-            request, expires_in = _request(value, assignment, call, invocation)
+            request, expires_in = await _request(value, assignment, call, invocation, is_urgent)
             return Suspended(call.attempt, changed(request, updates=updates, ms=ms), expires_in)
         if isinstance(value, _VERDICTS):
             raise InvalidArguments(f"{type(value).__name__} is a verdict for a policy or a guardrail")
-        content, images = await _copied_in_turns(value, assignment.services, is_urgent)
+        content, images = await _result_of(value, assignment.services, is_urgent)
         result = ev.ToolCompleted(call_id=call.call_id, content=content, images=images)
     except BaseException as error:
         contain(error)
@@ -71,46 +71,54 @@ async def outside_result(value: object, error: object, services: Services) -> tu
     """What a host gives a call as its result, or as its error."""
     if error is not None:
         return text_result(str(error), services.limits, is_error=True), ()
-    result = await _copied_in_turns(value, services, is_cancelled)
+    result = await _result_of(value, services, is_cancelled)
     await trio.lowlevel.checkpoint_if_cancelled()
     return result
 
 
-async def _copied_in_turns(
+async def _result_of(
     value: object, services: Services, is_urgent: Callable[[], bool]
 ) -> tuple[Json, tuple[Image, ...]]:
-    """Large results take turns, so that however many there are, one pass of the event loop has one piece of one."""
     if type(value) is str and len(value) < _BYTES_AT_ONCE:
         return text_result(value, services.limits), ()
     if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 64):
         return value, ()
     copy = ResultCopy(value, services.limits)
+    return await _in_turns(copy, copy.finish, services, is_urgent)
+
+
+async def _in_turns(
+    copy: PlainCopy, finish: Callable[[], T], services: Services, is_urgent: Callable[[], bool]
+) -> T:
+    """Large copies take turns, so that however many there are, one pass of the event loop has one piece of one."""
     copy.advance(_STEPS_OUT_OF_TURN if services.copying.locked() else _STEPS_AT_ONCE)
     if copy.is_complete and copy.counted < _BYTES_AT_ONCE:
-        return copy.finish()
+        return finish()
     while True:
         with trio.CancelScope(shield=True):
             await services.copying.acquire()
         try:
             if copy.is_complete or is_urgent():
-                return copy.finish()
+                return finish()
             copy.advance(_STEPS_IN_A_TURN)
         finally:
             services.copying.release()
 
 
-def _request(
+async def _request(
     value: NeedsApproval | NeedsInput | NeedsResult,
     assignment: Assignment,
     call: Call,
     invocation: Invocation,
+    is_urgent: Callable[[], bool],
 ) -> tuple[ev.WaitOpened, float | None]:
     limits = assignment.services.limits
     if isinstance(value, NeedsApproval):
         return approval_request(assignment.agent, call, invocation, call.arguments, value)
     if isinstance(value, NeedsInput):
         return input_request(call.call_id, value, limits), value.expires_in
-    request = inputs.argument(value.request, "its request", limits)
+    copy = inputs.argument_copy(value.request, "its request", limits)
+    request = await _in_turns(copy, copy.finish, assignment.services, is_urgent)
     return ev.ResultRequested(call_id=call.call_id, request=request, mode=value.resume_mode), value.expires_in
 
 
@@ -119,13 +127,12 @@ def approval_request(
 ) -> tuple[ev.ApprovalRequested, float | None]:
     """The request to record, and its lifetime. The schema goes with it, so any process can check an edit."""
     tool = invocation.tool
-    # A pydantic model knows which of its fields were set, and may show a field as other than it is.
-    has_model = any(True for _ in models_in(invocation.keywords))
     request = ev.ApprovalRequested(
         call_id=call.call_id,
         request=None if wanted.reason is None else wanted.reason[:MAX_REMARK],
         arguments=arguments,
-        given=(call.given if isinstance(call.given, dict) else arguments) if has_model else None,
+        # A pydantic model knows which of its fields were set, and may show a field as other than it is.
+        given=(call.given if isinstance(call.given, dict) else arguments) if invocation.has_model else None,
         schema=copied(tool.schema),
         mode=wanted.resume_mode,
         grant_keys=() if tool.grant_keys is None else _grant_keys(tool.grant_keys, tool.name, arguments),
