@@ -14,6 +14,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from actors import InvalidArguments, LimitExceeded
+from actors._core.data.edits import with_edit
 from actors._core.data.frozen import changed
 from actors._core.data.values import as_text, bounded, canonical, copied, decode, encode, plain, same
 
@@ -145,3 +146,21 @@ def test_a_bound_stops_counting_at_the_limit():
     for value in (vast, range(10**15)):
         with pytest.raises(LimitExceeded, match="over the limit"):
             bounded(value, "it", size=1000, depth=64)
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ([1, 2, 3], ["1", "2", "3"]),
+        ([1, 9, 3], ["1", 9, "3"]),
+        ([9, 2, 8], [9, "2", 8]),
+        ([1, 3], ["1", "3"]),
+        ([3, 2, 1], ["3", "2", "1"]),
+        ([0, 1, 2, 3, 4], [0, "1", "2", "3", 4]),
+        ([1, 2, 3, 3], ["1", "2", "3", 3]),
+        ([True, 2, 3], [True, "2", "3"]),
+        ([], []),
+    ],
+)
+def test_the_items_that_an_edit_leaves_alone_stay_as_the_model_gave_them(edit, expected):
+    assert repr(with_edit(["1", "2", "3"], [1, 2, 3], edit)) == repr(expected)
