@@ -31,12 +31,15 @@ json_values = st.recursive(
 
 @functools.cache
 def _simulated():
-    logs = {}
+    logs, latest = [], {}
     for seed in range(40):
         for _, run_id, expected, events in simulate(seed).stored:
-            rows = enumerate(events, expected)
-            logs.setdefault((seed, run_id), []).extend(decode_event(run_id, seq, *row) for seq, row in rows)
-    return [tuple(events) for events in logs.values() if events[0].kind == "run_started"]
+            if expected == 0 and events:  # The id of a deleted run may be taken again.
+                latest[run_id] = []
+                logs.append(latest[run_id])
+            for seq, row in enumerate(events, expected):
+                latest[run_id].append(decode_event(run_id, seq, *row))
+    return [tuple(events) for events in logs if events[0].kind == "run_started"]
 
 
 #: Whole histories of runs, with crashes, waits, forks and sub-agents in them.
