@@ -28,6 +28,7 @@ from ._define.verdicts import (
     NeedsApproval as NeedsApproval,
     NeedsInput as NeedsInput,
     NeedsResult as NeedsResult,
+    NeedsTime as NeedsTime,
     Replace as Replace,
 )
 from ._core.data.errors import OutcomeUnknown as OutcomeUnknown, ToolError as ToolError
@@ -53,3 +54,6 @@ if typing.TYPE_CHECKING:
         remote as remote,
         testing as testing,
     )
+from ._define.background_calls import background_calls as background_calls
+from ._define.compaction import Summarize as Summarize
+from ._runtime.api.sessions import Spent as Spent

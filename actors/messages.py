@@ -2,11 +2,13 @@
 
 from ._core.data.from_openai import from_openai
 from ._core.data.messages import (
+    BackgroundResult,
     Image,
     Message,
     Progress,
     Reasoning,
     ReasoningDelta,
+    SubAgentText,
     Text,
     TextDelta,
     TextReset,
@@ -17,11 +19,13 @@ from ._core.data.messages import (
 from ._core.format.codec import dump_message as dump
 
 __all__ = [
+    "BackgroundResult",
     "Image",
     "Message",
     "Progress",
     "Reasoning",
     "ReasoningDelta",
+    "SubAgentText",
     "Text",
     "TextDelta",
     "TextReset",

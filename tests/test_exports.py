@@ -16,7 +16,7 @@ PUBLIC = {
         ActorsError Agent Allow AlreadyDecided Budget CallStatus Cursor Deny Grant Halt InvalidArguments
         JournalError LimitExceeded Limits NeedsApproval NeedsInput NeedsResult NotFound OutcomeUnknown Page
         Policy Replace ResumeMode Run RunState RunSummary Runtime SessionBusy StaleRevision Status Tool
-        ToolContext ToolError ask_user open_runtime tool
+        ToolContext ToolError ask_user open_runtime tool NeedsTime Spent Summarize background_calls
     """,
     "actors.abc": """
         ANY_LENGTH Append Commit Connection Due EventRow Fence Filter Host Journal Lease Model ModelError Need Observer
@@ -30,7 +30,7 @@ PUBLIC = {
         ResultDecided ResultRequested ResultSubmitted RunAdmitted RunAdopted RunCancelled RunCompleted
         RunEnded RunFailed RunForked RunRecovered RunStarted SessionOpened StopRequested ToolCompleted
         ToolDenied ToolHeld ToolInterrupted ToolStarted TurnAdvanced TurnClosed TurnRequested TurnStarted
-        WaitClosed WaitOpened dump load
+        WaitClosed WaitOpened dump load HistoryCompacted OutcomeArrived TimerEnded TimerSet ToolDetached
     """,
     "actors.http": "Action Authorize Token app serve",
     "actors.journals": """
@@ -40,14 +40,14 @@ PUBLIC = {
     "actors.mcp": "from_file http stdio",
     "actors.messages": """
         Image Message Progress Reasoning ReasoningDelta Text TextDelta TextReset ToolCall ToolResult Usage
-        dump from_openai
+        dump from_openai BackgroundResult SubAgentText
     """,
     "actors.models": "Anthropic Fallback OpenAI Price from_name",
     "actors.otel": "Tracing",
     "actors.records": """
         ApprovalDecision ApprovalRecord ApprovalStatus DeferredToolRecord DeferredToolRequest
         DeferredToolRequests DeferredToolResult DeferredToolResults ExecutionStatus InputRecord InputStatus
-        Record ToolApprovalDecision ToolReturnRecordInput TraceContext dump load
+        Record TimerRecord ToolApprovalDecision ToolReturnRecordInput TraceContext dump load
     """,
     "actors.remote": "OpenAIAgents",
     "actors.testing": """

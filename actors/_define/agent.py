@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar, overload
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args, overload
 
 import attrs
 
@@ -13,6 +13,7 @@ from .._core.data.limits import Budget, check_number
 from .._core.data.messages import Message
 from .._core.data.values import JsonObject
 from .._core.fold.view import RunState
+from .compaction import Summarize
 from .model import Model
 from .policy import PolicyFunction, check_names
 from .remote import RemoteLoop
@@ -34,6 +35,7 @@ Guardrail: TypeAlias = Callable[
 Prepare: TypeAlias = Callable[
     [Sequence[Message], RunState[Any]], Sequence[Message] | Awaitable[Sequence[Message]]
 ]
+Outcomes: TypeAlias = Literal["start_run", "with_next_prompt"]
 
 _DEFAULT_BUDGET = Budget()
 
@@ -56,7 +58,10 @@ class Agent(Generic[Output_co]):
             text that the model writes. Text is neither stored nor streamed before it has passed them.
         approval_expires_in: The deadline, in seconds, of an approval that names none.
         prepare: A plain or async function `(messages, state)` that gives the messages to send to the
-            model, to trim or summarise a long history. The journal keeps it whole.
+            model. The journal keeps the history whole.
+        compact: A `Summarize`, to have a long conversation summed up for the model.
+        outcomes: What the outcome of a background call does in a session that is idle: `start_run`, or come
+            `with_next_prompt`.
     """
 
     name: str
@@ -69,6 +74,8 @@ class Agent(Generic[Output_co]):
     guardrails: tuple[Guardrail, ...]
     approval_expires_in: float | None
     prepare: Prepare | None
+    compact: Summarize | None
+    outcomes: Outcomes
 
     @overload
     def __init__(
@@ -84,6 +91,8 @@ class Agent(Generic[Output_co]):
         guardrails: Iterable[Guardrail] = (),
         approval_expires_in: float | None = None,
         prepare: Prepare | None = None,
+        compact: Summarize | None = None,
+        outcomes: Outcomes = "start_run",
     ) -> None: ...
     @overload
     def __init__(
@@ -99,6 +108,8 @@ class Agent(Generic[Output_co]):
         guardrails: Iterable[Guardrail] = (),
         approval_expires_in: float | None = None,
         prepare: Prepare | None = None,
+        compact: Summarize | None = None,
+        outcomes: Outcomes = "start_run",
     ) -> None: ...
     def __init__(
         self,
@@ -113,6 +124,8 @@ class Agent(Generic[Output_co]):
         guardrails: Iterable[Guardrail] = (),
         approval_expires_in: float | None = None,
         prepare: Prepare | None = None,
+        compact: Summarize | None = None,
+        outcomes: Outcomes = "start_run",
     ) -> None:
         if isinstance(tools, Tool | Toolset):
             raise TypeError(f"tools= of {name} is a list: write tools=[{tools.name}]")
@@ -129,6 +142,8 @@ class Agent(Generic[Output_co]):
             tuple(guardrails),
             approval_expires_in,
             prepare,
+            compact,
+            outcomes,
         )
 
     def __attrs_post_init__(self) -> None:
@@ -136,6 +151,12 @@ class Agent(Generic[Output_co]):
         self._check_functions()
         if not isinstance(self.budget, Budget):
             raise TypeError(f"budget= of {name} is an actors.Budget, not {self.budget!r:.80}")
+        if not isinstance(self.compact, Summarize | None):
+            raise TypeError(f"compact= of {name} is an actors.Summarize, not {self.compact!r:.80}")
+        if self.outcomes not in get_args(Outcomes):
+            raise ValueError(
+                f"outcomes= of {name} is 'start_run' or 'with_next_prompt', not {self.outcomes!r:.80}"
+            )
         if self.approval_expires_in is not None:
             check_number(f"approval_expires_in= of {name}", self.approval_expires_in)
         if isinstance(self.tools, tuple):
@@ -175,7 +196,12 @@ class Agent(Generic[Output_co]):
         return Shape.of_schema(self.output) if isinstance(self.output, dict) else Shape.of_type(self.output)
 
     def as_tool(
-        self, *, name: str | None = None, description: str | None = None, approval: bool | Predicate = False
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        approval: bool | Predicate = False,
+        background: bool = False,
     ) -> AnyTool:
         """A tool that takes a `prompt` and runs this agent as a child run, in the same journal."""
         if self.model is None:
@@ -185,6 +211,7 @@ class Agent(Generic[Output_co]):
             name=self.name if name is None else name,
             description=f"Hand a task to the agent {self.name}." if description is None else description,
             approval=approval,
+            background=background,
             shape=describe(_delegate, context_type=type(None)).shape,
             agent=self,
         )

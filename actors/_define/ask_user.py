@@ -16,14 +16,25 @@ _SCHEMA: JsonObject = {
             "items": {"type": "string"},
             "description": "The answers to choose from. Leave it out for an answer in the user's own words.",
         },
+        "or_free_text": {
+            "type": ["boolean", "null"],
+            "description": "Whether the user may also give an answer that is not among the choices.",
+        },
     },
     "required": ["question"],
     "additionalProperties": False,
 }
 
 
-async def _ask_user(question: str, choices: list[str] | None = None) -> NeedsInput:
-    return NeedsInput(question, {"enum": list(dict.fromkeys(choices))} if choices else None)
+async def _ask_user(
+    question: str, choices: list[str] | None = None, or_free_text: bool | None = None
+) -> NeedsInput:
+    if not choices:
+        return NeedsInput(question)
+    offered = list(dict.fromkeys(choices))
+    return NeedsInput(
+        question, {"type": "string", "examples": offered} if or_free_text else {"enum": offered}
+    )
 
 
 # The schema is written out, and checked on first use, so that importing the package builds no parser.

@@ -110,6 +110,7 @@ class ToolContext(Generic[Deps_co]):
     state: ToolState
     _ask: Callable[[NeedsInput], Awaitable[Json]] = attrs.field(repr=False)
     _progress: Callable[[Progress], None] = attrs.field(repr=False)
+    _so_far: Callable[[object], None] = attrs.field(repr=False, default=lambda value: None)
 
     async def ask(
         self, question: str, schema: JsonObject | None = None, *, expires_in: float | None = None
@@ -128,3 +129,10 @@ class ToolContext(Generic[Deps_co]):
     def progress(self, message: str = "", *, done: float | None = None, total: float | None = None) -> None:
         """Tell those who watch `run.stream()` how the work goes. It never blocks, and nothing is stored."""
         self._progress(Progress(self.call_id, str(message)[:MAX_REMARK], done, total))
+
+    def so_far(self, value: object) -> None:
+        """Leave `value` under `so_far` in the error result, should the call be cancelled or a read time out.
+
+        It is read only then, so it may be a list that the tool goes on adding to.
+        """
+        self._so_far(value)

@@ -48,6 +48,7 @@ class Tool(Generic[P, R]):
     effect: Effect = "write"
     timeout: float | None = None
     alone: bool = False
+    background: bool = False
     grant_keys: GrantKeys | None = attrs.field(default=None, repr=False)
     shape: Shape = attrs.field(repr=False, eq=False)
     takes_context: bool = attrs.field(default=False, repr=False)
@@ -73,8 +74,9 @@ class Tool(Generic[P, R]):
             )
         if self.timeout is not None:
             check_number(f"timeout= of {self.name}", self.timeout)
-        if not isinstance(self.alone, bool):
-            raise TypeError(f"alone= of {self.name} is True or False, not {self.alone!r}")
+        for option, value in (("alone", self.alone), ("background", self.background)):
+            if not isinstance(value, bool):
+                raise TypeError(f"{option}= of {self.name} is True or False, not {value!r:.80}")
         if self.grant_keys is not None:
             check_signature(self.grant_keys, f"grant_keys= of {self.name}", "arguments")
 
@@ -161,6 +163,7 @@ def tool(
     effect: Effect = "write",
     timeout: float | None = None,
     alone: bool = False,
+    background: bool = False,
     grant_keys: GrantKeys | None = None,
     name: str | None = None,
     description: str | None = None,
@@ -172,6 +175,7 @@ def tool(
     effect: Effect = "write",
     timeout: float | None = None,
     alone: bool = False,
+    background: bool = False,
     grant_keys: GrantKeys | None = None,
     name: str | None = None,
     description: str | None = None,
@@ -184,6 +188,7 @@ def tool(
     effect: Effect = "write",
     timeout: float | None = None,
     alone: bool = False,
+    background: bool = False,
     grant_keys: GrantKeys | None = None,
     name: str | None = None,
     description: str | None = None,
@@ -196,6 +201,7 @@ def tool(
             a `write` waits until someone resolves or retries it.
         timeout: Seconds that the body may work. Time spent in `ctx.ask` does not count.
         alone: Run with no other call of the same step running.
+        background: Give the model a receipt at once, and the outcome in a later message.
         grant_keys: Gives the wider keys, such as a folder, under which an approval may be remembered.
         name: The function's name by default.
         description: The docstring by default.
@@ -222,6 +228,7 @@ def tool(
             effect=effect,
             timeout=timeout,
             alone=alone,
+            background=background,
             grant_keys=grant_keys,
             shape=shape,
             takes_context=takes_context,

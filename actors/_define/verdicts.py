@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any, TypeAlias
 
 import attrs
 
+from .._core.data.errors import InvalidArguments
 from .._core.data.excerpts import quoted
 from .._core.data.lifecycle import ResumeMode
 from .._core.data.limits import check_number
@@ -93,6 +95,31 @@ class NeedsResult:
     resume_mode: ResumeMode = attrs.field(
         default=ResumeMode.USE_DECISION_AS_TOOL_RESULT, kw_only=True, converter=_mode
     )
+
+
+@attrs.frozen
+class NeedsTime:
+    """A tool's return value: sleep for `after` seconds, or until the time `at`, which must have a zone.
+
+    By default the call's result is then `{"woke_at": ...}`. With `resume_mode="replay_tool_call"` the tool is
+    called again.
+    """
+
+    after: float | None = attrs.field(default=None, validator=_duration)
+    at: datetime.datetime | None = attrs.field(default=None, kw_only=True)
+    resume_mode: ResumeMode = attrs.field(
+        default=ResumeMode.USE_DECISION_AS_TOOL_RESULT, kw_only=True, converter=_mode
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if (self.after is None) == (self.at is None):
+            raise InvalidArguments("NeedsTime takes either after= or at=")
+        if self.at is not None and not isinstance(self.at, datetime.datetime):
+            raise InvalidArguments(f"at= is a datetime, not {quoted(self.at)}")
+        if self.at is not None and self.at.utcoffset() is None:
+            raise InvalidArguments(f"the time {self.at} has no time zone")
+        if self.resume_mode is ResumeMode.PASS_DECISION_TO_TOOL:
+            raise InvalidArguments("a timer has no decision to pass to its tool")
 
 
 Verdict: TypeAlias = Allow | Deny | Halt | NeedsApproval

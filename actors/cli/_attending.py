@@ -68,7 +68,7 @@ class Attendant:
                 self._note(item, is_root=not depth)
 
     def _note(self, event: events.Event, *, is_root: bool) -> None:
-        if isinstance(event, events.WaitOpened):
+        if isinstance(event, events.WaitOpened) and event.face != "timer":
             self._waiting[event.record_id] = anyio.CancelScope()
         elif isinstance(event, events.WaitClosed | events.RecordAmended) and event.record_id in self._waiting:
             self._waiting[event.record_id].cancel()

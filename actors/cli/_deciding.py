@@ -23,6 +23,7 @@ _KINDS = {
     "input": "a question: use `actors answer` or `actors dismiss`",
     "deferred": "a deferred call: use `actors resolve` or `actors retry`",
     "in_doubt": "a call in doubt: use `actors resolve` or `actors retry`",
+    "timer": "a timer, which ends by itself",
 }
 _DEFERRED = ("deferred", "in_doubt")
 

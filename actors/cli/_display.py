@@ -11,7 +11,7 @@ from typing import Any
 import actors
 from actors import events
 from actors.messages import Text, ToolCall
-from actors.records import ApprovalRecord, InputRecord, Record
+from actors.records import ApprovalRecord, InputRecord, Record, TimerRecord
 
 from ._journal import command_line
 from ._values import choices_of, is_numbered
@@ -22,6 +22,7 @@ _COMMANDS = {
     "input": (["answer", "VALUE"], ["dismiss"]),
     "deferred": (["resolve", "RESULT"],),
     "in_doubt": (["resolve", "RESULT"], ["retry"]),
+    "timer": (),
 }
 
 
@@ -57,7 +58,8 @@ def argument_lines(arguments: object) -> Iterator[str]:
 def record_lines(record: Record) -> Iterator[str]:
     """What a person must see to decide. Nothing is cut."""
     revision = f", revision {record.revision}" if record.revision > 1 else ""
-    deadline = "" if record.expires_at is None else f", expires {when(record.expires_at)}"
+    ends = "wakes" if record.kind == "timer" else "expires"
+    deadline = "" if record.expires_at is None else f", {ends} {when(record.expires_at)}"
     yield f"{record.id} (agent {record.metadata.get('agent')}{revision}{deadline})"
     if isinstance(record, ApprovalRecord):
         reason = f" ({record.request['reason']})" if record.request else ""
@@ -67,6 +69,8 @@ def record_lines(record: Record) -> Iterator[str]:
             yield f"  keys to remember it by: {exact(keys)}"
     elif isinstance(record, InputRecord):
         yield from _question_lines(record)
+    elif isinstance(record, TimerRecord):
+        yield f"  {record.tool_name} sleeps"
     elif record.kind == "in_doubt":
         yield f"  {record.tool_name} is in doubt: {record.metadata.get('note')}"
         yield from argument_lines(record.request)
@@ -81,6 +85,8 @@ def _question_lines(question: InputRecord) -> Iterator[str]:
     choices = choices_of(question)
     for number, choice in enumerate(choices, 1):
         yield f"    {f'{number})' if is_numbered(choices) else '-'} {exact(choice)}"
+    if choices and "enum" not in (question.schema or {}):
+        yield "    or an answer in your own words"
     if question.schema and not choices:
         yield f"  the answer must fit {exact(question.schema)}"
 
@@ -108,6 +114,10 @@ def _detail(event: events.Event) -> str:
             )
         case events.ToolCompleted():
             return f"{event.call_id} {brief_result(event)}"
+        case events.TimerSet(expires_at=int(due)):
+            return (
+                f"{event.record_id} until {when(datetime.datetime.fromtimestamp(due / 1000, datetime.UTC))}"
+            )
         case events.WaitOpened():
             return f"{event.record_id} {brief(event.arguments if event.request is None else event.request)}"
         case events.WaitClosed():

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 from collections import deque
 from collections.abc import Iterator
 
 from actors import events
 from actors.messages import Progress, TextDelta, TextReset
 
-from ._display import brief, brief_result
+from ._display import brief, brief_result, when
 from ._terminal import note, note_lines, out_prose
 
 _MAX_HELD = 1000
@@ -61,6 +62,8 @@ def _line(item: object, tool: str) -> str | None:
             return f"< {tool} {brief_result(item)}"
         case events.ToolDenied():
             return f"< {tool} was denied: {item.reason}"
+        case events.TimerSet(expires_at=int(due)):
+            return f". {tool} sleeps until {when(datetime.datetime.fromtimestamp(due / 1000, datetime.UTC))}"
         case events.ModelFailed():
             return f"! the model call failed: {item.error}"
         case events.FinishRejected():

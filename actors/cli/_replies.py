@@ -29,6 +29,8 @@ async def decide(runtime: actors.Runtime, record: Record, reply: str) -> None:
         await _review(runtime, record, word.lower().removesuffix(","), rest.strip())
     elif isinstance(record, DeferredToolRecord):
         await _settle(runtime, record, word.lower(), rest.strip())
+    elif not isinstance(record, InputRecord):
+        raise UsageError("a timer takes no reply")
     elif reply.strip() == "/dismiss":
         await runtime.dismiss(record, by=user_name())
     else:

@@ -209,7 +209,8 @@ async def _conclude(args: Namespace, job: Job, runtime: actors.Runtime, run: act
     if state.status.is_terminal:
         return exits.COMPLETED if state.status is actors.Status.COMPLETED else exits.FAILED
     note_lines(line for one in pending if one.kind == "in_doubt" for line in display.record_lines(one))
-    if pending:
+    note_lines(line for one in pending if one.kind == "timer" for line in display.record_lines(one))
+    if any(one.kind != "timer" for one in pending):
         note_lines(["To decide:", *(line for one in pending for line in display.deciding_lines(args, one))])
     note_lines(["To go on:", f"  {command_line(args, *job.words, '--resume', run.id)}"])
     return exits.WAITING

@@ -61,7 +61,11 @@ def json_or_text(text: str) -> Any:
 
 
 def choices_of(question: InputRecord) -> list[Any]:
-    return list((question.schema or {}).get("enum", ()))
+    """A question that takes text may offer some as its `examples`."""
+    schema = question.schema or {}
+    return list(
+        schema.get("examples" if schema.get("type") == "string" and "enum" not in schema else "enum") or ()
+    )
 
 
 def is_numbered(choices: list[Any]) -> bool:

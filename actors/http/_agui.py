@@ -31,6 +31,7 @@ from ._problems import Problem, problem_of
 from ._sse import EventStream, Writer
 
 _PAUSE_SECONDS = 0.1
+_INTERRUPTING = ("approval", "input", "deferred", "in_doubt")
 _RECORDS_AT_ONCE = 16
 
 
@@ -96,7 +97,9 @@ class _Exchange:
             raise actors.InvalidArguments("a new thread needs a last message with the role `user`")
 
     async def _waiting(self) -> AsyncGenerator[Record, None]:
-        listed = pages(self._caller.runtime.pending, session=self._thread, limit=_RECORDS_AT_ONCE)
+        listed = pages(
+            self._caller.runtime.pending, session=self._thread, kind=_INTERRUPTING, limit=_RECORDS_AT_ONCE
+        )
         async with contextlib.aclosing(listed):
             async for page in listed:
                 for record in page:
@@ -127,10 +130,21 @@ class _Exchange:
                 await self._tell(writer, run, self._transcript.retract())
                 if await self._interrupt(writer, run):
                     return
-                await anyio.sleep(_PAUSE_SECONDS)  # it was decided elsewhere just now, or is about to expire
+                await self._until_it_moves()
             await self._tell(writer, run, self._transcript.close())
             self._behind.append(run)
         await writer.data(dump(_ending(self._ids, await self._behind[-1].state())))
+
+    async def _until_it_moves(self) -> None:
+        """Nothing waits for a person. So a timer holds the thread, or its wait was decided elsewhere just now."""
+        timers = await self._caller.runtime.pending(session=self._thread, kind="timer")
+        if timers:
+            first = min(timers, key=lambda timer: timer.metadata["expires_at"])
+            sleeper = await self._caller.runtime.get(first.run_id)
+            if first in (state := await sleeper.state()).pending:
+                await anext(sleeper.events(state.next_seq - 1), None)
+        else:
+            await anyio.sleep(_PAUSE_SECONDS)
 
     async def _snapshot(
         self, writer: Writer, run: actors.Run[Any], through: int | None, earlier: Sequence[actors.Run[Any]]

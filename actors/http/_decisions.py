@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 from actors.records import Record
 
@@ -52,12 +52,14 @@ class Resolve(Decision):
 class PendingListing(Listing):
     run_id: str | None = None
     """Takes in the run's sub-agents."""
+    kind: list[Literal["approval", "input", "deferred", "in_doubt", "timer"]] | None = None
+    """May be repeated."""
 
 
 @operation("GET /pending", "read", "RecordPage")
 async def list_pending(caller: Caller, query: PendingListing) -> JsonObject:
-    """List waiting records of every kind, oldest change first."""
-    fetch = functools.partial(caller.runtime.pending, run_id=query.run_id)
+    """List waiting records, oldest change first."""
+    fetch = functools.partial(caller.runtime.pending, run_id=query.run_id, kind=query.kind)
     return await visible_page(fetch, caller.reads_item, _views.record, query)
 
 

@@ -56,7 +56,7 @@ _STATE = {
 }
 _RECORD = {
     **dict.fromkeys(("id", "run_id", "session_id", "call_id", "tool_name", "status"), _TEXT),
-    "kind": {"enum": ["approval", "input", "deferred", "in_doubt"]},
+    "kind": {"enum": ["approval", "input", "deferred", "in_doubt", "timer"]},
     "revision": _INTEGER,
     "metadata": _OBJECT,
     **_TIMES,

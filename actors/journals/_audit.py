@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._core.data.errors import ActorsError, DamagedLog
 from .._core.data.events import Event, ModelCalled
 from .._core.data.frozen import changed
 from .._core.data.log_names import RESERVED, is_session_log, is_stop_log, session_log, subject_of
+from .._core.data.messages import BackgroundResult
 from .._core.fold.logs import fold_for
 from .._core.fold.record_ids import run_of
 from .._core.fold.record_views import moment, record_of
@@ -83,7 +85,9 @@ class Audit:
     def cross_check(self) -> None:
         """Once every log has been added. Links are not followed to a log that is already known to be damaged."""
         if not self.problems:
-            self.problems += [Problem(*found) for found in (*self._membership(), *self._family())]
+            self.problems += [
+                Problem(*found) for found in (*self._membership(), *self._family(), *self._outcomes())
+            ]
 
     def check_promises(self) -> None:
         from .._core.data.promises import broken_promises
@@ -107,6 +111,7 @@ class Audit:
 
     def _family(self) -> Iterator[tuple[str, str]]:
         awaited = {call.child_id for one in self.states.values() for call in one.at_stage(DELEGATED)}
+        awaited |= self.session.background.keys()
         # The fork of a run that has ended names its source's sub-agents too.
         parents = {
             child: run_id
@@ -122,6 +127,17 @@ class Audit:
                 yield run_id, "its parent is missing, or did not start it"
             elif state.parent is not None and (run_id in awaited) != (state.end is None):
                 yield run_id, "it and its parent disagree on whether it has ended"
+
+    def _outcomes(self) -> Iterator[tuple[str, str]]:
+        """The outcome of each background call that has ended is held by the session, or is in one run's messages."""
+        calls = [one for one in self.states.values() if one.parent is not None and one.parent.in_background]
+        places = Counter(made.member for made, _ in self.session.held)
+        for state in self.states.values() if calls else ():
+            parts = (part for message in (*state.messages, *state.inbox) for part in message.content)
+            places.update(part.run_id for part in parts if isinstance(part, BackgroundResult))
+        for call in calls:
+            if places[call.run_id] != (call.end is not None):
+                yield call.run_id, f"its outcome has come to its session {places[call.run_id]} times"
 
     def fold_of(self, log: str) -> State | Session | StopLog:
         return self.states.get(log) or self.orders.get(log) or self.session

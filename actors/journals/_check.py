@@ -142,5 +142,6 @@ async def _find_unindexed(connection: Connection, tally: Tally) -> None:
                 Filter(session_id=log.removeprefix(RESERVED)), 0, 1
             ):
                 continue
-            if (await connection.read({log: 0}))[log]:  # or else it was pruned just now
+            # It may have been pruned just now. And a host may give a session grants before it has any run.
+            if any(row.kind not in ("granted", "revoked") for row in (await connection.read({log: 0}))[log]):
                 tally.complain([Problem(log, "no entry of the index of runs leads to it")])

@@ -162,6 +162,7 @@ def _server(name: str, given: object, file: Path) -> Server | None:
             _flag(entry, "trusthints", False),
             _seconds(entry.pop("timeout", TIMEOUT)),
             name,
+            entry.pop("background", None),
             entry.pop("exclude", None),
         )
     except (TypeError, ValueError) as error:

@@ -55,6 +55,7 @@ def define(
     trust_hints: bool,
     timeout: float | None,
     name: str | None,
+    background: Iterable[str] | None,
     exclude: Iterable[str] | None = None,
 ) -> Server:
     """Check the options that every kind of server takes."""
@@ -75,6 +76,7 @@ def define(
         name=name or address.label,
         include=_names(include, "include"),
         exclude=_names(exclude, "exclude"),
+        background=_names(background, "background") or frozenset(),
         approval=rule,
         approval_by_tool=frozenset(by_tool.items()),
         prefix=prefix if prefix[-1:] in "_-" else f"{prefix}_",
@@ -99,6 +101,7 @@ def stdio(
     cwd: Path | None = None,
     include: Iterable[str] | None = None,
     approval: Approval = None,
+    background: Iterable[str] | None = None,
     prefix: str = "",
     trust_hints: bool = False,
     timeout: float | None = TIMEOUT,
@@ -113,12 +116,15 @@ def stdio(
         include: The tools to offer, by the server's names for them. All, by default.
         approval: True, False or a predicate of the arguments; or a mapping to those from the server's names
             for its tools. A tool that it does not cover asks, unless a trusted hint says that it only reads.
+        background: The tools that work in the background, by the server's names for them.
         prefix: Put before each tool's name, with `_` between.
         trust_hints: Believe `readOnlyHint` and `idempotentHint`. Otherwise every tool counts as a write.
         timeout: Seconds that a call may take, not counting the wait for a person's answer.
         name: Names the server in errors.
     """
-    return define(Program.of(command, args, env, cwd), include, approval, prefix, trust_hints, timeout, name)
+    return define(
+        Program.of(command, args, env, cwd), include, approval, prefix, trust_hints, timeout, name, background
+    )
 
 
 def http(
@@ -128,6 +134,7 @@ def http(
     sse: bool = False,
     include: Iterable[str] | None = None,
     approval: Approval = None,
+    background: Iterable[str] | None = None,
     prefix: str = "",
     trust_hints: bool = False,
     timeout: float | None = TIMEOUT,
@@ -139,4 +146,6 @@ def http(
         headers: Sent with every request.
         sse: Use the older transport, HTTP with SSE.
     """
-    return define(Site.of(url, headers, sse), include, approval, prefix, trust_hints, timeout, name)
+    return define(
+        Site.of(url, headers, sse), include, approval, prefix, trust_hints, timeout, name, background
+    )

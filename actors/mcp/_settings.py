@@ -33,6 +33,7 @@ class Settings:
     name: str
     include: frozenset[str] | None
     exclude: frozenset[str] | None
+    background: frozenset[str]
     approval: Rule | None
     approval_by_tool: frozenset[tuple[str, Rule]]
     prefix: str

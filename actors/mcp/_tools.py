@@ -72,6 +72,7 @@ def tools_of(server: Settings, definitions: list[Any], send: Send, legacy: bool)
             description=secrets.out_of(description) if isinstance(description, str) else "",
             approval=effect != "read" if approval is None else approval,
             effect=effect,
+            background=own in server.background,
             timeout=server.timeout,
         )
 

@@ -21,6 +21,12 @@ _NO_QUOTA = re.compile("insufficient_quota|exceeded_current_quota|(spend|usage)_
 _NEVER_FITS = re.compile(
     r"request too large|must be reduced|insufficient balance|\blimit: 0\b(?!\.\d)", re.IGNORECASE
 )
+# A request that a shorter conversation would cure. OpenAI says the last in a 429.
+_TOO_LARGE = re.compile(
+    r"context.(length|window|size)|(prompt|input|request|message|string)s? (is |was )?too long"
+    r"|maximum number of tokens|too many (input )?tokens|^HTTP 413|request too large",
+    re.IGNORECASE,
+)
 # llama.cpp answers 500 to a request that the model or its chat template cannot take.
 _UNFIT_FOR_THE_MODEL = re.compile("input is not supported|roles must alternate")
 # An error inside a stream comes after the status 200, so only its own words say what kind it is.
@@ -69,6 +75,8 @@ def model_error(error: Exception, who: str, secrets: Secrets, usage: Usage | Non
     ending = cure and f" ({cure})"
     message = message[: MESSAGE_CHARACTERS - len(ending)] + ending
     code = error.code if isinstance(error, ModelError) else "model_error"
+    if not retryable and hasattr(error, "body") and _TOO_LARGE.search(refusal(error) or text):
+        code = "context_overflow"
     return ModelError(message, retryable=retryable, retry_after=pause, usage=usage, code=code)
 
 

@@ -14,10 +14,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
+from .._core.data.append_only import Mapped
 from .._core.data.errors import LimitExceeded
 from .._core.data.frozen import changed
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from .._core.data.values import Json, JsonObject, as_text, plain
+from .._core.fold.history import as_sent
 from .._define.model import MessageCopies, Request, ToolSpec
 from .._pacing import Pace
 from ._adjustments import tool_digest
@@ -35,7 +37,7 @@ _NO_RESULT = ToolResult("The result of this call is not available.", is_error=Tr
 def originals(request: Request) -> Sequence[Message]:
     """The request's messages, which the caller must not change."""
     messages = request.messages
-    return messages.originals if isinstance(messages, MessageCopies) else messages
+    return messages.originals if isinstance(messages, MessageCopies) else Mapped(messages, as_sent)
 
 
 async def heading(request: Request, worded_tools: Collection[str] = ()) -> Request:

@@ -155,4 +155,5 @@ def _block(part: Part) -> JsonObject | None:
         case Reasoning(text, str(signature)):
             return {"type": "thinking", "thinking": text, "signature": signature}
         case _:
+            assert isinstance(part, Reasoning)
             return part.data

@@ -22,8 +22,6 @@ logger = logging.getLogger("actors.models")
 
 #: How many images, texts or tools are each suspected alone, before several are together.
 SINGLE_SUSPECTS = 8
-#: The characters from which a text may be to blame for a request that is too long.
-LARGE_TEXT = 10_000
 
 ABOUT_IMAGES = re.compile(r"image|\bvision|multimodal|media.type|^HTTP 413", re.IGNORECASE)
 
@@ -202,20 +200,6 @@ async def _without_a_text(search: Search) -> list[Adjustments]:
     return _one_then_more(sorted(sizes, key=sizes.__getitem__, reverse=True))
 
 
-async def _without_a_giant(search: Search) -> list[Adjustments]:
-    """One text may overflow the context by itself. A history that has merely grown too long is for `prepare=`."""
-    total, pace = 0, Pace()
-    for message in await search.messages():
-        for part in message.content:
-            await pace.step()
-            total += len(part.text) if isinstance(part, Text | ToolResult) else 0
-    sizes = await search.texts(spare_prompt=True)
-    large = sorted(
-        (piece for piece in sizes if sizes[piece] >= LARGE_TEXT), key=sizes.__getitem__, reverse=True
-    )
-    return _one_then_more(large) if sum(sizes[piece] for piece in large) > total / 2 else []
-
-
 #: The words of each kind of refusal, the more particular first. A kind that has no remedy left is passed over.
 _KINDS: list[tuple[str, Remedies]] = [
     (r"tool.call.id.*length of 9", _keeping(Rule.SHORT_IDS)),
@@ -233,5 +217,4 @@ _KINDS: list[tuple[str, Remedies]] = [
         r"content.(filter|policy|exists risk)|flagged|data_inspection",
         _without_a_text,
     ),
-    (r"context.(length|window|size)|too long|maximum number of tokens|^HTTP 413", _without_a_giant),
 ]

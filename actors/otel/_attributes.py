@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 from .. import RunState, Status, events
 from ..abc import Model, RemoteLoop
-from ..messages import Image, Message, Reasoning, Text, ToolCall, ToolResult, Usage
+from ..messages import BackgroundResult, Image, Message, Reasoning, Text, ToolCall, ToolResult, Usage
 
 Attributes: TypeAlias = dict[str, str | float]
-Part: TypeAlias = Text | Image | Reasoning | ToolCall | ToolResult
+Part: TypeAlias = Text | Image | Reasoning | ToolCall | ToolResult | BackgroundResult
 
 _PROVIDERS = {"OpenAI": "openai", "OpenAIAgents": "openai", "Anthropic": "anthropic"}
 
@@ -76,16 +76,20 @@ def content_of_run(state: RunState[Any]) -> Attributes:
 
 def _input(messages: Iterable[Message]) -> Attributes:
     said = [
-        {"role": "tool" if one.tool_results else one.role, "parts": list(map(_part, _with_images(one)))}
+        {"role": "tool" if _is_a_tools(one) else one.role, "parts": list(map(_part, _with_images(one)))}
         for one in messages
     ]
     return {"gen_ai.input.messages": _json(said)}
 
 
+def _is_a_tools(message: Message) -> bool:
+    return any(isinstance(part, ToolResult | BackgroundResult) for part in message.content)
+
+
 def _with_images(message: Message) -> Iterator[Part]:
     for part in message.content:
         yield part
-        if isinstance(part, ToolResult):
+        if isinstance(part, ToolResult | BackgroundResult):
             yield from part.images
 
 
@@ -105,6 +109,8 @@ def _part(part: Part) -> dict[str, object]:
             return {"type": "tool_call", "id": part.id, "name": part.name, "arguments": part.arguments}
         case ToolResult():
             return {"type": "tool_call_response", "id": part.id, "response": part.content}
+        case BackgroundResult():
+            return {"type": "tool_call_response", "id": part.run_id, "response": part.content}
         case Image():  # an image may be megabytes, and its URL may be signed
             return {"type": "image"}
 

@@ -1,5 +1,6 @@
 """The agents of the golden runs. A run's metadata holds its script: for each step, `[tool, arguments]` pairs."""
 
+import attrs
 import trio
 
 import actors
@@ -59,6 +60,11 @@ async def book(ctx: actors.ToolContext) -> str:
     return await ctx.deps.slow(ctx)
 
 
+@actors.tool(effect="read")
+async def nap(seconds: float) -> object:
+    return actors.NeedsTime(seconds)
+
+
 class Outside:
     """The tools' `deps`. Slow work hangs in the runs that are named."""
 
@@ -78,7 +84,7 @@ def _model(state):
         script = state.metadata["script"]
         if script == "fail":
             raise ModelError("the model is gone", usage=Usage(1, 0))
-        if request.step >= len(script):
+        if request.step >= len(script) or not state.messages[0].text:
             return "done"
         return [
             Reasoning("hmm", "signed", "scripted"),
@@ -89,10 +95,29 @@ def _model(state):
 
 
 helper = actors.Agent("helper", model=ScriptedModel(call("pay", cents=9), "helped"), tools=[pay])
-TOOLS = [pay, hurry, look, tidy, choose, order, chat, send, book, helper.as_tool()]
+TOOLS = [
+    pay,
+    hurry,
+    look,
+    tidy,
+    choose,
+    order,
+    chat,
+    send,
+    book,
+    nap,
+    attrs.evolve(pay, name="pay_later", background=True),
+    helper.as_tool(),
+]
 AGENTS = [
     actors.Agent("clerk", model=_model, tools=TOOLS),
     actors.Agent("miser", model=_model, tools=TOOLS, budget=actors.Budget(steps=1)),
+    actors.Agent(
+        "terse",
+        model=_model,
+        tools=TOOLS,
+        compact=actors.Summarize(1, write=lambda messages, state: "so far"),
+    ),
     actors.Agent("typed", model=ScriptedModel("no", '{"n": 1}'), output={"type": "object"}),
     actors.Agent(
         "guarded", model=ScriptedModel("secret"), guardrails=[lambda text, state: actors.Replace("no")]

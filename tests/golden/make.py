@@ -75,6 +75,18 @@ async def sessions(runtime):
     await runtime.fork("granting", at=2, new_id="forked")
 
 
+async def conversations(runtime):
+    later = [["pay_later", {"cents": 7}], ["pay_later", {"cents": 8}], ["pay_later", {"cents": 9}]]
+    await (await start(runtime, "detaching", later, session="chat")).wait()
+    await (await runtime.get("detaching~c1")).cancel()
+    await (await start(runtime, "hearing", [["nap", {"seconds": 0}]], session="chat", agent="terse")).wait()
+    starts = runtime.events(await runtime.latest(), "run_started", session="chat")
+    await runtime.deny(await next_wait(runtime, "detaching~c2"))
+    await (await runtime.get((await anext(starts)).run_id)).wait()
+    await runtime.grant("chat", "any amount", agent="helper", tool="pay", by="settings")
+    await waiting(runtime, "sleeping", [["nap", {"seconds": A_CENTURY}]])
+
+
 async def waiting_runs(runtime):
     approval = await waiting(runtime, "approval", [PAY])
     await runtime.amend(approval, arguments={"cents": 50}, expires_in=A_CENTURY, by="ops")
@@ -117,7 +129,7 @@ async def make(folder, golden):
     options = {"agents": AGENTS, "limits": actors.Limits(sleep_after=0, drain_timeout=0, shutdown_grace=0)}
     outside = Outside("doubt", "repeated")
     async with actors.open_runtime(first, deps=outside, **options) as runtime:
-        for part in (ended_runs, sessions, waiting_runs):
+        for part in (ended_runs, sessions, conversations, waiting_runs):
             await part(runtime)
         await cut_off(runtime, outside, first, second, doubt="send", repeated="book")
     async with actors.open_runtime(second, agents=AGENTS, claim="none") as runtime:

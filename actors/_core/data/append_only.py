@@ -82,6 +82,25 @@ class Joined(_View[T]):
         return itertools.chain(self.first, self.second)
 
 
+class Mapped(_View[T]):
+    """A sequence with a function applied to each item as it is read."""
+
+    __slots__ = ("_function", "_items")
+
+    def __init__(self, items: Sequence[T], function: Callable[[T], T]) -> None:
+        self._items = items
+        self._function = function
+
+    def _at(self, index: int) -> T:
+        return self._function(self._items[index])
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._function, self._items)
+
+
 class Copies(_View[T]):
     """A sequence whose reader gets copies of the items. Each is made when it is first read, and then kept."""
 

@@ -7,11 +7,11 @@ from typing import ClassVar, Literal, TypeAlias
 import attrs
 
 from .lifecycle import ResumeMode, Status
-from .messages import NO_USAGE, Image, Message, Part, Usage
+from .messages import NO_USAGE, BackgroundResult, Image, Message, Part, Usage
 from .values import Json, JsonObject
 
 Effect: TypeAlias = Literal["write", "idempotent", "read"]
-Face: TypeAlias = Literal["approval", "input", "deferred"]
+Face: TypeAlias = Literal["approval", "input", "deferred", "timer"]
 Channel: TypeAlias = Literal["approval", "input"]
 Outcome: TypeAlias = Literal[
     "approved", "denied", "answered", "completed", "failed", "retried", "expired", "cancelled"
@@ -56,18 +56,23 @@ class Allowance:
 
 @attrs.frozen(slots=False, kw_only=True)
 class Parent(Allowance):
-    """The call that a sub-agent's run answers, and the share of its run's budget that came with it."""
+    """The call that a sub-agent's run answers, and the share of its run's budget that came with it.
+
+    With `in_background`, the run is that call itself, and its result goes to the session's conversation.
+    """
 
     run_id: str
     call_id: str
     root_agent: str
+    in_background: bool = False
 
 
 @attrs.frozen(slots=False, kw_only=True)
 class RunStarted(Event):
     """A run's first event. For `call_tools`, `prompt` is an assistant message that holds the calls.
 
-    `reuse` counts the deleted runs that had this id, and whose records' ids must not come back.
+    `reuse` counts the deleted runs that had this id, and whose records' ids must not come back. A background
+    call's run begins with its maker's `map`. One that an outcome starts begins with the `denials` that still hold.
     """
 
     kind = "run_started"
@@ -82,6 +87,8 @@ class RunStarted(Event):
     trace: JsonObject | None = None
     owner: str | None = None
     reuse: int = 0
+    map: JsonObject | None = None
+    denials: JsonObject | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -127,6 +134,32 @@ class MessageSent(Event):
 
     kind = "message_sent"
     message: Message
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class OutcomeArrived(Event):
+    """A background call has ended. Its result is held until the step ends.
+
+    If it was denied, so are identical calls, by `denials`. `spent` is what its sub-agent used of its share.
+    """
+
+    kind = "outcome_arrived"
+    result: BackgroundResult
+    denials: JsonObject | None = None
+    spent: Allowance | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class HistoryCompacted(Spending):
+    """From here on the model is sent `messages` in place of the session's conversation so far.
+
+    With a `summary`, that is among them. With none, they are the same messages with large results cut.
+    """
+
+    kind = "history_compacted"
+    messages: tuple[Message, ...] = ()
+    summary: str | None = None
+    model: str = ""
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -177,6 +210,16 @@ class ToolStarted(Event):
     key: str | None = None
     child_id: str | None = None
     share: Allowance | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class ToolDetached(Event):
+    """A background call goes on in the run `child_id`, with `share` of the budget. Its result here is a receipt."""
+
+    kind = "tool_detached"
+    call_id: str
+    child_id: str
+    share: Allowance = Allowance()
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -281,6 +324,14 @@ class ResultRequested(WaitOpened):
 
 
 @attrs.frozen(slots=False, kw_only=True)
+class TimerSet(WaitOpened):
+    """A call sleeps until `expires_at`."""
+
+    kind = "timer_set"
+    face = "timer"
+
+
+@attrs.frozen(slots=False, kw_only=True)
 class RecordAmended(Event):
     """A waiting record got other arguments or another deadline."""
 
@@ -339,10 +390,18 @@ class ResultDecided(WaitClosed):
     kind = "result_decided"
 
 
+@attrs.frozen(slots=False, kw_only=True)
+class TimerEnded(WaitClosed):
+    """A timer's time has come, which is the outcome `completed`, or it was cancelled."""
+
+    kind = "timer_ended"
+
+
 CLOSING: dict[Face, type[WaitClosed]] = {
     "approval": ApprovalDecided,
     "input": InputDecided,
     "deferred": ResultDecided,
+    "timer": TimerEnded,
 }
 
 
@@ -420,6 +479,11 @@ class StopRequested(Event):
     code: str | None = None
     policy: bool = False
     guardrail: str | None = None
+
+    @property
+    def ends_background(self) -> bool:
+        """A cancel and a `Halt` stop the run's background calls too. A failure or a spent budget does not."""
+        return self.status is Status.CANCELLED or (self.policy and self.status is Status.FAILED)
 
 
 @attrs.frozen(slots=False, kw_only=True)

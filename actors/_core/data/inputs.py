@@ -11,7 +11,18 @@ from .coercion import unquoted
 from .errors import InvalidArguments, LimitExceeded
 from .excerpts import quoted
 from .limits import MAX_METADATA_KEYS, MAX_NAME, MAX_REMARK, Limits
-from .messages import NO_USAGE, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from .messages import (
+    NO_USAGE,
+    BackgroundResult,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from .results import whole_result
 from .values import MOST_PER_COUNTED_BYTE, BoundedCopy, Json, JsonObject, as_text, bounded, json_size
 
@@ -146,6 +157,10 @@ class _MessageRoom:
                 self._count(type="tool_result", content=said, call_id=call_id, id=wire_id, name=tool)
                 images = [one for one in self.parts([*found, *part.images], where) if isinstance(one, Image)]
                 return ToolResult(said, is_error, call_id, wire_id, tool, tuple(images))
+            case BackgroundResult(str(run_id), str(tool), said, bool(is_error)):
+                [result] = self.parts([ToolResult(said, is_error, run_id, "", tool, part.images)], where)
+                assert isinstance(result, ToolResult)
+                return BackgroundResult(run_id, tool, result.content, is_error, result.images)
         raise InvalidArguments(f"{where} holds {quoted(part)}, which is not a part of a message")
 
     def _data(self, data: JsonObject | None) -> Json:
@@ -174,7 +189,7 @@ def reply(content: Sequence[object], limits: Limits) -> tuple[Part, ...]:
     """A model's reply. Calls past the limit each get an error result, unless they are beyond all reason."""
     if len(content) > (most := 2 * limits.calls_per_step + 64):
         raise LimitExceeded(f"the model's reply has more than {most} parts (Limits.calls_per_step)")
-    said = [part for part in content if not isinstance(part, ToolResult)]
+    said = [part for part in content if not isinstance(part, ToolResult | BackgroundResult)]
     return _MessageRoom("the model's reply", limits).parts(said)
 
 

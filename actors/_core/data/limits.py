@@ -65,6 +65,8 @@ class Limits:
         concurrent_models: Model calls in flight at once.
         mailbox: Commits or decisions that queue for their actor, and messages that `send` holds for one run.
         queued_runs: Runs that may queue in one session.
+        background_calls: A session's background calls whose outcome has yet to reach its conversation.
+        outcome_chain: Runs in a row that outcomes may start in a session. Later outcomes wait for a prompt.
         sub_agent_depth: How deeply sub-agents may nest.
         model_attempts: Tries for one model call.
         throttled_attempts: Further tries for a model call that is answered with a rate limit.
@@ -91,6 +93,8 @@ class Limits:
     concurrent_models: int = 1_000
     mailbox: int = 1_024
     queued_runs: int = 1_000
+    background_calls: int = 100
+    outcome_chain: int = 25
     sub_agent_depth: int = 8
     model_attempts: int = 4
     throttled_attempts: int = 100

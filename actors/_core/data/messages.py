@@ -73,7 +73,21 @@ class ToolResult:
         return as_text(self.content)
 
 
-Part: TypeAlias = Text | Image | Reasoning | ToolCall | ToolResult
+@attrs.frozen(slots=False)
+class BackgroundResult:
+    """How a background call ended. It is a tool's data in a message with the role `user`, and not the user's words.
+
+    `run_id` is that of the call's own run, which its receipt named.
+    """
+
+    run_id: str
+    name: str
+    content: Json = None
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+
+Part: TypeAlias = Text | Image | Reasoning | ToolCall | ToolResult | BackgroundResult
 
 
 def _parts(content: str | tuple[Part, ...] | list[Part]) -> tuple[Part, ...]:
@@ -158,13 +172,25 @@ class TextReset:
 
 
 @attrs.frozen
+class SubAgentText:
+    """What a sub-agent is writing, in the run `run_id`."""
+
+    run_id: str
+    item: TextDelta | ReasoningDelta | TextReset
+
+
+@attrs.frozen
 class Progress:
-    """What a running tool last said of itself. It is never stored."""
+    """What a running tool last said of itself. It is never stored.
+
+    One that is `dropped` says only that a reader who had fallen behind has missed some of the call's progress.
+    """
 
     call_id: str
     message: str = ""
     done: float | None = None
     total: float | None = None
+    dropped: bool = False
 
 
 def detached(message: Message) -> Message:
@@ -178,7 +204,7 @@ def _detached_part(part: Part) -> Part:
     match part:
         case ToolCall():
             return changed(part, arguments=copied(part.arguments))
-        case ToolResult():
+        case ToolResult() | BackgroundResult():
             return changed(part, content=copied(part.content))
         case Reasoning():
             return changed(part, data=copied(part.data))

@@ -8,7 +8,7 @@ import attrs
 
 from . import events as ev
 from .lifecycle import ResumeMode
-from .messages import Part, ToolCall
+from .messages import BackgroundResult, Part, ToolCall
 from .values import Json, as_text, same
 
 _ORDER = "events are in order"
@@ -52,6 +52,7 @@ class _Audit:
         self._step: list[str] = []
         self._waits: dict[str, ev.WaitOpened] = {}
         self._records: set[str] = set()
+        self._outcomes: set[str] = set()
         self._stop: ev.StopRequested | None = None
         self._ended = False
 
@@ -62,6 +63,9 @@ class _Audit:
         match event:
             case ev.RunStarted():
                 self._number(event.prompt.content)
+                self._outcomes = {
+                    one.run_id for one in event.prompt.content if isinstance(one, BackgroundResult)
+                }
             case ev.ModelCalled():
                 yield from self._unanswered("the model replied")
                 self._number(event.content)
@@ -75,6 +79,8 @@ class _Audit:
                 yield from self._of_call(event)
             case ev.RecordAmended() | ev.WaitClosed():
                 yield from self._of_record(event)
+            case ev.OutcomeArrived():
+                yield from self._heard(event.result)
             case ev.RunForked():
                 self._forget_approvals()
             case ev.StopRequested():
@@ -103,12 +109,19 @@ class _Audit:
             yield _ORDER, f"{event.kind} came after the end"
 
     def _after_stop(self, event: ev.Event, stop: ev.StopRequested) -> _Findings:
-        if isinstance(event, ev.ToolStarted | ev.WaitOpened | ev.ModelCalled | ev.TurnRequested):
+        if isinstance(
+            event, ev.ToolStarted | ev.ToolDetached | ev.WaitOpened | ev.ModelCalled | ev.TurnRequested
+        ):
             yield CANCEL, f"{event.kind} came after the stop at event {stop.seq}"
         elif isinstance(event, ev.WaitClosed) and event.outcome != "cancelled":
             yield CANCEL, f"{event.record_id} was {event.outcome} after the stop at event {stop.seq}"
         elif isinstance(event, ev.RunEnded) and event.status is not stop.status:
             yield CANCEL, f"the run ended as {event.status}, but was stopped as {stop.status}"
+
+    def _heard(self, result: BackgroundResult) -> _Findings:
+        if result.run_id in self._outcomes:
+            yield ONE_RESULT, f"the outcome of {result.run_id} came a second time"
+        self._outcomes.add(result.run_id)
 
     def _number(self, content: Iterable[Part]) -> None:
         count = sum(isinstance(part, ToolCall) for part in content)
@@ -165,9 +178,13 @@ class _Audit:
             yield _ORDER, f"{event.kind} names {event.record_id}, which does not wait"
         elif isinstance(event, ev.WaitClosed):
             del self._waits[event.record_id]
+            if wait.face == "timer" and event.outcome == "completed" and event.at < (wait.expires_at or 0):
+                yield SLEEP, f"{event.record_id} fired before its time"
             _decide(self._calls[wait.call_id], wait, event)
-        elif wait.face == "approval" and event.arguments is not None:
-            self._calls[wait.call_id].reviewed = event.arguments
+        else:
+            self._waits[event.record_id] = attrs.evolve(wait, expires_at=event.expires_at or wait.expires_at)
+            if wait.face == "approval" and event.arguments is not None:
+                self._calls[wait.call_id].reviewed = event.arguments
 
 
 def _decide(call: _Call, wait: ev.WaitOpened, event: ev.WaitClosed) -> None:

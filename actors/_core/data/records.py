@@ -1,4 +1,4 @@
-"""What a run waits on: an approval, an answer, an outside result. `record_json` has their JSON."""
+"""What a run waits on: an approval, an answer, an outside result, a time. `record_json` has their JSON."""
 
 from __future__ import annotations
 
@@ -386,7 +386,45 @@ class DeferredToolRecord(_Expiring):
         return self.status in ("pending", "waiting")
 
 
-Record: TypeAlias = ApprovalRecord | InputRecord | DeferredToolRecord
+@attrs.frozen(slots=False, kw_only=True)
+class TimerRecord(_Expiring):
+    """A call that sleeps until `expires_at`. Nobody has to decide it. `amend` gives it another time."""
+
+    timer_id: str
+    revision: int = 1
+    session_id: str
+    run_id: str
+    tool_call_id: str
+    tool_name: str
+    status: ExecutionStatus = ExecutionStatus.WAITING
+    created_at: datetime
+    updated_at: datetime
+    trace_context: TraceContext = attrs.field(factory=TraceContext)
+    metadata: JsonObject = attrs.field(factory=dict)
+
+    @property
+    def id(self) -> str:
+        """`timer_id`, by the name that every record has."""
+        return self.timer_id
+
+    @property
+    def kind(self) -> Literal["timer"]:
+        """Which kind of wait this is."""
+        return "timer"
+
+    @property
+    def call_id(self) -> str:
+        """The call that waits."""
+        return self.tool_call_id
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether it has yet to fire."""
+        return self.status == "waiting"
+
+
+Record: TypeAlias = ApprovalRecord | InputRecord | DeferredToolRecord | TimerRecord
+Kind: TypeAlias = Literal["approval", "input", "deferred", "in_doubt", "timer"]
 
 
 @attrs.frozen(slots=False, kw_only=True)

@@ -26,13 +26,16 @@ _UNBOUNDED = Allowance()
 
 
 def allowance(state: State, budget: Budget) -> Allowance:
-    """What the run and its sub-agents may spend in all: no more than its budget, or than its parent gave it."""
-    given = state.parent or _UNBOUNDED
+    """What the run and its sub-agents may spend in all: no more than its budget, or than its parent gave it.
+
+    What it has lent to its background calls is taken off.
+    """
+    given, lent = state.parent or _UNBOUNDED, state.lent
     return Allowance(
-        steps=_least(budget.tree_steps, given.steps),
-        tokens=_least(budget.tokens, given.tokens),
-        cost_usd=_least(budget.cost_usd, given.cost_usd),
-        tool_calls=_least(budget.tool_calls, given.tool_calls),
+        steps=_less(_least(budget.tree_steps, given.steps), lent.steps),
+        tokens=_less(_least(budget.tokens, given.tokens), lent.tokens),
+        cost_usd=_less(_least(budget.cost_usd, given.cost_usd), lent.cost_usd),
+        tool_calls=_less(_least(budget.tool_calls, given.tool_calls), lent.tool_calls),
         seconds=_least(budget.seconds, given.seconds),
     )
 
@@ -84,6 +87,10 @@ def overrun(state: State, budget: Budget, *, before_model: bool) -> Stop | None:
 
 def _least(own: N | None, given: N | None) -> N | None:
     return own if given is None else given if own is None else min(own, given)
+
+
+def _less(bound: N | None, lent: N | None) -> N | None:
+    return bound if bound is None or not lent else max(0, bound - lent)
 
 
 def _spent(what: str, reason: str) -> Stop:

@@ -14,18 +14,19 @@ from ..data.lifecycle import ResumeMode
 from ..data.limits import MAX_ATTEMPTS
 from ..data.log_names import RESERVED
 from ..data.messages import Message
-from ..data.values import JsonObject, same
+from ..data.values import Json, JsonObject, same
 from ..fold.call import Call
 from ..fold.session import call_key
 from ..fold.stages import HELD, READY, RUNNING
+from ..fold.state_map import readable
 from .change import RunDraft
-from .ending import cancel_waits, cut_off, denial, error_result, give_result, stopped_result
+from .ending import cancel_waits, cut_off, denial, error_result, give_result, questions_cut, stopped_result
 from .waits import open_wait
 
 _USED_UP = f"{MAX_ATTEMPTS} attempts were used up"
 
 
-def _ready(run: RunDraft, call_id: str) -> Call | None:
+def ready(run: RunDraft, call_id: str) -> Call | None:
     call: Call | None = run.state.calls.get(call_id)
     return call if call is not None and call.stage in (READY, HELD) and run.state.live else None
 
@@ -35,7 +36,7 @@ def _running(run: RunDraft, call_id: str, attempt: int) -> Call | None:
     return call if call is not None and call.stage is RUNNING and call.attempt == attempt else None
 
 
-def _denied_before(run: RunDraft, call: Call, arguments: JsonObject) -> bool:
+def denied_before(run: RunDraft, call: Call, arguments: JsonObject) -> bool:
     """Deny again, without asking, a call that is identical to one already denied."""
     if call.approved or not run.state.denials:
         return False
@@ -53,7 +54,7 @@ class FailCall:
     message: str
 
     def decide(self, run: RunDraft) -> None:
-        if (call := _ready(run, self.call_id)) is not None:
+        if (call := ready(run, self.call_id)) is not None:
             message = f"{self.message} {wording.EARLIER_ATTEMPT}" if call.attempt else self.message
             give_result(run, error_result(self.call_id, message))
 
@@ -67,7 +68,7 @@ class DenyCall:
     arguments: JsonObject | None
 
     def decide(self, run: RunDraft) -> None:
-        if (call := _ready(run, self.call_id)) is not None:
+        if (call := ready(run, self.call_id)) is not None:
             give_result(run, denial(call, self.reason, self.arguments))
 
 
@@ -79,8 +80,8 @@ class AskApproval:
     expires_in: float | None
 
     def decide(self, run: RunDraft) -> None:
-        call = _ready(run, self.request.call_id)
-        if call is not None and not _denied_before(run, call, self.request.arguments or {}):
+        call = ready(run, self.request.call_id)
+        if call is not None and not denied_before(run, call, self.request.arguments or {}):
             cancel_waits(run, call.waits)
             open_wait(run, self.request, self.expires_in)
 
@@ -92,7 +93,7 @@ class Permit:
     call_id: str
 
     def decide(self, run: RunDraft) -> None:
-        if (call := _ready(run, self.call_id)) is not None and call.approved:
+        if (call := ready(run, self.call_id)) is not None and call.approved:
             give_result(run, ev.ToolCompleted(call_id=self.call_id, content={"approved": True}))
 
 
@@ -103,7 +104,7 @@ class Hold:
     call_id: str
 
     def decide(self, run: RunDraft) -> None:
-        if _ready(run, self.call_id) is not None:
+        if ready(run, self.call_id) is not None:
             run.emit(ev.ToolHeld(call_id=self.call_id))
 
 
@@ -128,16 +129,18 @@ class Start:
     delegation: Delegation | None = None
 
     def decide(self, run: RunDraft) -> None:
-        call = _ready(run, self.call_id)
-        if call is None or _denied_before(run, call, self.arguments):
+        call = ready(run, self.call_id)
+        if call is None or denied_before(run, call, self.arguments):
             return
         if call.fixed and not same(call.arguments, self.arguments):
             message = "parsing would change the arguments that were reviewed"
             give_result(run, error_result(call.call_id, cut_off(call, message)))
-        elif call.attempt >= MAX_ATTEMPTS:
+        elif call.is_out_of_attempts:
             give_result(run, error_result(call.call_id, cut_off(call, _USED_UP)))
         else:
-            child_id = None if self.delegation is None else _start_child(run, call, self.delegation)
+            child_id, below = None, self.delegation
+            if below is not None:
+                child_id = start_below(run, call, below.agent, Message("user", below.prompt), below.share)
             key = None if call.key else self.key
             run.emit(
                 ev.ToolStarted(
@@ -152,13 +155,29 @@ class Start:
             )
 
 
-def _start_child(run: RunDraft, call: Call, delegation: Delegation) -> str:
-    state, share = run.state, attrs.asdict(delegation.share)
-    parent = ev.Parent(run_id=state.run_id, call_id=call.call_id, root_agent=state.root_agent, **share)
+def start_below(
+    run: RunDraft,
+    call: Call,
+    agent: str,
+    prompt: Message,
+    share: ev.Allowance,
+    *,
+    in_background: bool = False,
+) -> str:
+    """Make the run that does a call's work, and give its id."""
+    state = run.state
+    parent = ev.Parent(
+        run_id=state.run_id,
+        call_id=call.call_id,
+        root_agent=state.root_agent,
+        in_background=in_background,
+        **attrs.asdict(share),
+    )
     child_id = f"{state.run_id}{RESERVED}{call.call_id}"
     started = ev.RunStarted(
-        agent=delegation.agent,
-        prompt=Message("user", delegation.prompt),
+        agent=agent,
+        prompt=prompt,
+        map={key: readable(value) for key, value in state.map.items()} or None if in_background else None,
         session_id=state.session_id,
         metadata=state.metadata or None,
         origins=state.origins,
@@ -197,6 +216,20 @@ class NeverEntered:
 
 
 @attrs.frozen
+class CutShort:
+    """The run was stopped while an attempt was at work, and the tool left what it had so far."""
+
+    call_id: str
+    attempt: int
+    so_far: Json
+
+    def decide(self, run: RunDraft) -> None:
+        if (call := _running(run, self.call_id, self.attempt)) is not None and run.state.stop is not None:
+            result = stopped_result(run.state, call, questions_cut(run.state, call))
+            give_result(run, changed(result, content={**result.content, "so_far": self.so_far}))
+
+
+@attrs.frozen
 class Suspended:
     """An attempt ended by asking to wait."""
 
@@ -211,7 +244,7 @@ class Suspended:
         runs_again = self.request.mode is not ResumeMode.USE_DECISION_AS_TOOL_RESULT
         if run.state.stop is not None:
             give_result(run, stopped_result(run.state, call, []))
-        elif runs_again and call.attempt >= MAX_ATTEMPTS:
+        elif runs_again and self.request.face != "timer" and call.is_out_of_attempts:
             said = wording.interrupted(_USED_UP) if call.may_have_acted else wording.OUT_OF_ATTEMPTS
             give_result(run, error_result(call.call_id, said))
         else:
@@ -242,7 +275,7 @@ class Interrupted:
                 ms=self.ms,
             )
             open_wait(run, doubt)
-        elif call.attempt >= MAX_ATTEMPTS:
+        elif call.is_out_of_attempts:
             give_result(run, error_result(call.call_id, wording.interrupted(self.why), ms=self.ms))
         else:
             run.emit(ev.ToolInterrupted(call_id=call.call_id, why=self.why))

@@ -12,6 +12,7 @@ turns into the first step for each run as soon as anyone decides anything on it.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import attrs
@@ -27,9 +28,10 @@ from ..data.messages import NO_USAGE, Usage
 from ..data.values import Json, JsonObject
 from ..fold.call import Call, Wait
 from ..fold.need import in_flight
-from ..fold.session import RunLeft
+from ..fold.session import RunLeft, Session
 from ..fold.stages import DELEGATED, HELD, READY, RUNNING, WAITING
-from ..fold.state import State
+from ..fold.state import State, TooBrief
+from . import outcomes
 from .change import Busy, Change, RunDraft
 from .orders import PARENT_STOPPED, order_stop, ordered_stop, relative
 
@@ -98,23 +100,53 @@ def end(run: RunDraft, event: ev.RunEnded) -> None:
     run.emit(event)
     state, change = run.state, run.change
     if state.member:
-        leave_session(change, state.session_id, state.run_id)
-    if state.parent is not None and (parent := awaiting(change, state.parent.run_id, state.parent.call_id)):
+        leave_session(change, state.session_id, state.run_id, state)
+    if state.parent is None:
+        return
+    if state.parent.in_background:
+        if state.stop is not None and state.stop.status is Status.FAILED and state.stop.policy:
+            _halt_if_live(change, state.parent.run_id, state.stop)
+        outcomes.hold(change, state.session_id, outcomes.ending_of(change, state))
+    elif parent := awaiting(change, state.parent.run_id, state.parent.call_id):
         result = _child_result(state, state.parent.call_id, parent.state)
         give_result(parent, _with_spending(result, state))
 
 
-def leave_session(change: Change, session_id: str, run_id: str) -> None:
+def _halt_if_live(change: Change, run_id: str, halt: ev.StopRequested) -> None:
+    """A `Halt` on a background call is meant for the run that made the call."""
+    with contextlib.suppress(DamagedLog, NotFound):
+        if change.glance(run_id).live:
+            Stop(halt).from_outside(change, run_id)
+
+
+def leave_session(change: Change, session_id: str, run_id: str, state: State | None = None) -> None:
+    """`state` is the run at its end, unless that cannot be read."""
     try:
         session = change.session(session_id)
     except DamagedLog:
         return
     was_first = session.state.active[:1] == (run_id,)
     if was_first or run_id in reversed(session.state.active):
-        session.emit(RunLeft(member=run_id))
+        session.emit(_leaving(session.state, run_id, state))
     following = relative(change, session.state.active[0]) if was_first and session.state.active else None
     if following is not None and following.state.queued and following.state.end is None:
         following.emit(ev.RunAdmitted())
+    if was_first:
+        outcomes.pass_on(session)
+
+
+def _leaving(session: Session, run_id: str, state: State | None) -> RunLeft:
+    left = RunLeft(member=run_id, compacted=state is not None and state.compacted_at > 0)
+    if not (session.background or session.held):
+        return left
+    if state is None or (state.stop is not None and state.stop.ends_background):
+        return changed(left, stopped=True)
+    if state.batch:
+        # A host's own calls are no prompt, so they change neither.
+        return changed(left, stopped=session.is_stopped, denials=session.denials or None)
+    if state.is_brief:
+        raise TooBrief(run_id)
+    return changed(left, denials=dict(state.denials) or None)
 
 
 def awaiting(change: Change, parent_id: str, call_id: str) -> RunDraft | None:
@@ -194,7 +226,7 @@ class Stop:
             return
         if run.state.live:
             _request(run, self.request)
-        if run.state.calls.having(DELEGATED) and not self._reaches_children(run):
+        if (children := run.state.stopped_with_it()) and not self._reaches(change, children):
             order_stop(change, run.log, self.request)
         self.finish_if_unattended(run)
 
@@ -211,11 +243,10 @@ class Stop:
                 raise NotFound(f"there is no run {run_id!r}") from None
         order_stop(change, run_id, self.request)
 
-    def _reaches_children(self, run: RunDraft) -> bool:
-        change, below = run.change, attrs.evolve(self, request=PARENT_STOPPED, run_id=None)
-        if change.is_full or run.state.calls.having(DELEGATED).bit_count() > RUNS_AT_ONCE:
+    def _reaches(self, change: Change, children: list[str]) -> bool:
+        below = attrs.evolve(self, request=PARENT_STOPPED, run_id=None)
+        if change.is_full or len(children) > RUNS_AT_ONCE:
             return False
-        children = run.state.live_children()
         try:
             change.fetch(children)
         except Busy:
@@ -266,7 +297,7 @@ def stopped_result(state: State, call: Call, waits: Sequence[Wait]) -> ev.ToolCo
     return ev.ToolCompleted(call_id=call.call_id, content=content, is_error=True, cancelled=True)
 
 
-def _questions_cut(state: State, call: Call) -> list[Wait]:
+def questions_cut(state: State, call: Call) -> list[Wait]:
     """The questions that the call had open when the stop came."""
     assert state.stop is not None
     asked = (state.records[record_id] for record_id in call.asks.values())
@@ -289,7 +320,7 @@ class Finish:
         if stop is None or run.state.end is not None:
             return
         for call in run.state.at_stage(RUNNING):
-            run.emit(stopped_result(run.state, call, _questions_cut(run.state, call)))
+            run.emit(stopped_result(run.state, call, questions_cut(run.state, call)))
         if not run.state.unanswered:
             if run.state.turn_open:
                 run.emit(ev.TurnClosed(known=False, cost_usd=None))

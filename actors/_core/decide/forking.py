@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from ..data import events as ev
+from ..data import wording
 from ..data.errors import InvalidArguments
 from ..data.frozen import changed
 from ..data.lifecycle import Status
-from ..data.messages import Message
+from ..fold.history import History, unheard_of
 from ..fold.record_ids import next_record_id
-from ..fold.session import RunJoined, RunLeft, SessionSeeded
+from ..fold.session import BackgroundJoined, BackgroundLeft, Granted, RunJoined, RunLeft, SessionSeeded
 from ..fold.stages import CLOSING, RUNNING
 from .calls import Interrupted
 from .change import Change
 from .ending import Stop, end_if_due
+from .outcomes import pass_on
 
 _FAILURES = (Status.FAILED, Status.BUDGET_EXCEEDED)
 
@@ -32,10 +34,17 @@ class Fork:
     """
 
     def __init__(
-        self, change: Change, run_id: str, first: ev.Event, at: int | None, origin: str, reuse: int
+        self,
+        change: Change,
+        run_id: str,
+        session_id: str,
+        first: ev.Event,
+        at: int | None,
+        origin: str,
+        reuse: int,
     ) -> None:
         assert isinstance(first, ev.RunStarted)
-        own = changed(first, session_id=run_id, origins=(origin,), reuse=reuse)
+        own = changed(first, session_id=session_id, origins=(origin,), reuse=reuse)
         self.run = change.create(run_id, changed(own, parent=None, closed=(), queued=False))
         self._first = first
         self._at = at
@@ -63,15 +72,21 @@ class Fork:
             event = changed(event, record_id=self._names[event.record_id])
         return changed(event, run_id=self.run.log, identity=self.run.state.identity)
 
-    def finish(self, history: Sequence[Message]) -> None:
-        """Put it in a new session that holds `history`."""
+    def finish(self, whole: History, sent: History, grants: Iterable[Granted]) -> None:
+        """Put it in a new session, which holds the conversation before it in both forms, and `grants`."""
         run = self.run
-        session = run.change.session(run.log)
-        if history:
-            session.emit(SessionSeeded(messages=tuple(history)))
+        session = run.change.session(run.state.session_id)
+        if whole.messages:
+            shorter = None if sent.messages == whole.messages else tuple(sent.messages)
+            session.emit(SessionSeeded(messages=tuple(whole.messages), sent=shorter))
         session.emit(RunJoined(member=run.log, owner=self._first.owner))
+        for grant in grants:
+            session.emit(grant)
+        for run_id, tool in unheard_of(whole, run.state).items():
+            session.emit(BackgroundJoined(member=run_id, tool=tool))
+            session.emit(BackgroundLeft(member=run_id, why=wording.NOT_FORKED))
         if run.state.end is not None:
-            session.emit(RunLeft(member=run.log))
+            session.emit(RunLeft(member=run.log, compacted=run.state.compacted_at > 0))
             return
         run.emit(ev.RunForked(source=self._first.run_id))
         for call in run.state.at_stage(RUNNING):
@@ -80,3 +95,4 @@ class Fork:
             Stop(run.state.stop, lambda state: True).decide(run)
             run.change.unattended.clear()
         end_if_due(run)
+        pass_on(session)

@@ -11,16 +11,17 @@ import itertools
 from ..data import events as ev
 from ..data.edits import with_edit
 from ..data.errors import DamagedLog, InvalidArguments, NotFound
+from ..data.frozen import changed
 from ..data.values import JsonObject, copied, same
 from ..fold.call import Wait
 from ..fold.record_ids import run_of
 from ..fold.record_views import moment
-from ..fold.session import Grant, Granted, Revoked, Terms, call_key
-from .change import Change, RunDraft
+from ..fold.session import Grant, Granted, Revoked, Session, Terms, call_key
+from .change import Change, Draft, RunDraft
 
 
-def remember(run: RunDraft, wait: Wait, decision: ev.WaitClosed, choice: bool | str) -> str:
-    """Add a grant to the run's session, and give its key."""
+def remember(run: RunDraft, wait: Wait, decision: ev.WaitClosed, choice: bool | str) -> Granted:
+    """Add a grant to the run's session."""
     arguments: JsonObject | None = None
     given = None
     if choice is True:
@@ -36,18 +37,17 @@ def remember(run: RunDraft, wait: Wait, decision: ev.WaitClosed, choice: bool | 
         offered = ", ".join(map(repr, wait.grant_keys)) or "none"
         raise InvalidArguments(f"remember={choice!r} is not a key that {wait.tool} offers: {offered}")
     terms = Terms(reason=wait.request, from_tool=wait.from_tool, sandbox=decision.sandbox, given=given)
-    run.change.session(wait.session_id).emit(
-        Granted(
-            key=key,
-            agent=wait.agent,
-            tool=wait.tool,
-            approval_id=wait.id,
-            arguments=arguments,
-            by=decision.by,
-            terms=terms,
-        )
+    grant = Granted(
+        key=key,
+        agent=wait.agent,
+        tool=wait.tool,
+        approval_id=wait.id,
+        arguments=arguments,
+        by=decision.by,
+        terms=terms,
     )
-    return key
+    run.change.session(wait.session_id).emit(grant)
+    return grant
 
 
 def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
@@ -72,6 +72,26 @@ def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
 def _answers(terms: Terms, wait: Wait) -> bool:
     is_same_call = terms.given is None or wait.given is None or same(terms.given, wait.given)
     return is_same_call and (terms.reason, terms.from_tool) == (wait.request, wait.from_tool)
+
+
+def add(session: Draft[Session], grant: Granted) -> None:
+    """A host may apply its settings at every start, so a grant that the session has is not stored again."""
+    known = session.state.grants.get((grant.agent, grant.tool, grant.key), ())
+    if not any((one.terms, one.by) == (grant.terms, grant.by) for one in known):
+        session.emit(grant)
+
+
+def kept_by(change: Change, session_id: str) -> list[Granted]:
+    """A session's grants in a form that holds in another, where the approvals that made them are not."""
+    grants = itertools.chain.from_iterable(change.session(session_id).state.grants.values())
+    return [changed(one, terms=terms) for one in grants if (terms := _terms_of(one, change)) is not None]
+
+
+def may_cover(grant: Granted, wait: Wait) -> bool:
+    """A quick test, before `approval_by_grant`. An amended request no longer has the arguments that gave its keys."""
+    if (wait.face, wait.agent, wait.tool, wait.revision) != ("approval", grant.agent, grant.tool, 1):
+        return False
+    return grant.key in wait.grant_keys if grant.arguments is None else grant.arguments == wait.arguments
 
 
 def listed(change: Change, session_id: str) -> list[Grant]:

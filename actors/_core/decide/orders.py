@@ -10,7 +10,7 @@ import contextlib
 
 from ..data import events as ev
 from ..data.errors import DamagedLog, NotFound
-from ..data.log_names import with_ancestors
+from ..data.log_names import RESERVED, with_ancestors
 from ..fold.stop_log import StopOrdered
 from .change import Change, RunDraft
 
@@ -32,8 +32,29 @@ def ordered_stop(change: Change, run_id: str) -> ev.StopRequested | None:
     for each in with_ancestors(run_id):
         order = change.stop_log(each).state.order
         if order is not None and (order.target is None or order.target == _identity(change, each)):
-            return order.request() if each == run_id else PARENT_STOPPED
+            if each == run_id:
+                return order.request()
+            if _reaches_below(change, each, run_id, order):
+                return PARENT_STOPPED
     return None
+
+
+def _reaches_below(change: Change, ancestor_id: str, run_id: str, order: StopOrdered) -> bool:
+    """A background call is stopped only by a cancel or a `Halt` that came while the run that made it was live."""
+    if RESERVED in ancestor_id:
+        return True
+    try:
+        parent = change.glance(with_ancestors(run_id)[-2]).parent
+    except (DamagedLog, NotFound):
+        return True
+    if parent is None or not parent.in_background:
+        return True
+    try:
+        maker = change.run(ancestor_id).state
+    except (DamagedLog, NotFound):
+        return False
+    stop = order if maker.live else maker.stop
+    return stop is not None and stop.ends_background
 
 
 def order_stop(change: Change, run_id: str, request: ev.StopRequested) -> None:
@@ -53,11 +74,14 @@ def relative(change: Change, run_id: str) -> RunDraft | None:
 
 
 def with_descendants(run: RunDraft) -> list[RunDraft]:
-    """A run and all below it that have not ended, but for any that cannot be read. Each generation is read together."""
+    """A run and the readable ones below it that may not have ended. Each generation is read together."""
     tree, generation = list[RunDraft](), [run]
     while generation:
         tree += generation
-        run.change.fetch(children := [child for one in generation for child in one.state.live_children()])
+        children = [
+            child for one in generation for child in one.state.live_children() + one.state.background_runs()
+        ]
+        run.change.fetch(children)
         generation = []
         for child in children:
             with contextlib.suppress(DamagedLog, NotFound):

@@ -33,6 +33,7 @@ from ..fold.need import SOLITUDE, has_outbox, has_tool_at_work, need, turn_to_cl
 from ..fold.stages import DELEGATED, DONE, HELD, READY, RUNNING
 from ..fold.state import State
 from ..fold.step import CallSet
+from .background import Detach, ListBackground
 from .budget import overrun, share
 from .calls import AskApproval, Delegation, DenyCall, FailCall, Hold, Interrupted, Permit, Start
 from .change import RunDraft
@@ -53,7 +54,7 @@ class Cleared:
     sub_agent_tools: frozenset[str] = frozenset()
 
 
-Verdict: TypeAlias = Cleared | FailCall | DenyCall | AskApproval | Permit | Stop
+Verdict: TypeAlias = Cleared | FailCall | DenyCall | AskApproval | Permit | Detach | ListBackground | Stop
 
 
 @attrs.frozen(slots=False)

@@ -18,6 +18,7 @@ from ..fold.state import State
 from .change import Change, Draft
 from .ending import RUNS_AT_ONCE, Stop, end_if_due
 from .orders import relative
+from .outcomes import pass_on
 
 IfBusy: TypeAlias = Literal["reject", "queue", "replace"]
 
@@ -71,6 +72,7 @@ class StartRun:
         session.emit(RunJoined(member=self.run_id, owner=started.owner))
         queued = len(session.state.active) > 1
         end_if_due(change.create(self.run_id, changed(started, session_id=session_id, queued=queued)))
+        pass_on(session)
         return Started(change.id, True, replaced)
 
     def _check_seen(self, run_id: str, identity: int) -> None:
@@ -121,9 +123,10 @@ class StartRun:
         active, change = session.state.active, session.change
         if not active:
             return ()
-        if self.if_busy == "reject":
+        # The user could not know that an outcome had started a run, so a prompt waits behind that one.
+        if self.if_busy == "reject" and active != (session.state.by_outcome,):
             raise SessionBusy(active[0])
-        if self.if_busy == "queue":
+        if self.if_busy != "replace":
             if len(active) > self.limits.queued_runs:
                 raise LimitExceeded(
                     f"{len(active) - 1} runs queue in the session already (Limits.queued_runs)"

@@ -32,6 +32,8 @@ class Replied:
     reply: ev.ModelCalled
     then: Answer | Stop | None
     turn_events: tuple[ev.Event, ...] = ()
+    #: The cut with which the request was taken. One that did not help is never stored.
+    cut: ev.HistoryCompacted | None = None
 
     def decide(self, run: RunDraft) -> None:
         state, reply = run.state, self.reply
@@ -44,6 +46,8 @@ class Replied:
                     ev.ModelFailed(error=late, usage=reply.usage, cost_usd=reply.cost_usd, model=reply.model)
                 )
             return
+        if self.cut is not None:
+            run.emit(self.cut)
         for event in (reply, *self.turn_events):
             run.emit(event)
         if isinstance(self.then, Answer):
@@ -85,12 +89,19 @@ class CutOff:
 class Note:
     """Something that happened at a provider. It is dropped if the run has moved past it."""
 
-    event: ev.ModelFailed | ev.TurnRequested | ev.TurnStarted | ev.ResultSubmitted | ev.TurnClosed
+    event: (
+        ev.ModelFailed
+        | ev.HistoryCompacted
+        | ev.TurnRequested
+        | ev.TurnStarted
+        | ev.ResultSubmitted
+        | ev.TurnClosed
+    )
 
     def decide(self, run: RunDraft) -> None:
         state, event = run.state, self.event
         match event:
-            case ev.ModelFailed():
+            case ev.ModelFailed() | ev.HistoryCompacted():
                 due = state.end is None
             case ev.TurnRequested():
                 due = state.live and not state.turn_open

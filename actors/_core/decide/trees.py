@@ -8,8 +8,10 @@ from typing import NamedTuple
 from ..data import wording
 from ..data.errors import DamagedLog, NotFound
 from ..data.log_names import RESERVED, stop_log
+from ..fold.session import BackgroundLeft
 from .change import Change
 from .ending import Stop, awaiting, error_result, give_result, heeded, leave_session
+from .outcomes import hold
 
 
 class Progress(NamedTuple):
@@ -32,12 +34,12 @@ def stop_some(change: Change, run_ids: Sequence[str], stop: Stop) -> Progress:
             continue
         if not run.state.live:
             stop.finish_if_unattended(run)
-            children += run.state.live_children()
+            children += run.state.stopped_with_it()
     return Progress(done, children, unreadable)
 
 
 def do_without(change: Change, run_id: str, session_id: str | None) -> None:
-    """Let those who wait for a run that cannot be read go on: its parent, or the next run of its session."""
+    """Let those who wait for a run that cannot be read go on: its parent, or its session."""
     parent_id, _, call_id = run_id.rpartition(RESERVED)
     if not parent_id:
         if session_id is not None:
@@ -45,3 +47,5 @@ def do_without(change: Change, run_id: str, session_id: str | None) -> None:
     elif (parent := awaiting(change, parent_id, call_id)) is not None:
         said = wording.interrupted("the sub-agent's run is damaged")
         give_result(parent, error_result(call_id, said, cancelled=not parent.state.live))
+    elif session_id is not None:
+        hold(change, session_id, BackgroundLeft(member=run_id, why=wording.BACKGROUND_DAMAGED))

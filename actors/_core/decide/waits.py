@@ -1,12 +1,15 @@
 """The one kind of wait: opening it, deciding it, and what its end does to the call.
 
-An approval, a question and an outside result differ in who answers and in what the answer means. In all else they
-are alike: each has a record, a revision and perhaps a deadline, survives a restart, and is ended by a cancel. So
-they are three faces of one `Wait`. Every wait begins in `open_wait`, and one that is decided, expires or loses its
-channel ends in `close_wait`. There the call either becomes ready to run again, or gets its result in the same commit.
+An approval, a question, an outside result and a timer differ in who answers and in what the answer means. In all
+else they are alike: each has a record, a revision and perhaps a deadline, survives a restart, and is ended by a
+cancel. So they are four faces of one `Wait`. Every wait begins in `open_wait`, and one that is decided, expires or
+loses its channel ends in `close_wait`. There the call either becomes ready to run again, or gets its result in the
+same commit.
 """
 
 from __future__ import annotations
+
+import math
 
 import attrs
 
@@ -15,34 +18,43 @@ from ..data import wording
 from ..data.conflicts import AlreadyDecided, StaleRevision
 from ..data.errors import InvalidArguments, NotFound
 from ..data.frozen import changed
+from ..data.records import rfc3339
 from ..data.validation import validation_error
 from ..data.values import Json
 from ..fold.call import Call, Wait
 from ..fold.record_ids import next_record_id
-from ..fold.record_views import record_of
+from ..fold.record_views import moment, record_of
+from ..fold.session import Granted
 from ..fold.stages import CLOSING
 from . import grants
 from .change import RunDraft
 from .ending import denial, error_result, give_result
 from .orders import with_descendants
 
-_NAMES: dict[ev.Face, str] = {"approval": "an approval", "input": "a question", "deferred": "a deferred call"}
+_NAMES: dict[ev.Face, str] = {
+    "approval": "an approval",
+    "input": "a question",
+    "deferred": "a deferred call",
+    "timer": "a timer",
+}
 
 
 def deadline(now: int, seconds: float | None) -> int | None:
     # The cap keeps a far deadline inside the years that a datetime can hold.
-    return None if seconds is None else now + round(min(seconds, 1e11) * 1000)
+    return None if seconds is None else now + math.ceil(round(min(seconds, 1e11) * 1000, 3))
 
 
 def open_wait(run: RunDraft, event: ev.WaitOpened, expires_in: float | None = None) -> str:
     """Begin a wait, and end it at once if a grant or a closed channel already decides it."""
     name = next_record_id(run.state, event)
-    run.emit(changed(event, record_id=name, expires_at=deadline(run.change.now, expires_in)))
+    expires_at = event.expires_at if expires_in is None else deadline(run.change.now, expires_in)
+    run.emit(changed(event, record_id=name, expires_at=expires_at))
     wait = run.state.records[name]
     if event.face == "approval" and (approval := grants.approval_by_grant(run, wait)) is not None:
         close_wait(run, wait, approval)
-    elif event.face != "deferred" and event.face in run.state.closed:
-        _close_by_channel(run, wait, event.face)
+    for channel in run.state.closed:
+        if channel == event.face and run.state.open_wait(name):
+            _close_by_channel(run, wait, channel)
     return name
 
 
@@ -108,7 +120,27 @@ class Expire:
                 and wait.expires_at <= run.change.now
                 and run.state.open_wait(wait.id)
             ):
-                close_wait(run, wait, ev.CLOSING[wait.face](outcome="expired"))
+                close_wait(run, wait, _at_its_deadline(wait.face, run.change.now))
+
+
+def _at_its_deadline(face: ev.Face, now: int) -> ev.WaitClosed:
+    if face == "timer":
+        return ev.TimerEnded(outcome="completed", value={"woke_at": rfc3339(moment(now))})
+    return ev.CLOSING[face](outcome="expired")
+
+
+@attrs.frozen
+class PassGranted:
+    """A grant is new, so approve the run's waiting calls that it covers."""
+
+    grant: Granted
+
+    def decide(self, run: RunDraft) -> None:
+        for wait in run.state.open_waits():
+            if grants.may_cover(self.grant, wait) and (wait.expires_at or math.inf) > run.change.now:
+                approval = grants.approval_by_grant(run, wait) if run.state.open_wait(wait.id) else None
+                if approval is not None:
+                    close_wait(run, wait, approval)
 
 
 @attrs.frozen
@@ -196,9 +228,12 @@ class Decide:
             and (problem := validation_error(wait.schema, decision.value))
         ):
             raise InvalidArguments(f"the answer does not fit the question: {problem}")
-        if self.remember is not False:
-            decision = changed(decision, remembered=grants.remember(run, wait, decision, self.remember))
-        close_wait(run, wait, decision)
+        if self.remember is False:
+            close_wait(run, wait, decision)
+        else:
+            grant = grants.remember(run, wait, decision, self.remember)
+            close_wait(run, wait, changed(decision, remembered=grant.key))
+            PassGranted(grant).decide(run)
         return run.state.records[wait.id]
 
 

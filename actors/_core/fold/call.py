@@ -9,6 +9,7 @@ import attrs
 from ..data.append_only import EMPTY_MAP, AppendOnlyMap
 from ..data.events import Allowance, Effect, Face, Update, WaitClosed
 from ..data.lifecycle import CallStatus, ResumeMode
+from ..data.limits import MAX_ATTEMPTS
 from ..data.messages import Image, ToolResult
 from ..data.values import Json, JsonObject
 from .stages import READY, Stage
@@ -74,6 +75,11 @@ class Call:
     submitted: bool = False
 
     @property
+    def is_out_of_attempts(self) -> bool:
+        """An attempt that set a timer does not count, so that a tool may look again as often as it needs to."""
+        return self.attempt - int(self.records.get("timer", 0)) >= MAX_ATTEMPTS
+
+    @property
     def may_have_acted(self) -> bool:
         """Whether an attempt was cut off, or a body that is no mere read was entered and asked to wait."""
         return self.interrupted or (self.attempt > 0 and self.effect != "read")
@@ -81,7 +87,7 @@ class Call:
 
 @attrs.frozen(slots=False, kw_only=True)
 class Wait:
-    """An approval, a question or an outside result: all that its public record is made from."""
+    """An approval, a question, an outside result or a timer: all that its public record is made from."""
 
     id: str
     face: Face
@@ -122,7 +128,7 @@ class Wait:
     def is_before_a_run(self) -> bool:
         """Whether the call's body is still to run after it. If that never happens, it seems not to have run at all."""
         return self.face == "approval" or (
-            self.face == "input"
+            self.face in ("input", "timer")
             and not self.inline
             and self.mode is not ResumeMode.USE_DECISION_AS_TOOL_RESULT
         )

@@ -21,6 +21,7 @@ _AWAITING: dict[ev.Face, Status] = {
     "approval": Status.AWAITING_APPROVAL,
     "input": Status.AWAITING_INPUT,
     "deferred": Status.AWAITING_RESULT,
+    "timer": Status.AWAITING_RESULT,
 }
 
 
@@ -170,5 +171,6 @@ def forked(state: State, event: ev.RunForked) -> State:
         approvals=approvals,
         status=_status(calls, state.is_holding),
         promised=NOTHING_PROMISED,
+        background={},
     )
     return changed(state, takeovers=0, turn=None, closed=(), origins=state.origins[:1])

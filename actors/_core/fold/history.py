@@ -1,11 +1,18 @@
-"""A session's conversation, joined from its seed and the messages of its runs."""
+"""A session's conversation, joined from its seed and the messages of its runs.
+
+It has two forms. The *whole* one is all that was said. The one that a model is *sent* begins at the latest
+compaction, whose messages stand in place of everything before it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ..data.messages import Message
+from ..data import wording
+from ..data.append_only import Joined
+from ..data.messages import BackgroundResult, Message, Part, Text
 from .session import Session
 from .state import State, Turn
 
@@ -15,15 +22,56 @@ class History(NamedTuple):
     #: The last turn of a remote loop among these, and how many messages came after its answer.
     turn: Turn | None = None
     since_turn: int = 0
+    #: The tool of each background call that was made in it, and whose outcome may not have come yet.
+    background: Mapping[str, str] = {}
 
 
 NO_HISTORY = History()
 
 
-def joined(session: Session, runs: Iterable[State]) -> History:
-    messages, turn, synced = list(session.seed), None, 0
+def whole(session: Session, runs: Sequence[State]) -> History:
+    messages = list(itertools.chain(session.seed, *(state.messages for state in runs)))
+    background = {run_id: call.tool for state in runs for run_id, call in state.background.items()}
+    return History(messages, background=background)
+
+
+def compacted(session: Session, runs: Iterable[State]) -> History:
+    """`runs` may leave out those before the session's `compacted_from`."""
+    messages, turn, synced = list(session.seed if session.sent_seed is None else session.sent_seed), None, 0
     for state in runs:
+        if state.compacted_at:
+            messages, turn = list(conversation(NO_HISTORY, state)), None
+            continue
         if state.turn is not None:
             turn, synced = state.turn, len(messages) + (state.turn.synced or 0)
         messages += state.messages
-    return History(messages, turn, len(messages) - synced)
+    calls = (*session.background.values(), *(made for made, _ in session.held))
+    return History(messages, turn, len(messages) - synced, {made.member: made.tool for made in calls})
+
+
+def conversation(before: History, state: State) -> Sequence[Message]:
+    """What is to be sent for a run's next step."""
+    if state.compacted_at:
+        since = range(state.compacted_at, len(state.messages))
+        return Joined(state.compacted, [state.messages[index] for index in since])
+    return Joined(before.messages, state.messages) if before.messages else state.messages
+
+
+def unheard_of(before: History, state: State) -> dict[str, str]:
+    """The tool of each background call whose outcome is not in the conversation."""
+    calls = {**before.background, **{run_id: call.tool for run_id, call in state.background.items()}}
+    for message in itertools.chain(before.messages, state.messages, state.inbox) if calls else ():
+        for part in message.content:
+            if type(part) is BackgroundResult:
+                calls.pop(part.run_id, None)
+    return calls
+
+
+def as_sent(message: Message) -> Message:
+    """No provider has a place for a result that comes late. So it goes as text that says whose it is."""
+    if BackgroundResult not in map(type, message.content):
+        return message
+    parts: list[Part] = []
+    for part in message.content:
+        parts += (Text(wording.outcome(part)), *part.images) if type(part) is BackgroundResult else (part,)
+    return Message(message.role, parts)

@@ -9,7 +9,7 @@ from ..data.events import WaitOpened
 from ..data.log_names import is_run_log
 from .state import State
 
-_RECORD_ID = re.compile(r"(?:approval|input|deferred)_(.+)_c\d+(?:_\d+)?(?:-\d+)?")
+_RECORD_ID = re.compile(r"(?:approval|input|deferred|timer)_(.+)_c\d+(?:_\d+)?(?:-\d+)?")
 
 
 def next_record_id(state: State, event: WaitOpened) -> str:

@@ -16,6 +16,7 @@ from ..data.records import (
     InputRecord,
     InputStatus,
     Record,
+    TimerRecord,
     TraceContext,
     rfc3339,
 )
@@ -56,6 +57,9 @@ def record_of(wait: Wait) -> Record:
         return _approval(wait, common)
     common["metadata"] |= _closing_notes(wait)
     common |= {"tool_call_id": wait.call_id, "tool_name": wait.tool}
+    if wait.face == "timer":
+        common["metadata"]["arguments"] = copied(wait.arguments)
+        return TimerRecord(timer_id=wait.id, status=_execution_status(wait), **common)
     return _question(wait, common) if wait.face == "input" else _deferred(wait, common)
 
 
@@ -119,8 +123,12 @@ def _deferred(wait: Wait, common: JsonObject) -> DeferredToolRecord:
         request = copied(wait.arguments)
     else:
         common["metadata"]["arguments"] = copied(wait.arguments)
-    status = ExecutionStatus.WAITING
     if wait.closed is not None:
-        status = _EXECUTION.get(wait.closed.outcome, ExecutionStatus.CANCELLED)
         common["response"] = copied(wait.closed.value)
-    return DeferredToolRecord(deferred_id=wait.id, request=request, status=status, **common)
+    return DeferredToolRecord(deferred_id=wait.id, request=request, status=_execution_status(wait), **common)
+
+
+def _execution_status(wait: Wait) -> ExecutionStatus:
+    if wait.closed is None:
+        return ExecutionStatus.WAITING
+    return _EXECUTION.get(wait.closed.outcome, ExecutionStatus.CANCELLED)

@@ -21,7 +21,7 @@ from ..data.frozen import changed
 from ..data.lifecycle import RUN_TRANSITIONS
 from ..data.limits import MAX_ORIGINS
 from ..data.messages import Message
-from . import calls, spending, turns, waits
+from . import background, calls, spending, turns, waits
 from .state import State
 
 
@@ -67,6 +67,10 @@ def _started(event: ev.Event) -> State:
         created_at=event.at,
         updated_at=event.at,
     )
+    for key, value in (event.map or {}).items():
+        state = changed(state, map=state.map.plus(key, value))
+    for key, reason in (event.denials or {}).items():
+        state = changed(state, denials=state.denials.plus(key, reason))
     return calls.opened(state, event.prompt.content, event.at) if state.batch else state
 
 
@@ -87,6 +91,15 @@ def _model_called(state: State, event: ev.ModelCalled) -> State:
 
 def _model_failed(state: State, event: ev.ModelFailed) -> State:
     return changed(spending.on_lost_attempt(state, event), worked_ms=state.worked_ms + event.ms)
+
+
+def _compacted(state: State, event: ev.HistoryCompacted) -> State:
+    return changed(
+        spending.spent(state, event, event.cost_usd, state.unpriced_attempts),
+        compacted=event.messages,
+        compacted_at=len(state.messages),
+        worked_ms=state.worked_ms + event.ms,
+    )
 
 
 def _finish_rejected(state: State, event: ev.FinishRejected) -> State:
@@ -139,11 +152,14 @@ _HANDLERS: dict[type[ev.Event], Callable[[State, Any], State]] = {
     ev.RunRecovered: _recovered,
     ev.RunForked: calls.forked,
     ev.MessageSent: _message_sent,
+    ev.OutcomeArrived: background.outcome_arrived,
     ev.MessagesDelivered: _delivered,
+    ev.HistoryCompacted: _compacted,
     ev.ModelCalled: _model_called,
     ev.ModelFailed: _model_failed,
     ev.FinishRejected: _finish_rejected,
     ev.ToolStarted: calls.started,
+    ev.ToolDetached: background.detached,
     ev.ToolHeld: calls.held,
     ev.ToolInterrupted: calls.interrupted,
     ev.ToolDenied: calls.denied,
@@ -151,10 +167,12 @@ _HANDLERS: dict[type[ev.Event], Callable[[State, Any], State]] = {
     ev.ApprovalRequested: waits.opened,
     ev.InputRequested: waits.opened,
     ev.ResultRequested: waits.opened,
+    ev.TimerSet: waits.opened,
     ev.RecordAmended: waits.amended,
     ev.ApprovalDecided: waits.closed,
     ev.InputDecided: waits.closed,
     ev.ResultDecided: waits.closed,
+    ev.TimerEnded: waits.closed,
     ev.ChannelClosed: lambda state, event: changed(state, closed=(*state.closed, event.channel)),
     ev.TurnRequested: turns.requested,
     ev.TurnStarted: turns.started,

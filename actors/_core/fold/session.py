@@ -1,4 +1,4 @@
-"""A session's log: its seeded history, its runs in order, and its grants."""
+"""A session's log: its seeded history, its runs in order, its background calls, and its grants."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ def call_key(agent: str, tool: str, arguments: JsonObject) -> str:
 class SessionSeeded(Event):
     kind = "session_seeded"
     messages: tuple[Message, ...]
+    #: What a model is sent in their place, if they had been compacted.
+    sent: tuple[Message, ...] | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -31,12 +33,42 @@ class RunJoined(Event):
     kind = "run_joined"
     member: str
     owner: str | None = None
+    #: Whether outcomes started it, and no prompt.
+    by_outcome: bool = False
 
 
 @attrs.frozen(slots=False, kw_only=True)
 class RunLeft(Event):
     kind = "run_left"
     member: str
+    compacted: bool = False
+    #: For the outcomes that are still to come: whether the agent was stopped, and which calls it was denied.
+    stopped: bool = False
+    denials: JsonObject | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class BackgroundJoined(Event):
+    kind = "background_joined"
+    member: str
+    tool: str
+    #: Its outcome starts a run only if outcomes have started fewer than so many in a row.
+    longest_chain: int = 0
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class BackgroundLeft(Event):
+    """Its outcome is held from here on. That is its run's result, or else the error `why`."""
+
+    kind = "background_left"
+    member: str
+    may_start_run: bool = False
+    why: str | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class OutcomesTaken(Event):
+    kind = "outcomes_taken"
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -96,10 +128,26 @@ class Session:
     #: The owner of its first run, and so of every other.
     owner: str | None = None
     seed: tuple[Message, ...] = ()
+    sent_seed: tuple[Message, ...] | None = None
     runs: AppendOnlyList[str] = EMPTY
     active: tuple[str, ...] = ()
+    #: The place in `runs` of the last one that compacted the conversation. A model is sent nothing from before it.
+    compacted_from: int = 0
+    #: The background calls that have yet to end, by the ids of their runs, and the outcomes that no run has taken.
+    background: dict[str, BackgroundJoined] = attrs.field(factory=dict)
+    held: tuple[tuple[BackgroundJoined, BackgroundLeft], ...] = ()
+    #: How many runs outcomes have started since the last prompt, and the last that they started.
+    chain: int = 0
+    by_outcome: str | None = None
+    #: What the last run to have had its turn left for those outcomes.
+    is_stopped: bool = False
+    denials: JsonObject = attrs.field(factory=dict)
     #: By agent, tool and key. Each of one key's grants is for another question, and the newest is last.
     grants: dict[tuple[str, str, str], tuple[Granted, ...]] = attrs.field(factory=dict)
+
+    def place_of(self, member: str) -> int | None:
+        """A run's place in `runs`. It is looked for from the end, where the runs at work are."""
+        return next((place for place in reversed(range(len(self.runs))) if self.runs[place] == member), None)
 
 
 NO_SESSION = Session()
@@ -119,6 +167,14 @@ def _without(active: tuple[str, ...], member: str) -> tuple[str, ...]:
     return active[:place] + active[place + 1 :]
 
 
+def _run_left(session: Session, event: RunLeft) -> Session:
+    if session.active[:1] == (event.member,):
+        session = changed(session, is_stopped=event.stopped, denials=event.denials or {})
+    if event.compacted:
+        session = changed(session, compacted_from=session.place_of(event.member) or 0)
+    return changed(session, active=_without(session.active, event.member))
+
+
 def apply_to_session(session: Session | None, event: Event) -> Session:
     """The session after one more event."""
     session = session or NO_SESSION
@@ -129,16 +185,26 @@ def apply_to_session(session: Session | None, event: Event) -> Session:
         session = changed(session, identity=event.identity)
     match event:
         case SessionSeeded():
-            return changed(session, seed=event.messages)
+            return changed(session, seed=event.messages, sent_seed=event.sent)
         case RunJoined(member=member, owner=owner):
             runs, active = session.runs.plus(member), (*session.active, member)
-            return changed(session, runs=runs, active=active, owner=owner)
-        case RunLeft(member=member):
-            return changed(session, active=_without(session.active, member))
+            chain, by_outcome = (session.chain + 1, member) if event.by_outcome else (0, session.by_outcome)
+            return changed(session, runs=runs, active=active, owner=owner, chain=chain, by_outcome=by_outcome)
+        case RunLeft():
+            return _run_left(session, event)
+        case BackgroundJoined(member=member):
+            return changed(session, background={**session.background, member: event})
+        case BackgroundLeft(member=member) if member in session.background:
+            others = {name: made for name, made in session.background.items() if name != member}
+            return changed(
+                session, background=others, held=(*session.held, (session.background[member], event))
+            )
+        case OutcomesTaken():
+            return changed(session, held=())
         case Granted():
             at = event.agent, event.tool, event.key
-            others = [one for one in session.grants.get(at, ()) if _question(one) != _question(event)]
-            return changed(session, grants={**session.grants, at: (*others, event)})
+            kept = [one for one in session.grants.get(at, ()) if _question(one) != _question(event)]
+            return changed(session, grants={**session.grants, at: (*kept, event)})
         case Revoked(key=key):
             return changed(session, grants={at: some for at, some in session.grants.items() if at[2] != key})
     raise DamagedLog(f"{event.run_id}: {event.kind} does not belong in a session's log")

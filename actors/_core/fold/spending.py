@@ -20,7 +20,7 @@ from .state import NOTHING_PROMISED, State
 SHARED = ("steps", "tool_calls", "tokens", "cost_usd")
 
 
-def _plus(total: float | None, more: float | None) -> float | None:
+def plus(total: float | None, more: float | None) -> float | None:
     return None if total is None or more is None else total + more
 
 
@@ -28,8 +28,8 @@ def spent(state: State, event: ev.Spending, charged: float | None, unpriced_atte
     return changed(
         state,
         usage=state.usage + event.usage,
-        cost_usd=_plus(state.cost_usd, event.cost_usd),
-        charged_usd=_plus(state.charged_usd, charged),
+        cost_usd=plus(state.cost_usd, event.cost_usd),
+        charged_usd=plus(state.charged_usd, charged),
         unpriced_attempts=unpriced_attempts,
     )
 
@@ -44,14 +44,14 @@ def on_lost_attempt(state: State, event: ev.Spending) -> State:
     return spent(state, event, event.cost_usd or 0.0, state.unpriced_attempts + (event.cost_usd is None))
 
 
-def _promised(state: State, call: Call, sign: int) -> ev.Allowance:
-    total, share = state.promised, call.share or NOTHING_PROMISED
+def added(total: ev.Allowance, share: ev.Allowance | None, sign: int = 1) -> ev.Allowance:
+    share = share or NOTHING_PROMISED
     sums = {name: (getattr(total, name) or 0) + sign * (getattr(share, name) or 0) for name in SHARED}
     return ev.Allowance(**sums)
 
 
 def on_delegation(state: State, call: Call) -> State:
-    return changed(state, promised=_promised(state, call, 1))
+    return changed(state, promised=added(state.promised, call.share))
 
 
 def on_sub_agent(state: State, call: Call, event: ev.ToolCompleted) -> State:
@@ -60,7 +60,7 @@ def on_sub_agent(state: State, call: Call, event: ev.ToolCompleted) -> State:
     charged = event.cost_usd if event.charged_usd is None else event.charged_usd
     return changed(
         spent(state, event, charged, state.unpriced_attempts + event.unpriced_attempts),
-        promised=NOTHING_PROMISED if is_last else _promised(state, call, -1),
+        promised=NOTHING_PROMISED if is_last else added(state.promised, call.share, -1),
         steps_below=state.steps_below + event.steps,
         calls_below=state.calls_below + event.tool_calls,
     )

@@ -15,6 +15,7 @@ from ..data.append_only import EMPTY, EMPTY_MAP, AppendOnlyList, AppendOnlyMap
 from ..data.errors import NotFound
 from ..data.events import Allowance, Channel, Parent, RunEnded, StopRequested, TurnRequested
 from ..data.lifecycle import Status
+from ..data.log_names import RESERVED
 from ..data.messages import NO_USAGE, Message, Usage
 from ..data.values import JsonObject
 from .call import Call, Wait
@@ -26,6 +27,13 @@ NOTHING_PROMISED = Allowance()
 
 class TooBrief(Exception):
     """The run that it names has to be folded from its first event."""
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class BackgroundCall(Allowance):
+    """A call that goes on in a run of its own, and its share of the budget."""
+
+    tool: str
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -74,6 +82,9 @@ class State:
 
     messages: AppendOnlyList[Message] = EMPTY
     inbox: tuple[Message, ...] = ()
+    #: Unless it is 0: the model is sent `compacted` in place of its session's history and so many of its messages.
+    compacted_at: int = 0
+    compacted: tuple[Message, ...] = ()
     steps: int = 0
     usage: Usage = NO_USAGE
     cost_usd: float | None = 0.0
@@ -93,6 +104,10 @@ class State:
     is_holding: bool = False
     #: The sum of the shares of the budget that its sub-agents at work have.
     promised: Allowance = NOTHING_PROMISED
+    #: By the id of its run, each of its background calls whose outcome has not come to this run.
+    background: dict[str, BackgroundCall] = attrs.Factory(dict)
+    #: What its background calls may spend, or have spent. That is not part of its own `usage`.
+    lent: Allowance = NOTHING_PROMISED
     calls_made: int = 0
     children: AppendOnlyList[str] = EMPTY
     unanswered: int = 0
@@ -149,6 +164,15 @@ class State:
     def live_children(self) -> list[str]:
         """The ids of the sub-agents' runs that have yet to answer their calls."""
         return [call.child_id for call in self.at_stage(DELEGATED) if call.child_id is not None]
+
+    def background_runs(self) -> list[str]:
+        """Some may have ended. The fork of a run that has ended names its source's too, which are left out."""
+        return [run_id for run_id in self.background if run_id.rpartition(RESERVED)[0] == self.run_id]
+
+    def stopped_with_it(self) -> list[str]:
+        """The runs directly below it that its stop is to reach."""
+        takes_background = self.stop is not None and self.stop.ends_background
+        return self.live_children() + (self.background_runs() if takes_background else [])
 
 
 def existing(run_id: str, state: State | None, identity: int | None = None) -> State:

@@ -12,10 +12,21 @@ from ..data import events as ev
 from ..data.errors import DamagedLog, InvalidArguments
 from ..data.excerpts import described, quoted
 from ..data.lifecycle import ResumeMode, Status
-from ..data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from ..data.messages import (
+    BackgroundResult,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from ..data.values import JsonObject, copied, decode, encode
 from ..fold import session, stop_log
 from ..fold.call import Wait
+from ..fold.state import BackgroundCall
 from .snapshot import Snapshot
 from .stored_wait import StoredWait
 
@@ -35,6 +46,7 @@ _PARTS: dict[str, type[Part]] = {
     "reasoning": Reasoning,
     "tool_call": ToolCall,
     "tool_result": ToolResult,
+    "background_result": BackgroundResult,
 }
 _AS_THEY_ARE = [Any, JsonObject, JsonObject | None, str | None, int | None, float | None, tuple[str, ...]]
 
@@ -61,7 +73,7 @@ def _converter() -> cattrs.Converter:
     # JSON values are plain already, so neither direction needs to walk them.
     converter.register_unstructure_hook_func(lambda hint: hint in _AS_THEY_ARE, identity)
     converter.register_structure_hook_func(lambda hint: hint == JsonObject, _exactly(dict))
-    for cls in (*_PARTS.values(), Message, Usage, ev.Allowance, ev.Parent, session.Terms):
+    for cls in (*_PARTS.values(), Message, Usage, ev.Allowance, ev.Parent, BackgroundCall, session.Terms):
         attrs.resolve_types(cls)
     writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
     readers = {tag: converter.get_structure_hook(cls) for tag, cls in _PARTS.items()}

@@ -15,7 +15,7 @@ import attrs
 
 from ..data import records
 from ..data.errors import InvalidArguments, LimitExceeded
-from ..data.records import ApprovalRecord, DeferredToolRecord, InputRecord, Record
+from ..data.records import ApprovalRecord, DeferredToolRecord, InputRecord, Record, TimerRecord
 from ..data.values import Json, JsonObject, plain
 
 if TYPE_CHECKING:
@@ -29,11 +29,13 @@ _SCHEMAS: dict[type, str] = {
     ApprovalRecord: "starweaver.session.approval_record",
     DeferredToolRecord: "starweaver.session.deferred_tool_record",
     InputRecord: "actors.input_record",
+    TimerRecord: "actors.timer_record",
 }
 _ID_FIELDS: dict[type, str] = {
     ApprovalRecord: "approval_id",
     DeferredToolRecord: "deferred_id",
     InputRecord: "input_id",
+    TimerRecord: "timer_id",
 }
 # Each class comes after those that it holds.
 _CLASSES: tuple[type, ...] = (

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import attrs
 
-from ..data.events import Channel, TurnRequested
+from ..data.events import Allowance, Channel, TurnRequested
 from ..data.frozen import changed
 from ..data.messages import Usage
-from ..fold.state import State, Turn
+from ..fold.state import NOTHING_PROMISED, BackgroundCall, State, Turn
 
 #: A run with fewer events is read whole in one go, and gets no snapshot.
 SNAPSHOT_FROM = 32
@@ -42,6 +42,9 @@ class Snapshot:
     recoveries: int
     #: None unless a provider runs the loop.
     is_turn_open: bool | None
+    background: dict[str, BackgroundCall] = attrs.Factory(dict)
+    lent: Allowance = NOTHING_PROMISED
+    compacted_at: int = 0
 
     @classmethod
     def of(cls, state: State) -> Snapshot | None:

@@ -199,19 +199,30 @@ class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
 
 
 class FeedCursor(_IndexCursor[Event, EventRow]):
-    def __init__(self, store: Store, kinds: Collection[str] | None, after: str | None) -> None:
+    def __init__(
+        self, store: Store, kinds: Collection[str] | None, after: str | None, session: str | None
+    ) -> None:
         super().__init__(store, after, RUN_KINDS if kinds is None else kinds)
+        self._session = session
+        #: With a session, the identities of those of its runs that are on the page at hand.
+        self._members: dict[str, int] = {}
 
     async def _query(self) -> tuple[Sequence[EventRow], bool]:
         kinds = None if self._wanted is RUN_KINDS else self._wanted
         rows = await self._store.connection.feed(self._position, PAGE_ROWS, PAGE_BYTES, kinds)
+        if self._session is not None and rows:
+            where = Filter(run_ids={row.log for row in rows}, session_id=self._session)
+            found = await self._store.connection.runs(where, 0, len(rows))
+            self._members = {run.run_id: run.identity for _, run in found}
         return rows, is_full(rows, PAGE_ROWS)
 
     def _next(self) -> Event | None:
         while self._rows:
             row = self._rows.popleft()
             self._position = row.position
-            if row.kind in self._wanted:
+            if row.kind in self._wanted and (
+                self._session is None or self._members.get(row.log) == row.identity
+            ):
                 try:
                     return row.event()
                 except DamagedLog as error:

@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar, cast
+from collections.abc import Iterable
+from typing import Any, TypeVar, cast, get_args
 
 import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import DamagedLog, InvalidArguments, LimitExceeded, NotFound
+from ..._core.data.excerpts import quoted
 from ..._core.data.lifecycle import LIVE
 from ..._core.data.limits import MAX_FILTER_KEYS, MAX_METADATA_KEYS, check_number
-from ..._core.data.records import ApprovalRecord, DeferredToolRecord, DeferredToolResult, InputRecord, Record
+from ..._core.data.records import (
+    ApprovalRecord,
+    DeferredToolRecord,
+    DeferredToolResult,
+    InputRecord,
+    Kind,
+    Record,
+)
 from ..._core.data.values import Json, JsonObject
 from ..._core.data.wording import DISMISSED
 from ..._core.decide.waits import Amend, CloseChannel, Decide, Expire
 from ..._core.fold.record_ids import run_of
 from ..._core.fold.record_views import record_of
+from ..._core.fold.session import Granted
 from ..._core.format.rows import Filter
 from ..effects.returns import outside_result
 from ..run.environment import Environment
+from ..store.spreading import pass_granted
 from ..worker.decision_actors import DecisionActor
 from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
 
@@ -66,16 +77,17 @@ class Decisions:
         run_id: str | None = None,
         session: str | None = None,
         metadata: JsonObject | None = None,
+        kind: Kind | Iterable[Kind] | None = None,
         limit: int = 100,
         after: str | None = None,
     ) -> Page[Record]:
-        """Waiting records of every kind, oldest change first. `run_id` takes in the run's sub-agents."""
+        """Waiting records of any kind or of `kind`, oldest change first. `run_id` takes in the run's sub-agents."""
         await self._before_listing(limit)
         store = self._env.store
         where = Filter(
             tree=run_id, session_id=session, metadata=await self._metadata(metadata, MAX_FILTER_KEYS)
         )
-        rows = await store.connection.waiting(where, None, position_of(after), limit + 1)
+        rows = await store.connection.waiting(where, _kinds(kind), position_of(after), limit + 1)
         records = await store.pace.map(
             lambda row: waiting_record(row, store.now()),
             [row for _, row in rows[:limit]],
@@ -135,7 +147,8 @@ class Decisions:
         Args:
             arguments: Run it on these instead. They replace the whole object and must fit the tool's schema.
             remember: True lets identical calls in this session skip the prompt. One of the record's
-                `metadata["grant_keys"]` does so for every call that offers that key.
+                `metadata["grant_keys"]` does so for every call that offers that key. Such calls that wait
+                already are passed too.
             sandbox: JSON that the tool gets as `ctx.sandbox`, whenever it runs on this approval.
         """
         fields = {
@@ -143,7 +156,13 @@ class Decisions:
             "sandbox": await self._json(sandbox, "sandbox="),
         }
         decision = _decision("approval", "approved", by, reason, decision_id, fields)
-        return cast(ApprovalRecord, await self._decide(approval, "approval", decision, revision, remember))
+        record = cast(ApprovalRecord, await self._decide(approval, "approval", decision, revision, remember))
+        if record.decision is not None and (key := record.decision.metadata.get("remembered")) is not None:
+            same_call = record.decision.metadata.get("override_arguments", record.reviewed_arguments)
+            names = {"agent": record.metadata["agent"], "tool": record.tool_name, "approval_id": record.id}
+            grant = Granted(key=key, arguments=same_call if remember is True else None, **names)
+            await pass_granted(self._env.store, record.session_id, grant)
+        return record
 
     async def deny(
         self,
@@ -299,6 +318,15 @@ class Decisions:
             pass
         except Exception as error:
             errors.append(error)
+
+
+def _kinds(kind: Kind | Iterable[Kind] | None) -> list[Kind] | None:
+    if kind is None:
+        return None
+    kinds: list[Any] = list(kind) if isinstance(kind, Iterable) and not isinstance(kind, str) else [kind]
+    if unknown := [one for one in kinds if one not in get_args(Kind)]:
+        raise InvalidArguments(f"kind= takes {', '.join(get_args(Kind))}, not {quoted(unknown[0])}")
+    return kinds
 
 
 def _target(target: object, revision: int | None) -> tuple[str, int]:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import logging
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, overload
 
 import trio
 
@@ -14,7 +14,7 @@ from ..._core.data import inputs
 from ..._core.data.errors import ActorsError, DamagedLog, JournalError, NotFound
 from ..._core.data.events import Event, RunCompleted
 from ..._core.data.log_names import session_log
-from ..._core.data.messages import Prompt
+from ..._core.data.messages import Prompt, SubAgentText
 from ..._core.decide.forking import check_seq
 from ..._core.decide.steps import Adopt, Send
 from ..._core.decide.waits import CloseChannel
@@ -32,6 +32,7 @@ from ..worker.supervisor import RETRY_AFTER, Supervisor
 from .cursors import Cursor, RunEvents
 from .stream import Stream, StreamItem
 from .summary import RunSummary, find_summary
+from .tree_stream import TreeStream
 
 logger = logging.getLogger("actors")
 Output_co = TypeVar("Output_co", covariant=True)
@@ -163,11 +164,20 @@ class Run(Generic[Output_co]):
         """The events past the `seq` or cursor `after`, stored and to come. It ends with the run."""
         return RunEvents(self._env.store, self.id, self._identity, after)
 
-    def stream(self, after: str | int | None = None) -> Cursor[StreamItem]:
+    @overload
+    def stream(self, after: str | int | None = None) -> Cursor[StreamItem]: ...
+    @overload
+    def stream(
+        self, after: str | int | None = None, *, sub_agents: bool
+    ) -> Cursor[StreamItem | SubAgentText]: ...
+    def stream(self, after: str | int | None = None, *, sub_agents: bool = False) -> Cursor[Any]:
         """`events`, and among them `TextDelta`, `ReasoningDelta`, `TextReset` and `Progress`.
 
         Text comes as it is written if the run works in this runtime, and otherwise a reply at a time.
+        With `sub_agents`, theirs comes too, as `SubAgentText` and before the result of their call.
         """
+        if sub_agents:
+            return TreeStream(self._env, self.id, self._identity, after)
         return Stream(
             self._env.store, self.id, self._identity, self._env.live(self.id, self._identity), after
         )
@@ -207,8 +217,9 @@ class Run(Generic[Output_co]):
         await env.store.decide(self.id, Adopt(env.origin), self._identity)
         for channel in tuple(env.closed_channels):
             await env.store.decide(self.id, CloseChannel(channel), self._identity)
-        for each in await cancelling.live_tree(env.store, self.id):
-            self._supervisor.consider(each)
+        for top in (self.id, *state.background_runs()):
+            for each in await cancelling.live_tree(env.store, top):
+                self._supervisor.consider(each)
 
     async def __aenter__(self) -> Self:
         return self

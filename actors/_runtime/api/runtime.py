@@ -1,4 +1,4 @@
-"""`Runtime`: starting, finding and forking runs, and their sessions."""
+"""`Runtime`: starting, finding and forking runs."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from ..._core.data import inputs
 from ..._core.data.errors import ActorsError, InvalidArguments, NotFound
 from ..._core.data.lifecycle import Status
 from ..._core.data.limits import MAX_FILTER_KEYS
-from ..._core.data.log_names import RESERVED
-from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult, detached
+from ..._core.data.log_names import RESERVED, session_log
+from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult
 from ..._core.data.values import JsonObject
 from ..._core.decide import grants
 from ..._core.decide.change import Change
@@ -26,29 +26,28 @@ from ..._core.decide.ending import heeded
 from ..._core.decide.forking import Fork, check_seq
 from ..._core.decide.starting import IfBusy, Started, StartRun
 from ..._core.decide.waits import CloseChannel
-from ..._core.fold.session import Grant
+from ..._core.fold.history import compacted, whole
 from ..._core.fold.view import RunState
 from ..._core.format.codec import RUN_KINDS
-from ..._core.format.rows import Filter, append_of, stored_form
+from ..._core.format.rows import Append, Filter, append_of, stored_form
 from ..._define.agent import Agent
 from ..effects.observing import observing
 from ..run.environment import Environment
-from ..store.deleting import delete_session
-from ..store.history import history_before, history_of
+from ..store.history import runs_before
 from ..worker import cancelling
 from ..worker.decision_actors import DecisionActor
 from ..worker.supervisor import Supervisor
 from . import preflight
 from .cursors import Cursor, FeedCursor, Page, position_of
-from .decisions import Decisions
 from .handle import Run
+from .sessions import Sessions
 from .summary import RunSummary, find_summary, summary_of
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
 
 
-class Runtime(Decisions):
+class Runtime(Sessions):
     """What `open_runtime` gives. Where a method takes an agent, it also takes the name of one in `agents=`."""
 
     def __init__(
@@ -304,14 +303,22 @@ class Runtime(Decisions):
         return Page(summaries, str(rows[limit - 1][0]) if len(rows) > limit else None)
 
     def events(
-        self, after: str | None = None, kinds: str | Collection[str] | None = None
+        self,
+        after: str | None = None,
+        kinds: str | Collection[str] | None = None,
+        *,
+        session: str | None = None,
     ) -> Cursor[ev.Event]:
-        """The events of all runs in the order of their commits, without end. `kinds` are tags to keep."""
+        """The events of all runs in the order of their commits, without end. `kinds` are tags to keep.
+
+        With `session`, only those of its runs: its sub-agents, its background calls and the runs that they start.
+        """
         wanted = [kinds] if isinstance(kinds, str) else kinds
         for kind in wanted or ():
             if kind not in RUN_KINDS:
                 raise InvalidArguments(f"{kind!r:.80} is not a kind of event: see actors.events")
-        return FeedCursor(self._env.store, None if wanted is None else frozenset(wanted), after)
+        session = None if session is None else inputs.name(session, "session=")
+        return FeedCursor(self._env.store, None if wanted is None else frozenset(wanted), after, session)
 
     async def latest(self) -> str:
         """The cursor of this moment: as `after=`, it makes `events` and the like yield only what is new."""
@@ -319,60 +326,58 @@ class Runtime(Decisions):
         self._env.store.check_open()
         return str(await self._env.store.connection.position())
 
-    async def fork(self, run_id: str, *, at: int | None = None, new_id: str | None = None) -> Run[Any]:
+    async def fork(
+        self,
+        run_id: str,
+        *,
+        at: int | None = None,
+        new_id: str | None = None,
+        session: str | None = None,
+        keep_grants: bool = False,
+    ) -> Run[Any]:
         """Make a new run, in a new session, from this one's events through the `seq` `at`.
 
-        With no `at` it takes them all, or those before the run failed or spent its budget. The fork has
-        no grants and no approval of a call that had not run. A call that was running is in doubt.
+        With no `at` it takes them all, or those before the run failed or spent its budget. The fork has no
+        approval of a call that had not run, and no background call. A call that was running is in doubt.
+
+        Args:
+            session: A name for the new session. By default it is the fork's id.
+            keep_grants: Give it the grants that the run's session has now.
         """
         env = self._env
         name = self._new_id() if new_id is None else inputs.name(new_id, "new_id=")
+        session_id = name if session is None else inputs.name(session, "session=")
         if isinstance(run_id, str) and RESERVED in run_id:
-            raise InvalidArguments(
-                f"{run_id} is a sub-agent's run, bound by its parent's policy: fork the top run"
-            )
+            raise InvalidArguments(f"{run_id} is below another run, bound by its policy: fork the top run")
         store, source = env.store, await self.get(run_id)
         events = await source.history()
         if at is not None:
             check_seq(run_id, len(events), at)
-        history = await history_before(store, await store.state(run_id, events[0].identity, whole=False))
+        state = await store.state(run_id, events[0].identity, whole=False)
+        before = await runs_before(store, state, since_compaction=False)
+        kept = (
+            await store.transact(lambda change: grants.kept_by(change, state.session_id))
+            if keep_grants
+            else []
+        )
         change = store.new_change()
-        fork = Fork(change, name, events[0], at, env.origin, await self._reuses(name))
+        fork = Fork(change, name, session_id, events[0], at, env.origin, await self._reuses(name))
         await store.pace.map(fork.take, events[1:])
         encoded = await store.pace.map(stored_form, fork.run.events)
-        fork.finish(history.messages)
+        fork.finish(whole(*before), compacted(*before), kept)
         appends = [append_of(draft, encoded if draft is fork.run else ()) for draft in change.drafts.values()]
+        # A run that names no session is its own, so each name must be free both as a run's and as a session's.
+        appends += [Append(log, 0) for log in (session_id, session_log(name)) if log not in change.drafts]
         if not await store.commit(appends, change):
-            raise InvalidArguments(f"the id {name!r} is taken")
+            taken = f"the id {name!r}" if session is None else f"the id {name!r} or the session {session!r}"
+            raise InvalidArguments(f"{taken} is taken")
         for channel in env.closed_channels:
             await env.store.decide(name, CloseChannel(channel))
         return Run(env, self._supervisor, name, change.id)
 
-    async def session_messages(self, session: str) -> list[Message]:
-        """A session's whole conversation so far."""
-        await trio.lowlevel.checkpoint()
-        store = self._env.store
-        return await store.pace.map(detached, (await history_of(store, session)).messages)
 
-    async def delete_session(self, session: str) -> None:
-        """Remove a session, its grants and all its runs, whole or not at all. `SessionBusy` if one has not ended."""
-        await trio.lowlevel.checkpoint()
-        await delete_session(self._env.store, session)
-
-    async def grants(self, session: str) -> list[Grant]:
-        """The approvals that a session remembers."""
-        await trio.lowlevel.checkpoint()
-        return await self._env.store.transact(lambda change: grants.listed(change, session))
-
-    async def revoke(self, session: str, key: Grant | str) -> None:
-        """Forget a grant, so that such calls ask again. `NotFound` if the session has none with that key."""
-        name = key.key if isinstance(key, Grant) else key
-        await trio.lowlevel.checkpoint()
-        await self._env.store.transact(lambda change: grants.revoke(change, session, name))
-
-
-# Python names a method by its `__qualname__` when it is called wrongly, and users know no `Decisions`.
-for _name, _method in inspect.getmembers(Decisions, inspect.isfunction):
+# Python names a method by its `__qualname__` when it is called wrongly, and users know none of the bases.
+for _name, _method in inspect.getmembers(Sessions, inspect.isfunction):
     _method.__qualname__ = f"Runtime.{_name}"
 
 

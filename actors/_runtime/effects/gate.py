@@ -22,6 +22,7 @@ from ..._core.data.frozen import changed
 from ..._core.data.limits import MAX_REMARK
 from ..._core.data.messages import ToolCall
 from ..._core.data.values import JsonObject, copied
+from ..._core.decide.background import Detach, ListBackground
 from ..._core.decide.calls import AskApproval, DenyCall, FailCall, Permit
 from ..._core.decide.ending import Stop, failure
 from ..._core.decide.plan import Cleared, Ruling, Verdict
@@ -29,6 +30,7 @@ from ..._core.fold.call import Call
 from ..._core.fold.view import RunState
 from ..._define.agent import Agent
 from ..._define.arguments import has_changed, parse_call
+from ..._define.background_calls import background_calls
 from ..._define.policy import Misspelt
 from ..._define.schema.form import has_model
 from ..._define.tool import AnyTool, Tools
@@ -132,6 +134,8 @@ class Gate:
         except BaseException as error:
             said = broke(f"a type of {call.name}", error)
             return FailCall(call.call_id, f"The arguments could not be parsed: {said}.")
+        if tool.background and self._has_conversation:
+            return self._detached(call, arguments, tool, tools)
         above = self._lineage[0].offered_above
         wanted = await self._consult(call, arguments, tool, tools.names | above if above else tools.names)
         if not isinstance(wanted, list):
@@ -142,6 +146,8 @@ class Gate:
             return AskApproval(changed(request, again=True), expires_in)
         if not call.approved and (wanted or tool.approval is True):
             return AskApproval(*approval_request(agent, call, invocation, arguments, as_one(wanted)))
+        if tool.function is background_calls.function:
+            return ListBackground(call.call_id, arguments.get("cancel"))
         if (refusal := self._if_hung(call)) is not None:
             return refusal
         self._invocations[call.call_id] = invocation
@@ -152,6 +158,19 @@ class Gate:
             key=call.key or secrets.token_hex(16),
             sub_agent=None if tool.agent is None else tool.agent.name,
             sub_agent_tools=tools.sub_agents,
+        )
+
+    @property
+    def _has_conversation(self) -> bool:
+        """A sub-agent and a batch have none that an outcome could come back to, so they wait for every call."""
+        return self._assignment.state.parent is None and not self._assignment.state.batch
+
+    def _detached(self, call: Call, arguments: JsonObject, tool: AnyTool, tools: Tools) -> Detach:
+        """The call passes the gate in its own run."""
+        services, agent, *_ = self._assignment
+        budget = None if tool.agent is None else agent.budget
+        return Detach(
+            call.call_id, arguments, services.limits, agent.outcomes == "start_run", budget, tools.sub_agents
         )
 
     def _if_hung(self, call: Call) -> FailCall | None:

@@ -31,18 +31,26 @@ class Live:
         self._size = size
         self._bytes = 0
         self.count = 0
+        #: The latest progress that has left the buffer, and how many items had come with it.
+        self._dropped: tuple[int, Said] | None = None
         self.changed = Signal()
 
     def add(self, said: Said) -> None:
         self._items.append(said)
         self._bytes += _bytes_of(said.item)
-        while len(self._items) > self._size or self._bytes > MAX_LIVE_BYTES:
-            self._bytes -= _bytes_of(self._items.popleft().item)
         self.count += 1
+        while len(self._items) > self._size or self._bytes > MAX_LIVE_BYTES:
+            oldest = self._items.popleft()
+            self._bytes -= _bytes_of(oldest.item)
+            if isinstance(oldest.item, Progress):
+                mark = oldest._replace(item=Progress(oldest.item.call_id, dropped=True))
+                self._dropped = self.count - len(self._items), mark
         self.changed.fire()
 
     def since(self, count: int) -> list[Said]:
-        return list(itertools.islice(reversed(self._items), self.count - count))[::-1]
+        """What is left of the items after the first `count`, behind a mark if progress was among the others."""
+        marks = [self._dropped[1]] if self._dropped is not None and self._dropped[0] > count else []
+        return marks + list(itertools.islice(reversed(self._items), self.count - count))[::-1]
 
 
 def _bytes_of(item: LiveItem) -> int:

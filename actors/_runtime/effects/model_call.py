@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
+import attrs
 import trio
 
 from ..._core.data import events as ev
-from ..._core.data import inputs
+from ..._core.data import wording
 from ..._core.data.errors import InvalidArguments, LimitExceeded
 from ..._core.data.messages import NO_USAGE, Message, Reasoning
 from ..._core.decide.change import Command
@@ -21,6 +23,7 @@ from ..._define.agent import Agent
 from ..._define.model import Model, Reply
 from ..._define.remote import RemoteLoop
 from ..channels import tell
+from . import compaction
 from .assignment import Assignment
 from .guardrails import guard
 from .provider_call import Caller, GiveUp, cost_of
@@ -84,15 +87,39 @@ class ModelCall:
         if state.turn_open:
             # A deploy has replaced the remote loop.
             return Note(UNBILLED)
-        request = await caller.request()
-        return await self._replied(
-            *await caller.persist(provider.candidates, lambda one: one.respond(request, caller.emit))
-        )
+        if (how := caller.agent.compact) is not None:
+            await compaction.summarize(caller, provider, how)
+        try:
+            return await self._reply_that_fits(provider)
+        except GiveUp as error:
+            if not error.is_overflow:
+                raise
+            if how is None or not await compaction.summarize(caller, provider, how, is_forced=True):
+                raise _overflowed(error) from None
+        try:
+            return await self._reply_that_fits(provider)
+        except GiveUp as error:
+            raise _overflowed(error) if error.is_overflow else error from None
+
+    async def _reply_that_fits(self, model: Model) -> Replied:
+        """While the provider says that the request is too large, cut more of it and ask again."""
+        caller, shortened = self._caller, None
+        async with contextlib.aclosing(compaction.shorter_forms(caller.conversation())) as forms:
+            while True:
+                try:
+                    replied = await self._replied(
+                        *await caller.respond(model, await caller.request(shortened))
+                    )
+                except GiveUp as error:
+                    if not error.is_overflow or (shortened := await anext(forms, None)) is None:
+                        raise
+                else:
+                    if shortened is None:
+                        return replied
+                    return attrs.evolve(replied, cut=ev.HistoryCompacted(messages=tuple(shortened)))
 
     async def _replied(self, model: Model, reply: Reply) -> Replied:
         (services, agent, state, *_), caller = self._assignment, self._caller
-        if reply.usage is not None:
-            caller.emit(inputs.usage(reply.usage))
         message, withheld = Message("assistant", await caller.checked(reply.content)), None
         text, has_calls = message.text, bool(message.tool_calls)
         if agent.guardrails:
@@ -111,6 +138,11 @@ class ModelCall:
         then = stop or (None if has_calls else await caller.answer(state, text))
         caller.replied("" if withheld else text)
         return Replied(state.steps, event, then)
+
+
+def _overflowed(error: GiveUp) -> GiveUp:
+    said = f"{error.stop.request.reason} Cutting results did not make it fit. {wording.OVERFLOW_CURE}"
+    return GiveUp(failure(said, "context_overflow"))
 
 
 async def close_turn(assignment: Assignment) -> ev.TurnClosed:

@@ -12,7 +12,7 @@ import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
-from ..._core.data.append_only import Joined
+from ..._core.data.append_only import Mapped
 from ..._core.data.limits import MAX_REMARK
 from ..._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage, detached
 from ..._core.data.values import copied
@@ -20,12 +20,12 @@ from ..._core.decide.budget import overrun
 from ..._core.decide.change import Command
 from ..._core.decide.ending import Finish, Stop, failure
 from ..._core.decide.steps import Answer, CutOff, Note
-from ..._core.fold.history import History
+from ..._core.fold.history import History, as_sent, conversation
 from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define import answers
 from ..._define.host import Host
-from ..._define.model import MessageCopies, Model, ModelError, Provider, Request, ToolSpec
+from ..._define.model import MessageCopies, Model, ModelError, Provider, Reply, Request, ToolSpec
 from ..._pacing import Pace
 from ..channels import ReplyChannel, tell
 from .assignment import Assignment
@@ -46,6 +46,11 @@ class GiveUp(Exception):
 
     def __init__(self, stop: Stop) -> None:
         self.stop = stop
+
+    @property
+    def is_overflow(self) -> bool:
+        """Whether the provider said that the request was too large."""
+        return self.stop.request.code == "context_overflow"
 
 
 def cost_of(provider: Provider, usage: Usage | None) -> float | None:
@@ -70,7 +75,7 @@ async def back_off(failures: int) -> None:
     await trio.sleep(longest * random.uniform(0.75, 1))
 
 
-async def _copied(messages: Sequence[Message]) -> list[Message]:
+async def copies_of(messages: Sequence[Message]) -> list[Message]:
     copies, pace = [], Pace()
     for message in messages:
         copies.append(detached(message))
@@ -139,24 +144,27 @@ class Caller:
             parsed, lambda: answers.answer(agent, state, text, services.limits)
         )
 
-    async def request(self) -> Request:
+    def conversation(self) -> Sequence[Message]:
+        return conversation(self.history, self.state)
+
+    async def request(self, shortened: Sequence[Message] | None = None) -> Request:
         """A model may change its request in place, so that shares no JSON with the run or the agent."""
         agent, state = self.agent, self.assignment.state
         tools = await self.services.toolbox.tools_of(agent, state)
-        earlier = self.history.messages
-        originals = Joined(earlier, state.messages) if earlier else state.messages
-        messages: Sequence[Message] = MessageCopies(originals)
+        originals = self.conversation() if shortened is None else shortened
+        messages: Sequence[Message] = MessageCopies(Mapped(originals, as_sent))
         instructions = agent.instructions
         if not isinstance(instructions, str):
-            instructions = await self._hook("instructions=", instructions, RunState(state))
+            instructions = await self.hook("instructions=", instructions, RunState(state))
             if not isinstance(instructions, str):
                 raise Misdefined(
                     f"instructions= of {agent.name} gave {type(instructions).__name__}, not text"
                 )
         if agent.prepare is not None:
-            messages = await self._hook("prepare=", agent.prepare, await _copied(originals), RunState(state))
+            messages = await self.hook("prepare=", agent.prepare, await copies_of(originals), RunState(state))
             if not isinstance(messages, Sequence) or not all(isinstance(one, Message) for one in messages):
                 raise Misdefined(f"prepare= of {agent.name} must give a list of messages")
+            messages = list(map(as_sent, messages))
         specs, pace = [], Pace()
         for one in tools.specs:
             specs.append(ToolSpec(one.name, one.description, copied(one.parameters)))
@@ -164,11 +172,23 @@ class Caller:
         schema = None if agent.output_shape is None else copied(agent.output_shape.schema)
         return Request(messages, instructions, specs, schema, state.run_id, state.steps)
 
-    async def _hook(self, what: str, function: Callable[..., Any], *args: object) -> Any:
+    async def hook(self, what: str, function: Callable[..., Any], *args: object) -> Any:
         try:
             return await ask(self.services.host, function, *args)
         except BaseException as error:
             raise broke(f"{what} of {self.agent.name}", error) from None
+
+    async def respond(self, model: Model, request: Request, *, is_shown: bool = True) -> tuple[Model, Reply]:
+        """The reply, and which of the model's candidates gave it. Unless it `is_shown`, its text is not streamed."""
+        emit = self.emit if is_shown else self._hear_usage
+        answered, reply = await self.persist(model.candidates, lambda one: one.respond(request, emit))
+        if reply.usage is not None:
+            self.emit(inputs.usage(reply.usage))
+        return answered, reply
+
+    def _hear_usage(self, delta: TextDelta | ReasoningDelta | Usage) -> None:
+        if isinstance(delta, Usage):
+            self.emit(delta)
 
     async def persist(self, providers: Sequence[P], attempt: Callable[[P], Awaitable[T]]) -> tuple[P, T]:
         """Try each provider in turn, round after round, recording every failure. Raises `GiveUp`."""

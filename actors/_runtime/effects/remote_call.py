@@ -119,6 +119,7 @@ async def _next_turn(caller: Caller, loop: RemoteLoop) -> ev.TurnRequested:
     in_step = (
         previous is not None and last is not None and last.synced is not None and caller.agent.prepare is None
     )
+    in_step = in_step and not state.compacted_at
     return ev.TurnRequested(
         key=secrets.token_hex(16), model=str(loop.name), previous=previous, new_messages=new if in_step else 0
     )

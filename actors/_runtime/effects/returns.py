@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import itertools
 import logging
 from collections.abc import Callable
@@ -21,8 +22,9 @@ from ..._core.data.values import Json, JsonObject, PlainCopy, copied
 from ..._core.decide.calls import Returned, Suspended
 from ..._core.decide.ending import error_result
 from ..._core.fold.call import Call
+from ..._core.fold.record_views import moment
 from ..._define.agent import Agent
-from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, Replace
+from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, NeedsTime, Replace
 from .assignment import Assignment, Services
 from .reports import Invocation
 from .user_code import broke, contain, is_cancelled
@@ -30,7 +32,7 @@ from .user_code import broke, contain, is_cancelled
 logger = logging.getLogger("actors")
 T = TypeVar("T")
 
-_WAITS = (NeedsApproval, NeedsInput, NeedsResult)
+_WAITS = (NeedsApproval, NeedsInput, NeedsResult, NeedsTime)
 _VERDICTS = (Allow, Deny, Halt, Replace)
 # A result of up to so many values and bytes is copied at once, so that no other task can change it meanwhile.
 _STEPS_AT_ONCE = 10_000
@@ -39,6 +41,8 @@ _BYTES_AT_ONCE = 131_072
 _STEPS_IN_A_TURN = 4_000
 _STEPS_OUT_OF_TURN = 500
 _MOST_GRANT_KEYS = 256
+# The year 9999, which a datetime can hold in every zone.
+_LATEST_MS = 253_370_764_800_000
 
 
 async def returned(
@@ -106,7 +110,7 @@ async def _in_turns(
 
 
 async def _request(
-    value: NeedsApproval | NeedsInput | NeedsResult,
+    value: NeedsApproval | NeedsInput | NeedsResult | NeedsTime,
     assignment: Assignment,
     call: Call,
     invocation: Invocation,
@@ -117,9 +121,17 @@ async def _request(
         return approval_request(assignment.agent, call, invocation, call.arguments, value)
     if isinstance(value, NeedsInput):
         return input_request(call.call_id, value, limits), value.expires_in
+    if isinstance(value, NeedsTime):
+        at = None if value.at is None else _unix_ms(value.at)
+        return ev.TimerSet(call_id=call.call_id, expires_at=at, mode=value.resume_mode), value.after
     copy = inputs.argument_copy(value.request, "its request", limits)
     request = await _in_turns(copy, copy.finish, assignment.services, is_urgent)
     return ev.ResultRequested(call_id=call.call_id, request=request, mode=value.resume_mode), value.expires_in
+
+
+def _unix_ms(at: datetime.datetime) -> int:
+    """Rounded up, so that a timer is never early. A time before 1970 is as much in the past as 1970 is."""
+    return min(max(-((moment(0) - at) // datetime.timedelta(milliseconds=1)), 1), _LATEST_MS)
 
 
 def approval_request(

@@ -23,9 +23,9 @@ from ..._core.data import wording
 from ..._core.data.errors import OutcomeUnknown, ToolError
 from ..._core.data.frozen import changed
 from ..._core.data.messages import Progress
-from ..._core.data.results import text_result
+from ..._core.data.results import ResultCopy, text_result
 from ..._core.data.values import Json, copied
-from ..._core.decide.calls import AskAbandoned, Asked, Interrupted, NeverEntered, Returned
+from ..._core.decide.calls import AskAbandoned, Asked, CutShort, Interrupted, NeverEntered, Returned
 from ..._core.decide.change import Command
 from ..._core.decide.ending import error_result, failure
 from ..._core.decide.waits import why_unanswered
@@ -41,6 +41,8 @@ from .tool_thread import ToolThread
 from .user_code import awaited, broke, contain, is_cancelled, leaves
 
 logger = logging.getLogger("actors")
+
+_STEPS_FOR_A_PARTIAL_RESULT = 20_000
 
 
 class ToolActor:
@@ -65,6 +67,8 @@ class ToolActor:
         self._since: float | None = None
         self._questions = self._open_questions = 0
         self._is_over = False
+        #: What the body has left for a result that it may not get to give.
+        self._so_far: object = None
         self._cancelled_at = math.inf
 
     @trio.lowlevel.enable_ki_protection
@@ -86,7 +90,24 @@ class ToolActor:
             self._release_slot()
 
     def _report(self, command: Command[object] | None) -> None:
+        if command is None and (so_far := self._what_it_had()) is not None:
+            command = CutShort(self._call.call_id, self._call.attempt, so_far)
         tell(self._assignment.reports, ToolEnded(command, self._call.call_id))
+
+    def _leave(self, value: object) -> None:
+        self._so_far = value
+
+    def _what_it_had(self) -> Json:
+        """Cut to the limit of a result. A cancel does not wait for more than a moment's copying."""
+        if self._so_far is None:
+            return None
+        try:
+            copy = ResultCopy(self._so_far, self._services.limits)
+            copy.advance(_STEPS_FOR_A_PARTIAL_RESULT)
+            return copy.finish()[0]
+        except Exception as error:
+            logger.error("what %s had so far is unusable", self._call.name, exc_info=error)
+            return None
 
     async def _attempt(self) -> Command[object] | None:
         call = self._call
@@ -179,7 +200,10 @@ class ToolActor:
         call, ms = self._call, self._stop_clock()
         if repeatable or call.effect == "write":
             return Interrupted(call.call_id, call.attempt, why, ms)
-        return Returned(call.attempt, error_result(call.call_id, wording.interrupted(why), ms=ms))
+        result = error_result(call.call_id, wording.interrupted(why), ms=ms)
+        if (so_far := self._what_it_had()) is not None:
+            result = changed(result, content={**result.content, "so_far": so_far})
+        return Returned(call.attempt, result)
 
     def _make_context(self) -> ToolContext[Any]:
         call, state, services = self._call, self._assignment.state, self._services
@@ -200,6 +224,7 @@ class ToolActor:
             resume=None if call.resume is None else changed(call.resume, result=copied(call.resume.result)),
             state=self._map,
             ask=ask,
+            so_far=self._leave,
             progress=functools.partial(
                 self._progress, threading.get_ident(), trio.lowlevel.current_trio_token()
             ),

@@ -13,7 +13,7 @@ from .environment import Environment
 
 
 async def lineage_of(env: Environment, state: State) -> Lineage:
-    if state.parent is None:
+    if state.parent is None or state.parent.in_background:
         return [Ancestor(env.agents[state.agent], state.run_id)]
     parent = await env.store.state(state.parent.run_id)
     above = await lineage_of(env, parent)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 
 from ..._core.data.errors import DamagedLog, NotFound
 from ..._core.data.events import Event
 from ..._core.data.log_names import session_log
-from ..._core.fold.history import NO_HISTORY, History, joined
-from ..._core.fold.session import NO_SESSION
+from ..._core.data.messages import Message
+from ..._core.fold.history import NO_HISTORY, History, compacted, whole
+from ..._core.fold.session import NO_SESSION, Session
 from ..._core.fold.state import State, existing
 from ..._core.format.rows import EventRow
 from .pace import PAGE_BYTES, PAGE_ROWS
@@ -44,7 +44,8 @@ async def each_event(store: Store, run_id: str, identity: int, take: Callable[[E
             return count
 
 
-async def history_of(store: Store, session_id: str) -> History:
+async def messages_of(store: Store, session_id: str) -> Sequence[Message]:
+    """A session's whole conversation."""
     [session] = await store.load([session_log(session_id)])
     run_ids = list(session.runs if session else ()) or [session_id]
     states = await store.load(run_ids)
@@ -54,18 +55,24 @@ async def history_of(store: Store, session_id: str) -> History:
         [again] = await store.load([session_log(session_id)])
         if session is None or again is None or again.identity != session.identity:
             raise NotFound(f"there is no session {session_id!r}")
-    return joined(session or NO_SESSION, runs)
+    return whole(session or NO_SESSION, runs).messages
 
 
 async def history_before(store: Store, state: State) -> History:
-    """What the session held before this run."""
+    """What a model is sent of the session's conversation before this run. It reads no run before a compaction."""
+    return compacted(*await runs_before(store, state, since_compaction=True)) if state.member else NO_HISTORY
+
+
+async def runs_before(store: Store, state: State, *, since_compaction: bool) -> tuple[Session, list[State]]:
     if not state.member:
-        return NO_HISTORY
+        return NO_SESSION, []
     session, name = (await store.load([session_log(state.session_id)]))[0] or NO_SESSION, state.run_id
-    *earlier, own = await store.load([*itertools.takewhile(lambda one: one != name, session.runs), name])
+    place = session.place_of(name)
+    places = range(session.compacted_from if since_compaction else 0, place or 0)
+    *earlier, own = await store.load([*(session.runs[one] for one in places), name])
     # Read after the earlier runs, it shows that they had not been deleted by then.
     existing(name, own, state.identity)
-    if name not in session.runs:
+    if place is None:
         raise DamagedLog(f"run {name} is missing from the log of its session {state.session_id}")
     # Only a fork of a run that still queues can meet an earlier run that has not ended.
-    return joined(session, (one for one in earlier if one is not None and one.end is not None))
+    return session, [one for one in earlier if one is not None and one.end is not None]

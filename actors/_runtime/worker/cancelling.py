@@ -7,6 +7,7 @@ import operator
 
 import trio
 
+from ..._core.data.errors import DamagedLog, NotFound
 from ..._core.data.events import CancelRequested
 from ..._core.data.log_names import session_log
 from ..._core.decide.calls import Orphaned
@@ -37,7 +38,17 @@ async def record(
 
 
 async def see_to_its_end(store: Store, supervisor: Supervisor, run_id: str, identity: int) -> State:
-    """Wait for a stopped run to end, and end those in its tree that have lost their worker. It may be brief."""
+    """Wait for a stopped run to end, and the background calls that were stopped with it. Its state may be brief."""
+    state = await _see_one_to_its_end(store, supervisor, run_id, identity)
+    for call in await store.load(state.stopped_with_it(), whole=False, or_damage=True):
+        if isinstance(call, State) and call.end is None:
+            with contextlib.suppress(NotFound, DamagedLog):
+                await _see_one_to_its_end(store, supervisor, call.run_id, call.identity)
+    return state
+
+
+async def _see_one_to_its_end(store: Store, supervisor: Supervisor, run_id: str, identity: int) -> State:
+    """Those in its tree that have lost their worker are ended from here."""
 
     def is_looked_after(state: State) -> bool:
         # An actor of this runtime needs no watching: it ends the run or exits.

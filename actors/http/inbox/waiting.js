@@ -9,6 +9,8 @@ import { Card } from "./card.js";
 import { button, el, fill } from "./dom.js";
 import { onChange } from "./live.js";
 
+// A timer asks nothing of a person, so it is left out.
+const FOR_PEOPLE = ["approval", "input", "deferred", "in_doubt"].map((kind) => ["kind", kind]);
 const PAGE = 50;
 const TIDY_EVERY_MS = 1000;
 
@@ -90,7 +92,7 @@ export function waitingPage(signal) {
 
   const refresh = coalesced(async () => {
     closed = new Set();
-    const page = await list("pending", [], wanted);
+    const page = await list("pending", FOR_PEOPLE, wanted);
     const listed = new Map(page.items.map((record) => [record.id, record]));
     more = page.more;
     for (const [id, record] of listed) {

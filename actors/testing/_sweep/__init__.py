@@ -192,7 +192,7 @@ async def _decide(runtime: Runtime, record: Record) -> None:
     elif isinstance(record, InputRecord):
         await runtime.dismiss(record)
     else:
-        await runtime.resolve(record)
+        await runtime.resolve(record.id, revision=record.revision)
 
 
 async def _give_up(runtime: Runtime, record: Record) -> None:

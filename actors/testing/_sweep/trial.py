@@ -148,6 +148,11 @@ class Proceedings:
         self._if_late = usual
 
     async def _decide(self, host: Host, runtime: Runtime, record: Record) -> None:
+        if record.kind == "timer":
+            # A trial goes by the real clock, so it does not sleep for as long as the tool asked.
+            with contextlib.suppress(AlreadyDecided):
+                await runtime.amend(record, expires_in=0)
+            return
         if type(host) is not Host:
             from ...aio._proxies import RuntimeProxy
 

@@ -1,0 +1,197 @@
+"""Shortening what a model is sent: by cutting results when a request is too large, and by a summary.
+
+Either gives a `HistoryCompacted`, whose messages are sent from then on in place of the conversation before it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Sequence
+
+from ..._core.data import events as ev
+from ..._core.data import inputs, wording
+from ..._core.data.frozen import changed
+from ..._core.data.messages import (
+    NO_USAGE,
+    BackgroundResult,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from ..._core.data.values import as_text
+from ..._core.decide.budget import overrun
+from ..._core.decide.steps import Note
+from ..._core.fold.history import unheard_of
+from ..._core.fold.view import RunState
+from ..._define.compaction import Summarize
+from ..._define.model import Model, Request
+from ..._pacing import Pace
+from .guardrails import guard
+from .provider_call import Caller, GiveUp, copies_of, cost_of
+from .user_code import Misdefined
+
+_BYTES_IN_A_TOKEN = 4
+# An image counts as so many bytes of text, and stays for as long as a text of that size would.
+_IMAGE = 5_000
+#: No text is cut to fewer characters. The latest results keep a few times as much as the others.
+_LEAST = 200
+_FOR_THE_LATEST = 4
+_SHORTEST_TRANSCRIPT = 2_000
+
+
+def _text_of(part: Part) -> str:
+    match part:
+        case Text() | Reasoning():
+            return part.text
+        case ToolCall():
+            return as_text(part.arguments)
+        case ToolResult() | BackgroundResult():
+            return as_text(part.content)
+    return ""
+
+
+def _size_of(message: Message) -> int:
+    size = 0
+    for part in message.content:
+        images = 1 if type(part) is Image else len(getattr(part, "images", ()))
+        size += len(_text_of(part).encode(errors="replace")) + images * _IMAGE
+    return size
+
+
+async def _sizes(messages: Sequence[Message]) -> list[int]:
+    sizes, pace = [], Pace()
+    for message in messages:
+        sizes.append(_size_of(message))
+        await pace.step()
+    return sizes
+
+
+async def shorter_forms(messages: Sequence[Message]) -> AsyncGenerator[list[Message], None]:
+    """The conversation with more and more of its results cut, each form about half the size of the one before.
+
+    Earlier prompts are cut too. The latest is not, so that its author learns if it is too large.
+    """
+    sizes, pace = await _sizes(messages), Pace()
+    last_size, most = sum(sizes), max(sizes, default=0)
+    while most > _LEAST:
+        most, form = max(most // 2, _LEAST), []
+        for place, message in enumerate(messages, 1):
+            is_whole = message.role != "user" or sizes[place - 1] <= most
+            form.append(message if is_whole else _cut(message, most, is_latest=place == len(messages)))
+            await pace.step()
+        size = sum(await _sizes(form))
+        if size <= 0.6 * last_size or (most == _LEAST and size < last_size):
+            last_size = size
+            yield form
+
+
+def _cut(message: Message, most: int, *, is_latest: bool) -> Message:
+    most, parts = most * _FOR_THE_LATEST if is_latest else most, list[Part]()
+    for part in message.content:
+        if isinstance(part, ToolResult | BackgroundResult):
+            text, images = as_text(part.content), part.images[: most // _IMAGE]
+            short = wording.cut_short(text, most) + wording.IMAGE_CUT * (len(part.images) - len(images))
+            parts.append(part if short == text else changed(part, content=short, images=images))
+        elif isinstance(part, Text) and not is_latest:
+            parts.append(Text(wording.cut_short(part.text, most)))
+        else:
+            is_cut = isinstance(part, Image) and not is_latest and most < _IMAGE
+            parts.append(Text(wording.IMAGE_CUT) if is_cut else part)
+    return Message(message.role, parts)
+
+
+async def summarize(caller: Caller, own: Model, how: Summarize, *, is_forced: bool = False) -> bool:
+    """Record a summary if the conversation is long enough, or in any case `is_forced`. Gives whether it did."""
+    messages = caller.conversation()
+    sizes = await _sizes(messages)
+    if not is_forced and sum(sizes) < how.past * _BYTES_IN_A_TOKEN:
+        return False
+    keep = 0 if is_forced else how.past // 5 if how.keep is None else how.keep
+    start = _start_of_the_rest(messages, sizes, keep * _BYTES_IN_A_TOKEN)
+    older = [messages[place] for place in range(start)]
+    covered = [message for message in older if message.role != "system"]
+    # One message is the last summary, or too little to be worth another.
+    if len(covered) < 2:
+        return False
+    event = await _written(caller, how.model or own, how, covered)
+    agent, services = caller.agent, caller.services
+    stop = await guard(agent, services.host, event.summary or "", caller.state) if agent.guardrails else None
+    if stop is None and event.summary:
+        told = Message("user", wording.summary(event.summary, unheard_of(caller.history, caller.state)))
+        rest = [messages[place] for place in range(start, len(messages))]
+        system = [message for message in older if message.role == "system"]
+        state = await caller.record(Note(changed(event, messages=(*system, told, *rest))))
+    else:
+        why = "the summary was empty" if stop is None else "a guardrail withheld the summary"
+        failed = ev.ModelFailed(error=why, model=event.model, usage=event.usage, cost_usd=event.cost_usd)
+        state = await caller.record(Note(failed))
+    if (stop := stop or overrun(state, agent.budget, before_model=False)) is not None:
+        raise GiveUp(stop)
+    return bool(event.summary)
+
+
+def _start_of_the_rest(messages: Sequence[Message], sizes: list[int], keep: int) -> int:
+    """The last message always stays, and results stay with their calls."""
+    start, kept = len(messages) - 1, sizes[-1]
+    while start and kept + sizes[start - 1] <= keep:
+        start -= 1
+        kept += sizes[start]
+    return start - 1 if start and messages[start].tool_results else start
+
+
+async def _written(
+    caller: Caller, model: Model, how: Summarize, covered: list[Message]
+) -> ev.HistoryCompacted:
+    """The event, but for its messages."""
+    state, limits = caller.state, caller.services.limits
+    if how.write is not None:
+        text = await caller.hook("write= in compact=", how.write, await copies_of(covered), RunState(state))
+        if not isinstance(text, str):
+            raise Misdefined(
+                f"write= in compact= of {caller.agent.name} gave {type(text).__name__}, not text"
+            )
+        return ev.HistoryCompacted(summary=inputs.prompt(text, limits).text.strip())
+    transcript = await _transcript(covered)
+    while True:
+        request = Request(
+            [Message("user", transcript)], how.instructions, (), None, state.run_id, state.steps
+        )
+        try:
+            model, reply = await caller.respond(model, request, is_shown=False)
+            break
+        except GiveUp as error:
+            if not error.is_overflow or len(transcript) < _SHORTEST_TRANSCRIPT:
+                raise
+            transcript = wording.cut_short(transcript, len(transcript) // 2)
+    text = Message("assistant", await caller.checked(reply.content)).text.strip()
+    caller.replied("")
+    return ev.HistoryCompacted(
+        summary="" if reply.finish == "refusal" else text,
+        model=str(model.name),
+        usage=caller.reported or NO_USAGE,
+        cost_usd=cost_of(model, caller.reported),
+        ms=caller.ms,
+    )
+
+
+async def _transcript(messages: list[Message]) -> str:
+    """A line of JSON for each part, so that nothing in one can pass for another's."""
+    lines, pace = [], Pace()
+    for message in messages:
+        for part in message.content:
+            match part:
+                case Text():
+                    lines.append(as_text({message.role: part.text}))
+                case ToolCall():
+                    lines.append(as_text({"assistant calls": part.name, "arguments": part.arguments}))
+                case ToolResult() | BackgroundResult():
+                    lines.append(
+                        as_text({"tool": part.name, "error" if part.is_error else "result": part.content})
+                    )
+                case Image():
+                    lines.append(as_text({message.role: "[an image]"}))
+            await pace.step()
+    return "\n".join(lines)
