@@ -238,6 +238,18 @@ def test_the_loops_own_task_factory_is_used_and_put_back():
     assert "hold" in made
 
 
+@pytest.mark.parametrize("start", [gathered, grouped, by_anyio])
+@pytest.mark.parametrize("kind", ["uvloop", "eager"])
+def test_tasks_have_points_on_uvloop_and_if_they_start_eagerly(kind, start):
+    async def main():
+        if kind == "eager":  # since Python 3.12
+            asyncio.get_running_loop().set_task_factory(getattr(asyncio, "eager_task_factory", None))
+        return await cancel_points(lambda: start(lambda: hold([])), leftovers=False)
+
+    trials = (asyncio if kind == "eager" else pytest.importorskip("uvloop")).run(main())
+    assert "at checkpoint 1 of task 1" in [trial.point for trial in trials]
+
+
 def test_a_swallowed_cancel_shows_in_the_trial():
     async def stubborn():
         with contextlib.suppress(asyncio.CancelledError):

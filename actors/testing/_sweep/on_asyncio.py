@@ -16,12 +16,14 @@ from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
 
 from .checkpoints import BODY, Body, Finished, TaskPoints, stepped
-from .stacks import is_users, stack_in
+from .stacks import Line, is_users, line_of, stack_in
 
 T = TypeVar("T")
 
 # A cancel takes a pass or two of the loop to get through each task group or `wait_for` on its way to a child.
 _PASSES_FOR_A_CANCEL = 20
+# What these functions of asyncio start is not their caller's to end. The last two are the event loop itself.
+_OWN_STARTERS = ("shield", "_run", "run")
 
 
 async def run(body: Body, coroutine: Coroutine[Any, Any, T]) -> Finished[T] | None:
@@ -106,7 +108,8 @@ def watching_tasks() -> Iterator[None]:
     earlier: Any = loop.get_task_factory()
 
     def make(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
-        if earlier is None:
+        # anyio's tasks must not start eagerly. It sees to that itself only if it can see the eager factory.
+        if earlier is None or (_is_eager(earlier) and _starter().package == "anyio"):
             return asyncio.Task(coroutine, loop=loop, **options)
         return earlier(loop, coroutine, **options)
 
@@ -118,7 +121,7 @@ def watching_tasks() -> Iterator[None]:
         task = make(loop, watched, **options)
         # If it is cancelled before it starts, Python would warn that the inner coroutine was never awaited.
         task.add_done_callback(lambda _: coroutine.close())
-        if _is_started_by_user():
+        if (starter := _starter()).package != "actors" and is_users(starter.file):
             body.course.own_tasks.append(task)
         return task
 
@@ -133,11 +136,12 @@ async def _child(coroutine: Any, points: TaskPoints) -> Any:
     return await stepped(coroutine, _Hooks(points))
 
 
-def _is_started_by_user() -> bool:
-    """Whether the user's own code is starting a task, other than through `shield`, whose task is meant to go on."""
-    for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(2)), 8):
-        if frame.f_code is asyncio.shield.__code__:
-            return False
-        if not str(frame.f_globals.get("__name__")).startswith("asyncio."):
-            return is_users(frame.f_code.co_filename)
-    return False
+def _is_eager(factory: object) -> bool:
+    return getattr(factory, "__qualname__", "").startswith("create_eager_task_factory.")
+
+
+def _starter() -> Line:
+    """The line that is starting a task, looking through helpers such as `gather`."""
+    lines = (line_of(*found) for found in traceback.walk_stack(sys._getframe()))
+    callers = itertools.dropwhile(lambda line: line.package == "actors", lines)
+    return next(line for line in callers if line.package != "asyncio" or line.function in _OWN_STARTERS)

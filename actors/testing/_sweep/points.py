@@ -51,7 +51,7 @@ class Course:
             return False
         point = Point(point) if isinstance(point, str) else point
         self.points.append(point)
-        self.hit = self.target in (point.name, point.counted, *aliases)
+        self.hit = self.target in (point.name, point.counted or point.name, *aliases)
         return self.hit
 
     def worth_trying(self, *, is_first: bool) -> list[Point]:

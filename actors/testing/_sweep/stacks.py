@@ -49,15 +49,15 @@ def stack_of(awaitable: Any) -> Stack:
         else:
             return tuple(lines)
         if frame is not None:
-            lines.append(_line(frame, frame.f_lineno))
+            lines.append(line_of(frame, frame.f_lineno))
 
 
 def stack_in(trace: TracebackType | None) -> Stack:
     """The lines through which an exception came."""
-    return tuple(_line(frame, number) for frame, number in traceback.walk_tb(trace))
+    return tuple(line_of(frame, number) for frame, number in traceback.walk_tb(trace))
 
 
-def _line(frame: Any, number: int) -> Line:
+def line_of(frame: Any, number: int) -> Line:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return Line(frame.f_code.co_filename, number, frame.f_code.co_name, package)
 
