@@ -11,20 +11,15 @@ import os
 import secrets
 import sys
 import threading
-import time
 import traceback
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._waiting import pause
+from ._waiting import Patience
 
 if TYPE_CHECKING:
     from psutil import Process
-
-#: What is on its way out gets this many seconds to go, and is looked at this often.
-PATIENCE = 0.5
-LOOK_EVERY = 0.01
 
 # The module and function in which a pool's thread waits for work. Pools keep such threads on purpose.
 _IDLE_WORKERS = {
@@ -83,8 +78,8 @@ class Leftovers:
         self.unclosed.clear()
 
     async def find(self) -> list[str]:
-        """A line for each thing that is left. It takes `PATIENCE` seconds at most, and no time if nothing is."""
-        deadline, asleep, has_collected = time.monotonic() + PATIENCE, set[int](), False
+        """A line for each thing that is left. What is on its way out gets a moment to go."""
+        asleep, patience = set[int](), Patience()
         while True:
             processes = self._new_processes()
             threads = [line for thread, line in _busy_threads().items() if thread not in self._threads]
@@ -93,13 +88,15 @@ class Leftovers:
                 return list(self.unclosed)
             # A process that was killed does not sleep. To wait for one that does would let a short command escape.
             earlier, asleep = asleep, {pid for pid, (status, _) in processes.items() if status == "sleeping"}
-            if earlier & asleep or (has_collected and time.monotonic() > deadline):
-                lines = [line for _, line in processes.values()]
-                return [*lines, *threads, *self._describe_descriptors(descriptors), *self.unclosed]
-            if not has_collected and time.monotonic() > deadline - PATIENCE / 2:
-                has_collected = True
+            if earlier & asleep:
+                break
+            if not await patience.wait():
+                # What this closes is reported as left to the garbage collector, and by its name.
                 gc.collect()
-            await pause(LOOK_EVERY)
+                descriptors = self._count_descriptors() - self._descriptors
+                break
+        lines = [line for _, line in processes.values()]
+        return [*lines, *threads, *self._describe_descriptors(descriptors), *self.unclosed]
 
     def _new_processes(self) -> dict[int, tuple[str, str]]:
         """The status and description of each, by its id."""

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import time
+
 import trio
+
+_LOOKS = 50
+_BETWEEN_LOOKS = 0.01
 
 
 async def idle(cushion: float = 0) -> None:
@@ -22,3 +27,19 @@ async def pause(seconds: float) -> None:
         import asyncio
 
         await asyncio.sleep(seconds)
+
+
+class Patience:
+    """The half second that is given to what is on its way out. On a busy machine it is longer."""
+
+    def __init__(self) -> None:
+        self._deadline = time.monotonic() + _LOOKS * _BETWEEN_LOOKS
+        self._looks = 0
+
+    async def wait(self) -> bool:
+        """Wait until it is time for another look. False if there have been enough."""
+        self._looks += 1
+        if self._looks > _LOOKS and time.monotonic() > self._deadline:
+            return False
+        await pause(_BETWEEN_LOOKS)
+        return True

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -17,8 +16,8 @@ import attrs
 import trio
 
 from ..._core.data.promises import CANCEL
-from .._leftovers import LOOK_EVERY, PATIENCE, Leftovers, watch_leftovers
-from .._waiting import pause
+from .._leftovers import Leftovers, watch_leftovers
+from .._waiting import Patience
 from .bodies import watching_tasks
 from .on_trio import has_ended
 from .points import Course, thinned
@@ -238,10 +237,9 @@ def _forgotten_tasks(findings: Findings[Any]) -> list[str]:
 
 async def _tasks_left(findings: Findings[Any], earlier: set[Any]) -> list[str]:
     """Tasks that are on their way out get a moment."""
-    deadline = time.monotonic() + PATIENCE
+    patience = Patience()
     while True:
         left = [task.name for task in findings.tasks if not has_ended(task)]
         left += [task.get_coro().__qualname__ for task in _asyncio_tasks() - earlier]
-        if not left or time.monotonic() > deadline:
+        if not left or not await patience.wait():
             return sorted(left)
-        await pause(LOOK_EVERY)
