@@ -47,6 +47,6 @@ nav:
   - Wait and decide: [approvals.md, questions.md, outside-results.md, background.md, cancellation.md]
   - Embed it: [own-loop.md, runs-and-sessions.md, long-conversations.md, asyncio.md, http.md, inbox.md, temporal.md, tracing.md]
   - Operate it: [changelog.md, command-line.md, postgresql.md, operations.md, limits.md, performance.md]
-  - Trust it: [promises.md, testing.md, design.md, statuses.md, format.md]
+  - Trust it: [promises.md, testing.md, load-tests.md, design.md, statuses.md, format.md]
   - reference.md
   - contributing.md

@@ -51,9 +51,8 @@ PUBLIC = {
     """,
     "actors.remote": "OpenAIAgents",
     "actors.testing": """
-        JOURNAL_CHECKS ScriptedModel ScriptedRemote SweepResult Trial assert_promises call cancel_points
-        cancel_sweep check_journal
-        crash_sweep tool_context tool_results
+        Blocker JOURNAL_CHECKS Latency LoadReport ScriptedModel ScriptedRemote SweepResult Trial assert_promises
+        call cancel_points cancel_sweep check_journal crash_sweep load tool_context tool_results
     """,
 }
 # Each is the home of one name of `actors.journals`.

@@ -28,6 +28,7 @@ _COMMANDS = {
     "run": ("_running", "start or resume a run, and decide its waits at this terminal"),
     "worker": ("_serving", "continue the runs of some agents until SIGTERM"),
     "serve": ("_serving", "serve the HTTP API and the inbox"),
+    "bench": ("_bench", "measure an agent with many runs at once"),
     "pending": ("_reading", "list what waits"),
     "approve": ("_deciding", "let a call run"),
     "deny": ("_deciding", "refuse a call"),
@@ -46,6 +47,8 @@ _COMMANDS = {
     "check": ("_operating", "verify a journal"),
     "prune": ("_operating", "delete sessions that ended long ago"),
 }
+#: A command that has another default says so in a `JOURNAL_HELP` of its own.
+_JOURNAL_HELP = "a SQLite file or a postgresql:// URL (default: $ACTORS_JOURNAL, or actors.db)"
 _BAD_INPUT = (UsageError, actors.NotFound, actors.InvalidArguments, actors.LimitExceeded, ModelError)
 
 
@@ -88,7 +91,7 @@ def _parse(argv: list[str], args: argparse.Namespace) -> None:
     parser.add_argument(
         "--journal",
         metavar="PATH",
-        help="a SQLite file or a postgresql:// URL (default: $ACTORS_JOURNAL, or actors.db)",
+        help=getattr(module, "JOURNAL_HELP", _JOURNAL_HELP),
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="print tracebacks")
     parser.parse_intermixed_args(argv[:at] + argv[at + 1 :], args)

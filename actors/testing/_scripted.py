@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import trio
+
 from .._core.data.limits import check_number
 from .._core.data.messages import (
     NO_USAGE,
@@ -111,7 +113,10 @@ def _chunks(reply: Reply, size: int) -> Iterator[TextDelta | ReasoningDelta]:
 
 
 async def _sleep(seconds: float) -> None:
-    """anyio finds the loop that the model was called on. It is imported only by a script that takes time."""
-    import anyio
+    """Not through anyio, whose first use holds the loop for long enough to show in a load test."""
+    if trio.lowlevel.in_trio_task():
+        await trio.sleep(seconds)
+    else:
+        import asyncio
 
-    await anyio.sleep(seconds)
+        await asyncio.sleep(seconds)

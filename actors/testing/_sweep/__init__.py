@@ -9,19 +9,19 @@ import attrs
 
 from ..._core.data.limits import Limits, check_number
 from ..._core.data.messages import Message, Prompt
-from ..._core.data.records import ApprovalRecord, InputRecord, Record
 from ..._core.data.values import JsonObject
 from ..._define.agent import Agent
-from ..._runtime.api.runtime import Runtime
 from ...journals import MemoryJournal
+from .._deciding import Decide, decide_by_default, give_up
 from .._journals import JournalFactory
+from .._setup import check_agent_source, check_functions
 from .agent import AgentSubject
 from .bodies import Raises
 from .function import FunctionSubject
 from .life import Blow
 from .results import FunctionTrial, SweepResult, Trial
 from .sweeping import Subject, Sweep
-from .trial import Decide, Scenario
+from .trial import Scenario
 
 __all__ = ["SweepResult", "Trial", "cancel_points", "cancel_sweep", "crash_sweep"]
 
@@ -137,15 +137,14 @@ async def _sweep(
     blow: Blow, blows: int, agent: Agent[Any] | Callable[..., Agent[Any]], prompt: Prompt, options: _Options
 ) -> SweepResult[Trial]:
     _check_options(f"{blow}_sweep", options, _Options)
-    if not isinstance(agent, Agent) and not callable(agent):
-        raise TypeError(f"expected an actors.Agent or a function that makes one, not {agent!r:.80}")
+    check_agent_source(agent)
     check_number("orders=", orders := options.get("orders", 0), least=0, whole=True)
     scenario = Scenario(
         blow=blow,
         prompt=prompt,
         start_options={name: value for name, value in options.items() if name in _START_OPTIONS},
-        decide=options.get("decide", _decide),
-        in_doubt=options.get("in_doubt", _give_up),
+        decide=options.get("decide", decide_by_default),
+        in_doubt=options.get("in_doubt", give_up),
         limits=attrs.evolve(options.get("limits", Limits(sleep_after=0)), shutdown_grace=0),
         timeout=options.get("timeout", _TIMEOUT),
     )
@@ -157,9 +156,7 @@ async def _sweep(
 def _check_options(name: str, options: _CommonOptions, known: type) -> None:
     for option in options.keys() - known.__annotations__.keys():
         raise TypeError(f"{name} has no option {option}=: it has {', '.join(known.__annotations__)}")
-    for option in ("setup", "check", "decide", "in_doubt"):
-        if (function := options.get(option)) is not None and not callable(function):
-            raise TypeError(f"{option}= is a function, not {function!r:.80}")
+    check_functions(**{option: options.get(option) for option in ("setup", "check", "decide", "in_doubt")})
     if not isinstance(options.get("only"), str | None):
         raise TypeError(f"only= is the name of a point, not {options['only']!r:.80}")
     raises = options.get("raises", ())
@@ -184,16 +181,3 @@ def _sweep_of(
         blows=blows,
         orders=orders,
     )
-
-
-async def _decide(runtime: Runtime, record: Record) -> None:
-    if isinstance(record, ApprovalRecord):
-        await runtime.approve(record)
-    elif isinstance(record, InputRecord):
-        await runtime.dismiss(record)
-    else:
-        await runtime.resolve(record.id, revision=record.revision)
-
-
-async def _give_up(runtime: Runtime, record: Record) -> None:
-    await runtime.resolve(record.id, error="The call was interrupted, and may have taken effect.")

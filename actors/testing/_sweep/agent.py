@@ -6,20 +6,18 @@ import itertools
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import attrs
-import trio
 
 from ..._core.data import events as ev
-from ..._define.agent import Agent
-from ..._define.host import Host
 from .._journals import JournalFactory, fresh_journal
 from .._promises import listing
+from .._setup import AgentSource, make_agent
+from .._tasks import under_trio
 from .bodies import Raises, crash_in
 from .results import Trial
-from .sweeping import Findings, Plan, result_of
+from .sweeping import Findings, Plan
 from .trial import RUN_ID, Proceedings, Scenario
 
 # A run fails with one of these when the test or the agent is wrongly written.
@@ -29,17 +27,15 @@ _SLIP_CODES = ("script_ended", "agent_error", "guardrail_error", "internal_error
 @attrs.frozen(kw_only=True)
 class AgentSubject:
     scenario: Scenario
-    agent: Agent[Any] | Callable[..., Agent[Any]]
+    agent: AgentSource
     journal: JournalFactory
     raises: Raises
 
     async def run(self, plan: Plan, given: tuple[object, ...]) -> Findings[Trial]:
-        agent = self.agent if isinstance(self.agent, Agent) else await result_of(self.agent(*given))
-        if not isinstance(agent, Agent):
-            raise TypeError(f"the function that makes the agent gave {agent!r:.80}")
+        agent = await make_agent(self.agent, given)
         journal, deps = await fresh_journal(self.journal), given[0] if given else None
         done = Proceedings(self.scenario, plan.targets, plan.order, agent, deps, journal)
-        await _under_trio(done)
+        await under_trio(done.run)
         findings = Findings[Trial](done.lives, broken=done.broken, error=done.error, tasks=done.witness.tasks)
         for name, error in done.witness.raised:
             if findings.error is None and (crash := crash_in(error, self.raises)):
@@ -60,15 +56,6 @@ class AgentSubject:
             for slip in (slip for history in done.histories.values() for slip in _slips(history)):
                 _warn_caller(f"the sweep may test less than you meant, since {slip}")
         return findings
-
-
-async def _under_trio(done: Proceedings) -> None:
-    if trio.lowlevel.in_trio_task():
-        await done.run(Host())
-    else:
-        from ...aio import run_trio
-
-        await run_trio(done.run)
 
 
 def _warn_caller(message: str) -> None:

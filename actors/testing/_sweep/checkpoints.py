@@ -17,8 +17,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import attrs
 
+from .._stacks import Line, own_line, stack_of
 from .points import Course, Point
-from .stacks import Line, own_line, stack_of
 
 T = TypeVar("T")
 

@@ -9,21 +9,17 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-import itertools
-import sys
-import traceback
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from .._stacks import is_users, stack_in
+from .._tasks import intercepting_asyncio_tasks, starter
 from .checkpoints import BODY, Body, Finished, TaskPoints, stepped
-from .stacks import Line, is_users, line_of, stack_in
 
 T = TypeVar("T")
 
 # A cancel takes a pass or two of the loop to get through each task group or `wait_for` on its way to a child.
 _PASSES_FOR_A_CANCEL = 20
-# What these functions of asyncio start is not their caller's to end. The last two are the event loop itself.
-_OWN_STARTERS = ("shield", "_run", "run")
 
 
 async def run(body: Body, coroutine: Coroutine[Any, Any, T]) -> Finished[T] | None:
@@ -101,47 +97,23 @@ async def _stay_for_the_cancel() -> None:
         await asyncio.sleep(0)
 
 
-@contextlib.contextmanager
-def watching_tasks() -> Iterator[None]:
+def watching_tasks() -> contextlib.AbstractContextManager[None]:
     """Inside the block, the tasks that a body starts have points."""
-    loop = asyncio.get_running_loop()
-    earlier: Any = loop.get_task_factory()
+    return intercepting_asyncio_tasks(_start_watched)
 
-    def make(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
-        # anyio's tasks must not start eagerly. It sees to that itself only if it can see the eager factory.
-        if earlier is None or (_is_eager(earlier) and _starter().package == "anyio"):
-            return asyncio.Task(coroutine, loop=loop, **options)
-        return earlier(loop, coroutine, **options)
 
-    def make_watched(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> Any:
-        if (body := BODY.get()) is None or body.is_over or not asyncio.iscoroutine(coroutine):
-            return make(loop, coroutine, **options)
-        watched: Any = _child(coroutine, body.adopt(coroutine))
-        watched.__qualname__ = getattr(coroutine, "__qualname__", watched.__qualname__)
-        task = make(loop, watched, **options)
-        # If it is cancelled before it starts, Python would warn that the inner coroutine was never awaited.
-        task.add_done_callback(lambda _: coroutine.close())
-        if (starter := _starter()).package != "actors" and is_users(starter.file):
-            body.course.own_tasks.append(task)
-        return task
-
-    loop.set_task_factory(make_watched)
-    try:
-        yield
-    finally:
-        loop.set_task_factory(earlier)
+def _start_watched(coroutine: Any, start: Callable[[Any], Any]) -> Any:
+    if (body := BODY.get()) is None or body.is_over:
+        return start(coroutine)
+    watched: Any = _child(coroutine, body.adopt(coroutine))
+    watched.__qualname__ = getattr(coroutine, "__qualname__", watched.__qualname__)
+    task = start(watched)
+    # If it is cancelled before it starts, Python would warn that the inner coroutine was never awaited.
+    task.add_done_callback(lambda _: coroutine.close())
+    if (line := starter()).package != "actors" and is_users(line.file):
+        body.course.own_tasks.append(task)
+    return task
 
 
 async def _child(coroutine: Any, points: TaskPoints) -> Any:
     return await stepped(coroutine, _Hooks(points))
-
-
-def _is_eager(factory: object) -> bool:
-    return getattr(factory, "__qualname__", "").startswith("create_eager_task_factory.")
-
-
-def _starter() -> Line:
-    """The line that is starting a task, looking through helpers such as `gather`."""
-    lines = (line_of(*found) for found in traceback.walk_stack(sys._getframe()))
-    callers = itertools.dropwhile(lambda line: line.package == "actors", lines)
-    return next(line for line in callers if line.package != "asyncio" or line.function in _OWN_STARTERS)

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import trio
 
 from ..._runtime.effects.user_code import leaves
+from .._stacks import stack_in, stack_of
+from .._tasks import has_ended
 from .checkpoints import BODY, Body, Finished, TaskPoints, stepped
-from .stacks import stack_in, stack_of
 
 T = TypeVar("T")
 
@@ -34,10 +35,6 @@ async def run(body: Body, coroutine: Coroutine[Any, Any, T]) -> Finished[T] | No
         trio.lowlevel.remove_instrument(children)
         BODY.reset(token)
     return None
-
-
-def has_ended(task: trio.lowlevel.Task) -> bool:
-    return getattr(task.coro, "cr_frame", None) is None
 
 
 def _is_waiting(coroutine: object) -> bool:

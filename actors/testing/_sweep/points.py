@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
+from .._stacks import Stack
 from .orders import Order
-from .stacks import Stack
 
 
 @attrs.frozen

@@ -6,7 +6,6 @@ It is the same for an agent and for a function. What differs between them is beh
 from __future__ import annotations
 
 import contextlib
-import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeVar
@@ -17,12 +16,12 @@ import trio
 
 from ..._core.data.promises import CANCEL
 from .._leftovers import Leftovers, watch_leftovers
-from .._waiting import Patience
+from .._setup import result_of, set_up
+from .._stacks import own_line, shown
+from .._tasks import asyncio_tasks, tasks_left
 from .bodies import watching_tasks
-from .on_trio import has_ended
 from .points import Course, thinned
 from .results import SweepResult
-from .stacks import own_line, shown
 
 # pytest leaves this module's frames out of a failure.
 __tracebackhide__ = True
@@ -140,12 +139,12 @@ class Sweep(Generic[T]):
         self._result.found = self._result.tried = int(bool(plan.targets))
 
     async def _try(self, plan: Plan) -> Findings[T]:
-        earlier, is_warm, self._is_warm = _asyncio_tasks(), self._is_warm, True
+        earlier, is_warm, self._is_warm = asyncio_tasks(), self._is_warm, True
         findings = await self._set_up_and_run(plan)
         # What would end by itself in a moment is looked for first.
         tasks = _forgotten_tasks(findings)
         left = [] if self._leftovers is None else await self._leftovers.find()
-        if tasks := tasks or await _tasks_left(findings, earlier):
+        if tasks := tasks or await tasks_left(findings.tasks, earlier):
             findings.broken.append(f"{CANCEL}: tasks were left running: {', '.join(tasks)}")
         if left and self._leftovers is not None and not is_warm and not findings.has_failed:
             # A log file or a shared pool is opened on first use and then kept. A leak happens again.
@@ -161,7 +160,7 @@ class Sweep(Generic[T]):
         try:
             with anyio.CancelScope() as scope:
                 async with contextlib.AsyncExitStack() as stack:
-                    given = () if self.setup is None else (await _set_up(self.setup, stack),)
+                    given = await set_up(self.setup, stack)
                     findings = await self.subject.run(plan, given)
                     # To take a lock that was left held, or to close a pool that lost a connection, can hang.
                     scope.deadline = anyio.current_time() + self.timeout
@@ -210,36 +209,7 @@ def _awaits(course: Course) -> Iterator[str]:
         yield shown(stack)
 
 
-async def result_of(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
-
-
-async def _set_up(setup: Callable[[], object], stack: contextlib.AsyncExitStack) -> object:
-    made = await result_of(setup())
-    if isinstance(made, contextlib.AbstractAsyncContextManager):
-        return await stack.enter_async_context(made)
-    return stack.enter_context(made) if isinstance(made, contextlib.AbstractContextManager) else made
-
-
-def _asyncio_tasks() -> set[Any]:
-    if trio.lowlevel.in_trio_task():
-        return set()
-    import asyncio
-
-    return asyncio.all_tasks()
-
-
 def _forgotten_tasks(findings: Findings[Any]) -> list[str]:
     """The asyncio tasks that the user's code started, and neither waited for nor cancelled."""
     tasks = (task for course in findings.courses for task in course.own_tasks)
     return sorted(task.get_coro().__qualname__ for task in tasks if not task.done() and not task.cancelling())
-
-
-async def _tasks_left(findings: Findings[Any], earlier: set[Any]) -> list[str]:
-    """Tasks that are on their way out get a moment."""
-    patience = Patience()
-    while True:
-        left = [task.name for task in findings.tasks if not has_ended(task)]
-        left += [task.get_coro().__qualname__ for task in _asyncio_tasks() - earlier]
-        if not left or not await patience.wait():
-            return sorted(left)

@@ -6,18 +6,16 @@ import contextlib
 import inspect
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 import trio
 
 from ..._core.data import events as ev
-from ..._core.data.conflicts import AlreadyDecided
 from ..._core.data.errors import NotFound
 from ..._core.data.limits import Limits
 from ..._core.data.messages import Prompt
 from ..._core.data.promises import CANCEL, SLEEP
-from ..._core.data.records import Record
 from ..._core.fold.view import RunState
 from ..._core.format.rows import Filter
 from ..._define.agent import Agent
@@ -26,19 +24,17 @@ from ..._define.journal import Journal
 from ..._runtime.api.handle import Run
 from ..._runtime.api.opening import open_runtime
 from ..._runtime.api.runtime import Runtime
-from ..._runtime.effects.user_code import ask
 from ..._runtime.run.actor import RunActor
+from .._deciding import Decide, offer
+from .._tasks import has_ended
 from .._waiting import idle
 from .commits import WatchedJournal
 from .effects import Wiring
 from .life import Blow, Life, from_the_living, watching_spawns
-from .on_trio import has_ended
 from .orders import Order
 from .witness import Witness
 
 RUN_ID = "sweep"
-
-Decide: TypeAlias = Callable[[Runtime, Any], object]
 
 
 @attrs.frozen(kw_only=True)
@@ -132,7 +128,7 @@ class Proceedings:
             else:
                 record = fresh[0] if life.order is None else life.order.pick(fresh)
                 offered.add((record.id, record.revision))
-                await self._decide(life.host, runtime, record)
+                await offer(life.host, runtime, record, self.scenario.decide, self.scenario.in_doubt)
         return state
 
     def _is_asleep(self) -> bool:
@@ -146,20 +142,6 @@ class Proceedings:
             await idle(cushion)
             cushion = 0.002
         self._if_late = usual
-
-    async def _decide(self, host: Host, runtime: Runtime, record: Record) -> None:
-        if record.kind == "timer":
-            # A trial goes by the real clock, so it does not sleep for as long as the tool asked.
-            with contextlib.suppress(AlreadyDecided):
-                await runtime.amend(record, expires_in=0)
-            return
-        if type(host) is not Host:
-            from ...aio._proxies import RuntimeProxy
-
-            runtime = RuntimeProxy(runtime, host)
-        decide = self.scenario.in_doubt if record.metadata.get("outcome_unknown") else self.scenario.decide
-        with contextlib.suppress(AlreadyDecided):
-            await ask(host, decide, runtime, record)
 
     async def _cancel_when_struck(self, life: Life, runtime: Runtime) -> None:
         try:
