@@ -147,6 +147,24 @@ async def test_the_commits_that_cancel_a_tree_grow_with_its_size_and_no_faster(w
     assert costs[1] <= 11 * costs[0]
 
 
+@pytest.mark.worlds("trio", "memory", "asleep")
+async def test_a_run_that_was_replaced_after_a_lost_race_no_longer_seems_to_wait(world, bank):
+    agent, slow = bank.agent(call("pay", cents=1)), Faulty(world.journal)
+
+    async def replace():
+        await desk.start(agent, "Go", session="s", if_busy="replace")
+        assert (await old.summary()).status == "cancelled"
+
+    async with world.open(agent) as worker, world.open(journal=slow, claim="none") as desk:
+        await world.waiting(old := await worker.start(agent, "Go", session="s"))
+        slow.held_before["append"] = anyio.Event()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(replace)
+            await world.until(lambda: slow.holds)
+            await old.send("And be quick")
+            slow.held_before.pop("append").set()
+
+
 @pytest.mark.worlds("trio", "asleep")
 async def test_replace_cancels_a_long_queue(world, bank):
     agent = bank.agent(call("pay", cents=1))

@@ -15,7 +15,7 @@ from .world import Entry
 
 ACTS = (
     *("quick", "quick", "slow", "slow", "ask", "ask_twice", "ask_briefly", "stubborn", "raise", "unsure"),
-    *("needs_approval", "needs_input", "needs_result", "needs_arguments", "replayed"),
+    *("needs_approval", "needs_input", "needs_result", "needs_arguments", "replayed", "sleep", "poll"),
 )
 # The last digit of the argument `n` tells the policy what to say.
 _ASK, _DENY, _HALT = 6, 7, 8
@@ -115,6 +115,10 @@ async def _act(ctx, process, entry):
             return actors.NeedsInput("with what?", resume_mode="pass_decision_to_tool")
         case "replayed" if world.chance(0.7):
             return actors.NeedsResult({"job": 2}, resume_mode="replay_tool_call")
+        case "sleep":
+            return actors.NeedsTime(world.pick(0, 0.2, 3))
+        case "poll" if world.chance(0.6):
+            return actors.NeedsTime(world.pick(0, 0.2), resume_mode="replay_tool_call")
     return None
 
 
@@ -123,9 +127,13 @@ _GATES = {"free": False, "gated": True, "odd": lambda arguments: arguments["n"] 
 
 
 @functools.cache
-def _tool(gate, effect, timeout, alone):
-    name = "_".join([gate, effect, *["timed"] * bool(timeout), *["alone"] * alone])
-    return attrs.evolve(_BASE, name=name, approval=_GATES[gate], effect=effect, timeout=timeout, alone=alone)
+def _tool(gate, effect, timeout, alone, background):
+    name = "_".join([gate, effect, *["timed"] * bool(timeout), *["alone"] * alone, *["later"] * background])
+    options = {"effect": effect, "timeout": timeout, "alone": alone, "background": background}
+    return attrs.evolve(_BASE, name=name, approval=_GATES[gate], **options)
+
+
+_LISTING = attrs.evolve(actors.background_calls, name="free_listing")
 
 
 def effect_of(tool):
@@ -155,14 +163,18 @@ class Dice(Model):
             await trio.sleep(world.pick(0, 0.01, 0.5))
         if world.chance(0.05):
             raise ModelError("overloaded", retryable=world.chance(0.8), retry_after=world.pick(None, 0.3))
-        return Reply(self.calls() if request.step < self._steps else [Text("done")])
+        if world.chance(0.01):
+            raise ModelError("too long", code="context_overflow")
+        return Reply(self.calls() if request.step < self._steps and not world.is_ending else [Text("done")])
 
 
 class RemoteDice(ScriptedRemote):
     """The same dice, thrown by a provider that runs the loop."""
 
     def __init__(self, world, pool, steps, sub_agents):
-        super().__init__(lambda request: self.calls() if request.step < steps else "done")
+        super().__init__(
+            lambda request: self.calls() if request.step < steps and not world.is_ending else "done"
+        )
         self.calls = Dice(world, pool, steps, sub_agents).calls
         self._world = world
 
@@ -213,9 +225,17 @@ def draw_agents(world):
 
 def _draw_agent(world, name, policy, below, sub_agents):
     pick, tools, pool = world.pick, {}, []
+    # How likely each of its tools is to work in the background.
+    later = pick(0, 0, 0, 0.5, 1) if not sub_agents else 0
     for _ in range(pick(1, 2, 3)):
         effect = pick("write", "write", "idempotent", "read")
-        tool = _tool(pick("free", "gated", "gated", "odd"), effect, pick(None, None, 0.5), world.chance(0.15))
+        tool = _tool(
+            pick("free", "gated", "gated", "odd"),
+            effect,
+            pick(None, None, 0.5),
+            world.chance(0.15),
+            world.chance(later),
+        )
         tools[tool.name] = tool
         act = "deadly" if world.chance(0.01) else pick(*ACTS)
         n = (
@@ -224,9 +244,14 @@ def _draw_agent(world, name, policy, below, sub_agents):
             else pick(0, 1, 2, 3, 4, 5, 1, 2, 3, _ASK, _ASK, _DENY, _HALT)
         )
         pool.append(ToolCall(tool.name, {"n": n, "act": act}, pick("", "same")))
+    if world.chance(later / 3):
+        tools[_LISTING.name] = _LISTING
+        pool.append(ToolCall(_LISTING.name, {"cancel": pick(None, "r0~c1", "r0~c2")}))
     if below is not None:
         gate = pick("free", "free", "gated")
-        tools["below"] = below.as_tool(name=f"{gate}_agent", approval=gate == "gated")
+        tools["below"] = below.as_tool(
+            name=f"{gate}_agent", approval=gate == "gated", background=world.chance(later)
+        )
         pool.append(ToolCall(f"{gate}_agent", {"prompt": "go"}))
     return actors.Agent(
         name,
@@ -237,4 +262,6 @@ def _draw_agent(world, name, policy, below, sub_agents):
         policy=policy,
         budget=actors.Budget(steps=pick(*[100] * 12, 1), tool_calls=pick(*[None] * 12, 2)),
         approval_expires_in=pick(None, None, None, 0.2, 3),
+        outcomes=pick(*["start_run"] * 4, "with_next_prompt"),
+        compact=pick(*[None] * 6, actors.Summarize(10, write=lambda messages, state: "so far")),
     )

@@ -15,6 +15,7 @@ from actors.abc import Filter
 from actors.journals import check
 
 from .agents import effect_of, grant_key, is_forbidden, is_gated
+from .outcomes import check_outcomes, is_background
 
 _GOES_ON = ("approved", "answered", "completed", "retried")
 _ALL = 100_000
@@ -76,12 +77,13 @@ async def check_at_rest(world, journal, waits):
     return asking
 
 
-async def check_all(world, agents, journal):
+async def check_all(world, agents, limits, journal):
     world.forget_the_deleted()
     index, logs = await _logs(journal)
     _check_indexes(world, index, logs, [wait for _, wait in await journal.waiting(Filter(), None, 0, _ALL)])
     _check_acknowledged(world, logs)
     _check_sessions(world, logs)
+    check_outcomes(world, logs, agents["top"], limits)
     entries = collections.defaultdict(list)
     for entry in world.entries:
         starts = logs[entry.run_id].of(ev.ToolStarted) if entry.run_id in logs else []
@@ -104,7 +106,8 @@ async def check_all(world, agents, journal):
             _check_result(world, log, call_id, mine)
     for run_id, call_id in entries:
         world.fail("no repeat", f"{call_id} of {run_id} ran, and the journal has no such call")
-    for problem in (await check(world.journal)).problems if world.reached["snapshot read"] else ():
+    is_worth_checking = world.reached["snapshot read"] or world.reached["tool_detached"]
+    for problem in (await check(world.journal)).problems if is_worth_checking else ():
         world.fail("indexes", f"{problem.run_id}: {problem.message}")
     if left := (await journal.due(_ALL)).run_ids:
         world.fail("liveness", f"{left} are still due")
@@ -175,6 +178,9 @@ def _check_stop(world, log, logs):
     # The stop is recorded by an order, or else in the run's own log.
     recorded_at = min(log.position(stop), world.orders.get((log.id, log.state.identity), math.inf))
     for below in (other for other in logs.values() if (other.id + "~").startswith(log.id + "~")):
+        branch = logs.get("~".join(below.id.split("~")[:2]))
+        if branch is not log and "~" not in log.id and is_background(branch) and not stop.ends_background:
+            continue
         for event in below.events:
             goes_on = isinstance(event, ev.WaitClosed) and event.outcome in _GOES_ON
             starts = isinstance(event, ev.RunStarted | ev.ToolStarted | ev.ModelCalled | ev.WaitOpened)
@@ -204,7 +210,7 @@ def _check_records(world, log):
             meant = (made.identity, made.record.id, made.record.revision, made.outcome, made.value)
             if meant != (wait.identity, wait.id, wait.revision, event.outcome, event.value) or is_late:
                 world.fail("approval", f"{wait.id} was decided as {event}, and {made.by} meant {meant}")
-        elif event.outcome == "expired":
+        elif event.outcome == "expired" or (wait.face, event.outcome) == ("timer", "completed"):
             if not is_late:
                 world.fail("waits", f"{wait.id} expired early")
         elif event.grant is None:
@@ -291,7 +297,8 @@ def _check_repeats(world, log, call_id):
                 world.fail("no repeat", f"the write {call_id} of {log.id} was started again unasked")
             may_start = False
         elif isinstance(event, ev.WaitClosed) and not (wait := log.state.record(event.record_id)).inline:
-            asked_by_tool = not wait.in_doubt and wait.request is not None and event.outcome in _GOES_ON
+            has_asked = wait.request is not None or wait.face == "timer"
+            asked_by_tool = has_asked and not wait.in_doubt and event.outcome in _GOES_ON
             may_start = may_start or asked_by_tool or event.outcome == "retried"
 
 
@@ -307,7 +314,8 @@ def _check_result(world, log, call_id, entries):
     if (
         not log.is_own(result)
         or isinstance(result, ev.ToolDenied)
-        or effect_of(log.tools[call_id]) == "agent"
+        or effect_of(log.tools[call_id]) in ("agent", "listing")
+        or isinstance(events[0], ev.ToolDetached)
     ):
         return
     if result.is_error:

@@ -8,6 +8,7 @@ import actors
 from actors.records import ApprovalRecord, InputRecord
 
 from .agents import grant_key
+from .outcomes import LAST_PROMPT
 from .world import Decision
 
 _DELAYS = (0, 0, 0.001, 0.02, 0.5, 2.5)
@@ -44,6 +45,22 @@ async def start(process, runtime, agent, run_id, session):
         _saw(process, await world.pick(run.wait, run.settle)())
 
 
+async def stop_the_next_turn(process, runtime, agent, run_id, session):
+    """Once a run has made a background call and ended, write to its session again, and cancel that run."""
+    await (await runtime.get(run_id)).wait()
+    next_id = f"next{len(process.world.history)}"
+    with contextlib.suppress(actors.LimitExceeded):
+        await runtime.start(agent, "go", run_id=next_id, session=session, if_busy="queue")
+        await cancel(process, runtime, next_id)
+
+
+async def prompt_once_more(process, runtime, agent, session):
+    try:
+        await runtime.start(agent, "go", run_id=LAST_PROMPT + session, session=session, if_busy="queue")
+    except actors.LimitExceeded:
+        process.world.full_sessions.add(session)
+
+
 def _saw(process, state):
     if not process.dead:
         process.world.states.append(state)
@@ -60,7 +77,8 @@ async def cancel(process, runtime, run_id):
     state = await run.cancel()
     if not state.status.is_terminal:
         world.fail("cancel wins", f"cancel() of {run_id} returned while it was {state.status}")
-    world.cancelled.add((run_id, run._identity))
+    if state.status == "cancelled":
+        world.cancelled.add((run_id, run._identity))
     _saw(process, state)
 
 
@@ -168,6 +186,8 @@ def _choose(world, runtime, record, by):
     pick, arguments = world.pick, {"n": world.rng.randrange(1000), "act": "quick"}
     if isinstance(record, ApprovalRecord):
         return _judge(world, runtime, record, by, arguments)
+    if record.kind == "timer":
+        return Decision(by, record, "amended"), runtime.amend, {"expires_in": 0.3}
     if isinstance(record, InputRecord):
         if world.chance(0.15):
             return Decision(by, record, "cancelled"), runtime.dismiss, {}

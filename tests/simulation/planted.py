@@ -5,11 +5,13 @@ import secrets
 
 from actors._core.data import events as ev
 from actors._core.data.frozen import changed
-from actors._core.decide import calls, ending, grants, orders, steps, waits
+from actors._core.decide import calls, ending, grants, orders, outcomes, steps, waits
 from actors._core.fold import calls as fold_calls
 from actors._core.fold import run as fold
+from actors._core.fold import session
 from actors._core.fold import waits as fold_waits
 from actors._core.fold.stages import Stage
+from actors._core.fold.state import State
 from actors._core.format import rows
 from actors._runtime.effects.gate import Gate
 from actors._runtime.run import actor as run_actor
@@ -267,3 +269,45 @@ def leases_go_by_the_wall_clock(patch):
 @caught_by("indexes")
 def a_snapshot_loses_count_of_the_steps(patch):
     _wrap(patch, rows, "encode_snapshot", lambda original, snapshot: original(changed(snapshot, steps=-1)))
+
+
+@caught_by("outcomes")
+def an_outcome_is_lost_if_its_run_is_being_stopped(patch):
+    def pass_on(original, draft):
+        original(draft)
+        if draft.state.held and draft.state.active:
+            draft.emit(session.OutcomesTaken())
+
+    _wrap(patch, outcomes, "pass_on", pass_on)
+
+
+@caught_by("outcomes")
+def an_outcome_that_starts_a_run_stays_held(patch):
+    def start_run(original, draft):
+        held = draft.state.held
+        original(draft)
+        for made, left in held if not draft.state.held else ():
+            draft.emit(made)
+            draft.emit(left)
+
+    _wrap(patch, outcomes, "_start_run", start_run)
+
+
+@caught_by("stays stopped")
+def an_outcome_starts_a_run_after_a_cancel(patch):
+    _wrap(patch, ending, "_leaving", lambda original, *args: changed(original(*args), stopped=False))
+
+
+@caught_by("cancel wins")
+def a_cancel_spares_the_background_calls(patch):
+    patch.setattr(State, "stopped_with_it", State.live_children)
+
+
+@caught_by("waits")
+def a_timer_fires_as_soon_as_it_is_set(patch):
+    def open_wait(original, run, event, *args):
+        name = original(run, event, *args)
+        if event.face == "timer":
+            waits.close_wait(run, run.state.records[name], ev.TimerEnded(outcome="completed"))
+
+    _wrap(patch, calls, "open_wait", open_wait)

@@ -30,6 +30,8 @@ def draw_limits(world):
         concurrent_tools=pick(1, 2, 100, 100),
         concurrent_models=pick(1, 100),
         mailbox=pick(1, 2, 100, 100),
+        background_calls=pick(1, 100, 100),
+        outcome_chain=pick(1, 2),
         events_per_run=pick(*[1000] * 15, 8),
     )
 

@@ -156,6 +156,10 @@ class Schedule:
         self._commits += 1
         if append.ended and append.run.parent_id is None and world.chance(0.15):
             self._send_anyone(people.delete, self._agents["top"], append.log, append.run.session_id)
+        if any(kind == "tool_detached" for kind, _ in append.events) and world.chance(0.3):
+            self._send_anyone(
+                people.stop_the_next_turn, self._agents["top"], append.log, append.run.session_id
+            )
         for wait in append.opened:
             for _ in range(world.pick(0, 1, 1, 1, 2)):
                 self._send_anyone(people.review, wait.id)
@@ -190,7 +194,8 @@ class Schedule:
             world.calm = True
             world.note("", "calm")
             await self._see_through()
-            await checks.check_all(world, self._agents, self._journal)
+            await self._prompt_once_more()
+            await checks.check_all(world, self._agents, self._limits, self._journal)
             await self._close()
 
     async def _storm(self):
@@ -219,6 +224,17 @@ class Schedule:
         for process in world.processes:
             if left := [errand for errand in process.errands if errand != "listen"]:
                 world.fail("liveness", f"{left} never returned in {process.name}")
+
+    async def _prompt_once_more(self):
+        world = self.world
+        world.is_ending = True
+        runs = [run for _, run in await self._journal.runs(Filter(), 0, 10_000)]
+        # The run of a background call is the only one that has its parent's agent.
+        calls = [run for run in runs if run.parent_id is not None and run.agent == "top"]
+        for session in dict.fromkeys(run.session_id for run in calls):
+            self._send_anyone(people.prompt_once_more, self._agents["top"], session)
+        if calls:
+            await self._see_through()
 
     async def _check_at_rest(self, waits):
         world = self.world

@@ -56,6 +56,8 @@ class World:
         self.processes = []
         #: Whether faults have stopped.
         self.calm = False
+        #: Whether models have stopped making calls.
+        self.is_ending = False
         self.history = []
         self.broken = []
         self.reached = collections.Counter()
@@ -87,6 +89,7 @@ class World:
         #: By process and run: how many more races the cancels that are yet to be recorded may lose.
         self.tries_left = {}
         self.closed_channels = set()
+        self.full_sessions = set()
         self.messages = []
         #: The ids that have had a run deleted, and the ids and identities of those runs.
         self.deleted = set()

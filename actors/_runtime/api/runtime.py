@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
 import itertools
 import logging
@@ -242,6 +244,12 @@ class Runtime(Sessions):
             raise
         identity, is_new, replaced = made
         for old in replaced:
+            # Its stop may so far be only an order, and then it would still seem to wait.
+            with (
+                trio.move_on_after(env.limits.journal_timeout, shield=True),
+                contextlib.suppress(ActorsError),
+            ):
+                await env.store.transact(functools.partial(heeded, run_id=old))
             supervisor.spawn(self._see_cancelled, old)
         return Run(env, supervisor, name, identity), is_new
 
