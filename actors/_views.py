@@ -72,6 +72,7 @@ async def run_state(
     messages = state.messages  # read by index, since iterating over it copies them all at once
     return {
         **fields(state, of=actors.RunSummary),
+        "in_background": state.in_background,
         "output": state.output,
         "structured_output": await _structured_output(run, state),
         "error": state.error,

@@ -384,3 +384,42 @@ async def test_the_webhook_example_retries_and_resumes_from_its_cursor(receiver,
                 nursery.cancel_scope.cancel()
     runs, keys = zip(*receiver.received, strict=True)
     assert runs == ("first", "first", "second") and keys[0] == keys[1] != keys[2]
+
+
+async def test_a_background_timer_and_the_run_that_its_outcome_starts_stay_in_the_trace(
+    backend, autojump_clock
+):
+    @actors.tool(effect="read", background=True)
+    async def remind() -> actors.NeedsTime:
+        """Come back in a day."""
+        return actors.NeedsTime(after=86_400)
+
+    model = ScriptedModel(lambda request: call("remind") if request.messages[-1].text == "Go" else "Done.")
+    async with backend.open(content=True) as runtime:
+        ends = runtime.events(kinds="run_completed")
+        await runtime.run(actors.Agent("a", model=model, tools=[remind]), "Go")
+        for _ in range(3):
+            await anext(ends)
+    below = ["", "", " > chat scripted", " > execute_tool remind", " > wait timer remind"]
+    own = ["invoke_agent a", *["invoke_agent a > chat scripted"] * 2]
+    assert backend.paths() == [*own, *(f"invoke_agent a > invoke_agent a{rest}" for rest in below)]
+    marked = sorted(span.name for span in backend.spans if span.attributes.get("actors.run.background"))
+    assert marked == ["execute_tool remind", "invoke_agent a", "wait timer remind"]
+    [wait], news = backend.named("wait timer remind"), backend.named("invoke_agent a")[-1]
+    assert round((wait.end_time - wait.start_time) / 1e9) == 86_400
+    assert json.loads(news.attributes["gen_ai.input.messages"])[0]["role"] == "tool"
+
+
+async def test_a_summarys_model_call_has_a_span_with_its_usage(backend):
+    writer = ScriptedModel("secret summary", usage=Usage(input_tokens=70, output_tokens=7))
+    model = ScriptedModel("Hello.", usage=Usage(input_tokens=1, output_tokens=1))
+    agent = actors.Agent("a", model=model, compact=actors.Summarize(past=10, keep=1, model=writer))
+    async with backend.open() as runtime:
+        for _ in range(2):
+            await runtime.run(agent, "Hello " * 20, session="s")
+    spent = [
+        (span.attributes.get("actors.summary", False), span.attributes["gen_ai.usage.input_tokens"])
+        for span in backend.spans[-3:]
+    ]
+    assert spent == [(True, 70), (False, 1), (False, 71)]
+    assert "secret" not in backend.text()

@@ -1,8 +1,9 @@
-"""Staying with a run: telling what it does, and asking about each of its waits in turn."""
+"""Staying with a run and its company: telling what they do, and asking about each of their waits in turn."""
 
 from __future__ import annotations
 
-from typing import Any
+import math
+import time
 
 import anyio
 import anyio.abc
@@ -12,6 +13,7 @@ from actors import events
 from actors.records import ApprovalRecord, Record
 
 from . import _replies
+from ._company import Company, Member
 from ._display import record_lines
 from ._exits import UsageError
 from ._keyboard import Keyboard
@@ -20,62 +22,132 @@ from ._terminal import note, note_lines
 
 # After a prompt is withdrawn, a reply that was already on its way must not land on the next one.
 _REACTION_TIME = 1.0
+# A timer that is due within so many seconds is waited for. A later one is left to a worker or a resume.
+_SOON = 60
 
 
 class Attendant:
     """Without a `keyboard` nothing is asked."""
 
-    def __init__(self, runtime: actors.Runtime, narrator: Narrator, keyboard: Keyboard | None) -> None:
+    def __init__(
+        self, runtime: actors.Runtime, company: Company, narrator: Narrator, keyboard: Keyboard | None
+    ) -> None:
         self._runtime = runtime
+        self._company = company
         self._narrator = narrator
         self._keyboard = keyboard
+        #: The runs that have not yet been told of to their end, sub-agents included, and how far each has been.
+        self._followed: dict[str, Member] = {}
+        self._told: dict[str, int] = {}
+        self._queued: set[str] = set()
         #: The ids of the waiting records, in the order in which to ask, each with the scope of its prompt.
         self._waiting: dict[str, anyio.CancelScope] = {}
-        self._told = 0
-        self._ended = False
+        self._in_foreground: set[str] = set()
+        #: When each timer is due, in Unix milliseconds.
+        self._timers: dict[str, int] = {}
+        self._looking = anyio.Lock()
+        self._until_a_wait = anyio.CancelScope()
         self._moved = anyio.Event()
         self._next_prompt_at = 0.0
 
-    async def attend(self, run: actors.Run[Any], since: int) -> None:
-        """Return once the run has ended, or only waits and nobody is here to ask. Events before `since` are old."""
+    async def attend(self) -> None:
+        """Return once every run has ended, or only waits for a late timer or for someone who is not here."""
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._follow, tasks, run, since, 0)
-            while not self._ended:
-                if not self._waiting or self._told < since:
-                    await self._moved.wait()
-                elif self._keyboard is None or not await self._ask(self._keyboard, next(iter(self._waiting))):
-                    state = await run.settle()
-                    while self._told < state.next_seq:
-                        await self._moved.wait()
-                    break
+            await self._look(tasks)
+            for member in list(self._followed.values()):
+                await self._until_told(member.run.id, member.since)
+            while await self._has_a_question():
+                assert self._keyboard is not None
+                if not await self._ask(self._keyboard, next(iter(self._waiting))):
+                    self._keyboard = None
             tasks.cancel_scope.cancel()
 
-    async def _follow(self, tasks: anyio.abc.TaskGroup, run: actors.Run[Any], since: int, depth: int) -> None:
+    async def _has_a_question(self) -> bool:
+        """Wait until there is something to ask, or nothing more to stay for."""
+        while self._keyboard is None or self._in_foreground.isdisjoint(self._waiting):
+            moved = self._moved
+            with anyio.CancelScope() as self._until_a_wait:
+                # The agent has its say before a background call's wait is put to the person.
+                await self._settle(in_background=False)
+                if self._keyboard is not None and self._waiting:
+                    return True
+                await self._settle(in_background=True)
+                if not moved.is_set() and not self._will_move():
+                    return False
+                await moved.wait()
+        return True
+
+    def _will_move(self) -> bool:
+        """Whether a timer is due soon, or the run queues behind one that is another process's business."""
+        turns = {name for name in self._followed if "~" not in name}
+        is_due = any(due / 1000 < time.time() + _SOON for due in self._timers.values())
+        return is_due or bool(turns and turns <= self._queued)
+
+    async def _settle(self, *, in_background: bool) -> None:
+        for member in list(self._followed.values()):
+            if member.in_background == in_background:
+                await self._until_told(member.run.id, (await member.run.settle()).next_seq)
+
+    async def _until_told(self, run_id: str, count: float) -> None:
+        while run_id in self._followed and self._told[run_id] < count:
+            await self._moved.wait()
+
+    async def _look(self, tasks: anyio.abc.TaskGroup) -> None:
+        async with self._looking:
+            for member in await self._company.newcomers(self._runtime):
+                self._join(tasks, member)
+
+    def _join(self, tasks: anyio.abc.TaskGroup, member: Member) -> None:
+        earlier = [name for name in self._followed if "~" not in name and "~" not in member.run.id]
+        self._followed[member.run.id], self._told[member.run.id] = member, 0
+        tasks.start_soon(self._follow, tasks, member, earlier)
+
+    async def _follow(self, tasks: anyio.abc.TaskGroup, member: Member, earlier: list[str]) -> None:
+        run, since, in_background = member
         tools: list[str] = []
-        seen = 0
         async for item in run.stream():
             if isinstance(item, events.ModelCalled | events.RunStarted):
                 parts = item.content if isinstance(item, events.ModelCalled) else item.prompt.content
                 tools += [part.name for part in parts if isinstance(part, actors.messages.ToolCall)]
-            if seen >= since:
-                self._narrator.tell(item, _tool_of(item, tools), depth)
+            # A run that speaks has its turn, so the earlier ones have ended. Their text comes first.
+            while earlier and isinstance(item, actors.messages.TextDelta):
+                await self._until_told(earlier.pop(), math.inf)
+            if is_new := self._told[run.id] >= since:
+                self._narrator.tell(item, _tool_of(item, tools), run.id.count("~"))
             if isinstance(item, events.ToolStarted) and item.child_id is not None:
                 child = await self._runtime.get(item.child_id)
-                old = (await child.state()).next_seq if seen < since else 0
-                tasks.start_soon(self._follow, tasks, child, old, depth + 1)
+                self._join(
+                    tasks, Member(child, 0 if is_new else (await child.state()).next_seq, in_background)
+                )
+            elif isinstance(item, events.ToolDetached | events.RunEnded):
+                await self._look(tasks)
             if isinstance(item, events.Event):
-                seen = item.seq + 1
-                self._note(item, is_root=not depth)
+                self._note(item, in_background=in_background)
 
-    def _note(self, event: events.Event, *, is_root: bool) -> None:
-        if isinstance(event, events.WaitOpened) and event.face != "timer":
-            self._waiting[event.record_id] = anyio.CancelScope()
-        elif isinstance(event, events.WaitClosed | events.RecordAmended) and event.record_id in self._waiting:
-            self._waiting[event.record_id].cancel()
-            if isinstance(event, events.WaitClosed):
-                del self._waiting[event.record_id]
-        if is_root:
-            self._told, self._ended = event.seq + 1, isinstance(event, events.RunEnded)
+    def _note(self, event: events.Event, *, in_background: bool) -> None:
+        match event:
+            case events.TimerSet(expires_at=int(due)):
+                self._timers[event.record_id] = due
+            case events.WaitOpened():
+                self._waiting[event.record_id] = anyio.CancelScope()
+                if not in_background:
+                    self._in_foreground.add(event.record_id)
+                self._until_a_wait.cancel()
+            case events.RecordAmended(expires_at=int(due)) if event.record_id in self._timers:
+                self._timers[event.record_id] = due
+            case events.RecordAmended() if event.record_id in self._waiting:
+                self._waiting[event.record_id].cancel()
+            case events.WaitClosed():
+                self._timers.pop(event.record_id, None)
+                if (prompt := self._waiting.pop(event.record_id, None)) is not None:
+                    prompt.cancel()
+            case events.RunStarted(queued=True):
+                self._queued.add(event.run_id)
+            case events.RunAdmitted():
+                self._queued.discard(event.run_id)
+            case events.RunEnded():
+                self._followed.pop(event.run_id, None)
+        self._told[event.run_id] = event.seq + 1
         self._moved.set()
         self._moved = anyio.Event()
 

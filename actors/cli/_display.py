@@ -10,7 +10,7 @@ from typing import Any
 
 import actors
 from actors import events
-from actors.messages import Text, ToolCall
+from actors.messages import BackgroundResult, Text, ToolCall
 from actors.records import ApprovalRecord, InputRecord, Record, TimerRecord
 
 from ._journal import command_line
@@ -35,12 +35,24 @@ def brief(value: object) -> str:
     return text if len(text) <= _BRIEF else f"{text[:_BRIEF]}... ({len(text):,} characters)"
 
 
-def brief_result(event: events.ToolCompleted) -> str:
+def brief_result(event: events.ToolCompleted | BackgroundResult) -> str:
     return brief(event.content) + " [image]" * len(event.images)
 
 
 def when(moment: datetime.datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def when_ms(ms: int) -> str:
+    return when(datetime.datetime.fromtimestamp(ms / 1000, datetime.UTC))
+
+
+def outcome(result: BackgroundResult) -> str:
+    return f"{result.name} ({result.run_id}) {'failed' if result.is_error else 'gave'} {brief_result(result)}"
+
+
+def compaction(event: events.HistoryCompacted) -> str:
+    return "large results were cut" if event.summary is None else f"summed up as {brief(event.summary)}"
 
 
 def argument_lines(arguments: object) -> Iterator[str]:
@@ -98,8 +110,7 @@ def deciding_lines(args: Namespace, record: Record) -> Iterator[str]:
 
 
 def event_line(event: events.Event) -> str:
-    moment = datetime.datetime.fromtimestamp(event.at / 1000, datetime.UTC)
-    return f"{event.seq:4}  {when(moment)}  {event.kind:19} {_detail(event)}".rstrip()
+    return f"{event.seq:4}  {when_ms(event.at)}  {event.kind:19} {_detail(event)}".rstrip()
 
 
 def _detail(event: events.Event) -> str:
@@ -115,9 +126,13 @@ def _detail(event: events.Event) -> str:
         case events.ToolCompleted():
             return f"{event.call_id} {brief_result(event)}"
         case events.TimerSet(expires_at=int(due)):
-            return (
-                f"{event.record_id} until {when(datetime.datetime.fromtimestamp(due / 1000, datetime.UTC))}"
-            )
+            return f"{event.record_id} until {when_ms(due)}"
+        case events.ToolDetached():
+            return f"{event.call_id} goes on as {event.child_id}"
+        case events.OutcomeArrived():
+            return outcome(event.result)
+        case events.HistoryCompacted():
+            return compaction(event)
         case events.WaitOpened():
             return f"{event.record_id} {brief(event.arguments if event.request is None else event.request)}"
         case events.WaitClosed():
@@ -135,6 +150,8 @@ def _parts(parts: tuple[object, ...]) -> str:
         if isinstance(part, Text)
         else f"{part.name}({brief(part.arguments)})"
         if isinstance(part, ToolCall)
+        else f"[{outcome(part)}]"
+        if isinstance(part, BackgroundResult)
         else f"[{type(part).__name__.lower()}]"
         for part in parts
     )

@@ -21,9 +21,10 @@ def grants_options(parser: ArgumentParser) -> None:
 
 async def grants_command(args: Namespace) -> int:
     async with recording(args) as runtime:
-        if not await runtime.runs(session=args.session, limit=1):
-            raise actors.NotFound(f"there is no session {args.session!r}")
         grants = await runtime.grants(args.session)
+        # A host can grant before a session's first run.
+        if not grants and not await runtime.runs(session=args.session, limit=1):
+            raise actors.NotFound(f"there is no session {args.session!r}")
     if args.json:
         out_json([_views.fields(grant) for grant in grants])
     elif grants:

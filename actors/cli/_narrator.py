@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 from collections import deque
 from collections.abc import Iterator
 
 from actors import events
-from actors.messages import Progress, TextDelta, TextReset
+from actors.messages import BackgroundResult, Message, Progress, TextDelta, TextReset
 
-from ._display import brief, brief_result, when
+from ._display import brief, brief_result, compaction, when_ms
 from ._terminal import note, note_lines, out_prose
 
 _MAX_HELD = 1000
@@ -21,15 +20,16 @@ class Narrator:
         self._text = text
         self._mid_line = False
         self._held: deque[str] | None = None
+        self._held_text: list[str] = []
 
     def tell(self, item: object, tool: str, depth: int) -> None:
         """`tool` names the call that `item` is about. A sub-agent's text is left to its result."""
         if isinstance(item, TextDelta):
             if self._text and not depth and item.text:
-                out_prose(item.text)
+                self._write(item.text)
                 self._mid_line = not item.text.endswith("\n")
             return
-        if isinstance(item, events.ModelCalled | events.RunEnded | TextReset):
+        if not depth and isinstance(item, events.ModelCalled | events.RunEnded | TextReset):
             self.end_line()
         if (line := _line(item, tool)) is not None and (self._text or not isinstance(item, TextReset)):
             self.end_line()
@@ -38,11 +38,14 @@ class Narrator:
     def end_line(self) -> None:
         if self._mid_line:
             self._mid_line = False
-            out_prose("\n")
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        (out_prose if self._held is None else self._held_text.append)(text)
 
     @contextlib.contextmanager
     def holding(self) -> Iterator[None]:
-        """Keep lines back, so that nothing comes between a prompt and its reply."""
+        """Keep lines and text back, so that nothing comes between a prompt and its reply."""
         self.end_line()
         held = self._held = deque(maxlen=_MAX_HELD)
         try:
@@ -50,10 +53,23 @@ class Narrator:
         finally:
             self._held = None
             note_lines(held)
+            out_prose("".join(self._held_text))
+            self._held_text.clear()
 
 
 def _line(item: object, tool: str) -> str | None:
     match item:
+        case events.RunStarted(parent=parent) if parent is not None and parent.in_background:
+            return f"run {item.run_id}: started in the background"
+        case events.RunStarted(prompt=Message(content=[BackgroundResult(), *_] as parts)):
+            names = ", ".join(part.name for part in parts if isinstance(part, BackgroundResult))
+            return f"run {item.run_id}: started by the outcome of {names}"
+        case events.OutcomeArrived(result=result):
+            return f". the outcome of {result.name} has arrived"
+        case events.HistoryCompacted():
+            return f". the conversation was shortened for the model: {compaction(item)}"
+        case Progress(dropped=True):
+            return f". {tool} (some of its progress was missed)"
         case events.RunStarted(queued=queued):
             return f"run {item.run_id}: {'queued until its session is free' if queued else 'started'}"
         case events.ToolStarted():
@@ -63,7 +79,7 @@ def _line(item: object, tool: str) -> str | None:
         case events.ToolDenied():
             return f"< {tool} was denied: {item.reason}"
         case events.TimerSet(expires_at=int(due)):
-            return f". {tool} sleeps until {when(datetime.datetime.fromtimestamp(due / 1000, datetime.UTC))}"
+            return f". {tool} sleeps until {when_ms(due)}"
         case events.ModelFailed():
             return f"! the model call failed: {item.error}"
         case events.FinishRejected():

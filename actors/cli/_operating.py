@@ -65,12 +65,16 @@ def fork_options(parser: ArgumentParser) -> None:
         "--at", metavar="N", type=int, help="through event N (default: all, or up to its failure)"
     )
     parser.add_argument("--new-id", metavar="ID", help="the new run's id")
+    parser.add_argument("--session", help="a name for its new session (default: its id)")
+    parser.add_argument("--keep-grants", action="store_true", help="give it the grants of RUN's session")
     _json_option(parser)
 
 
 async def fork_command(args: Namespace) -> int:
     async with recording(args) as runtime:
-        run = await runtime.fork(args.run, at=args.at, new_id=args.new_id)
+        run = await runtime.fork(
+            args.run, at=args.at, new_id=args.new_id, session=args.session, keep_grants=args.keep_grants
+        )
         state = await run.state()
         if args.json:
             out_json(await _views.run_state(run, state))

@@ -57,7 +57,7 @@ async def _print_list(
 
 
 def pending_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--run", help="only those of this run and its sub-agents")
+    parser.add_argument("--run", help="only those of this run, its sub-agents and its background calls")
     _list_options(parser)
 
 
@@ -139,6 +139,8 @@ def _state_lines(state: actors.RunState[Any], pending: list[Record]) -> Iterator
     yield display.status_line(state)
     yield f"  agent {state.agent}, session {state.session_id}"
     yield f"  steps {state.steps}, tokens {state.usage.total_tokens:,}, cost {cost}"
+    if state.in_background:
+        yield f"  a background call of {state.parent_id}"
     if state.metadata:
         yield f"  metadata {display.exact(state.metadata)}"
     if state.output:

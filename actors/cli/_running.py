@@ -15,6 +15,7 @@ import attrs
 
 import actors
 from actors.abc import Toolset
+from actors.records import Record
 
 from .. import _views
 from .._pages import every
@@ -22,12 +23,13 @@ from . import _display as display
 from . import _exits as exits
 from ._agents import SOURCE_HELP, agent_options, agent_words, agents_of, check_models
 from ._attending import Attendant
+from ._company import Company
 from ._exits import UsageError
 from ._hosting import Signals, catching_signals, on_loop, working
 from ._journal import command_line, journal_of
 from ._keyboard import Keyboard
 from ._narrator import Narrator
-from ._terminal import note, note_lines, out_json, out_prose
+from ._terminal import note_lines, out_json, out_prose
 from ._values import metadata_option
 
 
@@ -123,56 +125,64 @@ async def _carry_out(args: Namespace, job: Job) -> int:
     run_id: str = next(one for one in (args.resume, args.run_id, secrets.token_hex(6)) if one is not None)
     journal = journal_of(args, create=args.resume is None)
     narrator, code = Narrator(text=not args.json), exits.INTERRUPTED
+    company = Company({agent.name for agent in job.agents})
     with catching_signals() as signals:
         with signals.hurry:
             async with working(args, journal, agents=job.agents, claim="own") as runtime:
                 with signals.first:
-                    run, since = await _begin(args, job, runtime, run_id)
-                    await Attendant(runtime, narrator, None if args.unattended else Keyboard()).attend(
-                        run, since
-                    )
-                await _obey(signals, runtime, run_id)
+                    await company.include(*await _begin(args, job, runtime, run_id, company))
+                    await Attendant(
+                        runtime, company, narrator, None if args.unattended else Keyboard()
+                    ).attend()
+                await _obey(signals, runtime, [run_id, *company.ids])
         narrator.end_line()
         # Leaving can still move the run: a tool may finish, or be cut off in its question.
         async with working(args, journal, claim="none") as runtime:
             with contextlib.suppress(actors.NotFound):
-                code = await _conclude(args, job, runtime, await runtime.get(run_id))
+                code = await _conclude(args, job, runtime, await runtime.get(run_id), company.ids)
     return code if signals.received is None else exits.SIGNALLED + signals.received
 
 
-async def _obey(signals: Signals, runtime: actors.Runtime, run_id: str) -> None:
-    """Ctrl-C cancels the run, however often it is pressed. Another signal leaves it to be resumed."""
+async def _obey(signals: Signals, runtime: actors.Runtime, run_ids: Sequence[str]) -> None:
+    """Ctrl-C cancels the runs, however often it is pressed. Another signal leaves them to be resumed.
+
+    The background calls of a run that has ended belong to the session, and stay.
+    """
     if signals.received is signal.SIGINT:
-        with anyio.CancelScope(shield=True), contextlib.suppress(actors.NotFound):
-            await (await runtime.get(run_id)).cancel("interrupted by Ctrl-C")
+        for run_id in dict.fromkeys(name for name in run_ids if "~" not in name):
+            with anyio.CancelScope(shield=True), contextlib.suppress(actors.NotFound):
+                await (await runtime.get(run_id)).cancel("interrupted by Ctrl-C")
     elif signals.received is not None:
         signals.hurry.cancel()
         await anyio.lowlevel.checkpoint()
 
 
 async def _begin(
-    args: Namespace, job: Job, runtime: actors.Runtime, run_id: str
+    args: Namespace, job: Job, runtime: actors.Runtime, run_id: str, company: Company
 ) -> tuple[actors.Run[Any], int]:
     """The run, and how many of its events are old."""
     if args.unattended:
         await runtime.close_approvals()
         await runtime.close_input()
     if args.resume is None:
+        await company.survey(
+            runtime, job.start_options.get("session") or run_id, leaves_waiting=args.unattended
+        )
         return await runtime.start(job.agents[0], job.prompt, run_id=run_id, **job.start_options), 0
     run = await runtime.get(run_id)
     state = await run.state()
     _check_resumable(job, state)
     if state.output and not args.json:
         out_prose(state.output.removesuffix("\n") + "\n")
+    await company.survey(runtime, state.session_id, leaves_waiting=False)
     await run.resume()
     return run, state.next_seq
 
 
 def _check_resumable(job: Job, state: actors.RunState[Any]) -> None:
     if state.parent_id is not None:
-        raise UsageError(
-            f"run {state.run_id} is a sub-agent's: resume the run {state.run_id.partition('~')[0]}"
-        )
+        whose = "a background call's" if state.in_background else "a sub-agent's"
+        raise UsageError(f"run {state.run_id} is {whose}: resume the run {state.run_id.partition('~')[0]}")
     if (agent := next((one for one in job.agents if one.name == state.agent), None)) is None:
         raise UsageError(
             f"run {state.run_id} belongs to the agent {state.agent!r}: name that one as FILE:AGENT"
@@ -200,17 +210,30 @@ def _check_reviewed_tools(agent: actors.Agent[Any], state: actors.RunState[Any])
             )
 
 
-async def _conclude(args: Namespace, job: Job, runtime: actors.Runtime, run: actors.Run[Any]) -> int:
+async def _conclude(
+    args: Namespace, job: Job, runtime: actors.Runtime, run: actors.Run[Any], company: Sequence[str]
+) -> int:
     state = await run.state()
-    pending = await every(runtime.pending, run_id=run.id)
+    others = [await (await runtime.get(name)).state() for name in company if name != run.id]
+    turns = [state, *(one for one in others if not one.in_background)]
+    left = [one for one in (state, *others) if not one.status.is_terminal]
+    # A run's records take in those of its background calls, so some would come twice.
+    records = {one.id: one for each in left for one in await every(runtime.pending, run_id=each.run_id)}
+    pending = list(records.values())
     if args.json:
         out_json(await _views.run_state(run, state, pending))
-    note(display.status_line(state))
-    if state.status.is_terminal:
-        return exits.COMPLETED if state.status is actors.Status.COMPLETED else exits.FAILED
+    note_lines(map(display.status_line, turns))
+    note_lines(f"background call {one.run_id}: {one.status}" for one in left if one.in_background)
+    if left:
+        _say_how_to_go_on(args, job, run, pending)
+    if any(one.status.is_terminal and one.status is not actors.Status.COMPLETED for one in turns):
+        return exits.FAILED
+    return exits.WAITING if left else exits.COMPLETED
+
+
+def _say_how_to_go_on(args: Namespace, job: Job, run: actors.Run[Any], pending: Sequence[Record]) -> None:
     note_lines(line for one in pending if one.kind == "in_doubt" for line in display.record_lines(one))
     note_lines(line for one in pending if one.kind == "timer" for line in display.record_lines(one))
     if any(one.kind != "timer" for one in pending):
         note_lines(["To decide:", *(line for one in pending for line in display.deciding_lines(args, one))])
     note_lines(["To go on:", f"  {command_line(args, *job.words, '--resume', run.id)}"])
-    return exits.WAITING

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from typing import Any
 
 import anyio
@@ -20,9 +20,9 @@ from actors.events import Event
 from actors.records import Record
 
 from .. import _views
-from .._pages import pages
 from .._views import JsonObject
 from ._access import Caller
+from ._agui_background import ThreadWaits
 from ._agui_input import RunAgentInput, UserMessage
 from ._agui_interrupts import interrupt_of, resume
 from ._agui_transcript import PROMPT_ID, Snapshot, Transcript, Update, dump
@@ -30,15 +30,18 @@ from ._operations import operation
 from ._problems import Problem, problem_of
 from ._sse import EventStream, Writer
 
-_PAUSE_SECONDS = 0.1
-_INTERRUPTING = ("approval", "input", "deferred", "in_doubt")
-_RECORDS_AT_ONCE = 16
+#: The kinds of event by which a thread that is at rest comes to have something to tell.
+_MOVES = (
+    *(f"{face}_{edge}" for face in ("approval", "input", "result") for edge in ("requested", "decided")),
+    *("timer_ended", "record_amended", "run_started", "run_admitted"),
+    *("run_completed", "run_failed", "run_cancelled", "budget_exceeded"),
+)
 
 
 @operation("POST /agui/{agent}", "read", "AguiEvent", streams=True)
 async def run_agent(caller: Caller, agent: str, body: RunAgentInput) -> EventStream:
     """Run an agent by the AG-UI protocol. Waits go out as interrupts, and come back as `resume` entries."""
-    exchange = _Exchange(caller, body.thread_id, body.run_id)
+    exchange = _Exchange(caller, body.thread_id, body.run_id, stays=body.follow)
     runs = [run for run in await caller.session(body.thread_id) if run.parent_id is None]
     await exchange.locate(runs)
     try:
@@ -51,11 +54,16 @@ async def run_agent(caller: Caller, agent: str, body: RunAgentInput) -> EventStr
 class _Exchange:
     """One request. It acts before its stream opens, so a client that drops leaves nothing half done."""
 
-    def __init__(self, caller: Caller, thread: str, client_run_id: str) -> None:
+    def __init__(self, caller: Caller, thread: str, client_run_id: str, *, stays: bool) -> None:
         self._caller = caller
         self._thread = thread
         self._ids: dict[str, Any] = {"thread_id": thread, "run_id": client_run_id}
         self._transcript = Transcript()
+        self._waits = ThreadWaits(caller, thread)
+        #: Whether the stream stays open for as long as the thread has background calls.
+        self._stays = stays
+        #: The background calls that this request has decided on, and whose outcomes it waits for.
+        self._resumed: list[actors.Run[Any]] = []
         #: The runs that the client has been told of to their end, or that had ended when it came.
         self._behind: list[actors.Run[Any]] = []
         #: The runs to follow, in their order, each with the `seq` that its first snapshot goes through.
@@ -78,13 +86,15 @@ class _Exchange:
 
     async def act(self, agent: str, asked: RunAgentInput, message: UserMessage | None) -> None:
         prompt = None if message is None else message.prompt()
-        waiting = {record.id: record.run_id async for record in self._waiting()}
+        waiting = {record.id: record.run_id async for record in self._waits.records()}
         if asked.resume:
-            self._overtaken = await resume(self._caller, self._thread, asked.resume, waiting)
+            records, self._overtaken = await resume(self._caller, self._thread, asked.resume, waiting)
+            if message is None:
+                self._resumed = [call for one in records if (call := await self._waits.call_of(one.run_id))]
         elif message is not None and waiting:
             raise actors.SessionBusy(next(iter(waiting.values())), "waits: answer its interrupts in `resume`")
         if message is not None:
-            run = await self._caller.start(
+            await self._caller.start(
                 agent,
                 prompt,
                 run_id=_run_id(self._thread, message.id),
@@ -92,19 +102,17 @@ class _Exchange:
                 metadata={PROMPT_ID: message.id},
                 if_busy="queue" if asked.resume else "reject",
             )
-            self._ahead.setdefault(run.id, 0)
+            await self._look()
         elif not self._ahead and not self._behind:
             raise actors.InvalidArguments("a new thread needs a last message with the role `user`")
 
-    async def _waiting(self) -> AsyncGenerator[Record, None]:
-        listed = pages(
-            self._caller.runtime.pending, session=self._thread, kind=_INTERRUPTING, limit=_RECORDS_AT_ONCE
-        )
-        async with contextlib.aclosing(listed):
-            async for page in listed:
-                for record in page:
-                    if await self._caller.reads_item(record):
-                        yield record
+    async def _look(self) -> list[actors.Run[Any]]:
+        """Take note of the runs that have joined the thread. Gives its background calls that have not ended."""
+        runs, told = await self._caller.session(self._thread), {run.id for run in self._behind}
+        for run in runs:
+            if run.parent_id is None and run.run_id not in told:
+                self._ahead.setdefault(run.run_id, 0)
+        return await self._waits.live_calls(runs)
 
     async def recheck(self) -> None:
         await self._caller.identify("read")
@@ -123,28 +131,55 @@ class _Exchange:
             await writer.data(dump(ui.CustomEvent(name="actors.overtaken", value=record)))
         if not self._ahead:
             await self._snapshot(writer, self._behind[-1], None, self._behind[:-1])
-        for run_id, seen in self._ahead.items():
-            run = await self._caller.run(run_id)
-            self._transcript = await self._snapshot(writer, run, seen, self._behind)
-            while not await self._relay(writer, run):
-                await self._tell(writer, run, self._transcript.retract())
-                if await self._interrupt(writer, run):
-                    return
-                await self._until_it_moves()
-            await self._tell(writer, run, self._transcript.close())
-            self._behind.append(run)
+            for call in self._resumed:
+                await call.settle()
+        while self._ahead or await self._gets_another_run(writer):
+            if not await self._follow(writer, *next(iter(self._ahead.items()))):
+                return
+            # A run that failed or was cancelled ends the stream, so that no later one hides how it ended.
+            if not self._ahead and (await self._behind[-1].summary()).status is not actors.Status.COMPLETED:
+                await self._announce(writer)
+                break
         await writer.data(dump(_ending(self._ids, await self._behind[-1].state())))
 
-    async def _until_it_moves(self) -> None:
-        """Nothing waits for a person. So a timer holds the thread, or its wait was decided elsewhere just now."""
-        timers = await self._caller.runtime.pending(session=self._thread, kind="timer")
-        if timers:
-            first = min(timers, key=lambda timer: timer.metadata["expires_at"])
-            sleeper = await self._caller.runtime.get(first.run_id)
-            if first in (state := await sleeper.state()).pending:
-                await anext(sleeper.events(state.next_seq - 1), None)
-        else:
-            await anyio.sleep(_PAUSE_SECONDS)
+    async def _follow(self, writer: Writer, run_id: str, seen: int) -> bool:
+        """Tell of a run to its end. False if the stream has ended before that, with interrupts."""
+        run = await self._caller.run(run_id)
+        self._transcript = await self._snapshot(writer, run, seen, self._behind)
+        moves = await self._moves()
+        while not await self._relay(writer, run):
+            await self._tell(writer, run, self._transcript.retract())
+            await self._announce(writer)
+            if await self._interrupt(writer, run):
+                return False
+            # Nothing waits for a person. So a timer holds the run, or its wait was decided elsewhere just now.
+            await _next_of(moves)
+            moves = await self._moves()
+        await self._tell(writer, run, self._transcript.close())
+        self._behind.append(run)
+        del self._ahead[run_id]
+        return True
+
+    async def _gets_another_run(self, writer: Writer) -> bool:
+        """Whether a run has joined the thread, as one does that an outcome starts. It may wait for one."""
+        while True:
+            moves = await self._moves()
+            has_calls = await self._announce(writer)
+            if self._ahead or not (has_calls and self._stays):
+                return bool(self._ahead)
+            await _next_of(moves)
+
+    async def _moves(self) -> AsyncIterator[Event]:
+        runtime = self._caller.runtime
+        return runtime.events(await runtime.latest(), _MOVES, session=self._thread)
+
+    async def _announce(self, writer: Writer) -> bool:
+        """Tell of the thread's background calls, if they have changed. Gives whether it has any."""
+        calls = await self._look()
+        if (news := await self._waits.news(calls)) is not None:
+            self._ends_in_snapshot = False
+            await writer.data(news)
+        return bool(calls)
 
     async def _snapshot(
         self, writer: Writer, run: actors.Run[Any], through: int | None, earlier: Sequence[actors.Run[Any]]
@@ -197,7 +232,7 @@ class _Exchange:
             async for record in waiting:
                 yield interrupt_of(record)
 
-        async with contextlib.aclosing(self._waiting()) as waiting:
+        async with contextlib.aclosing(self._waits.records()) as waiting:
             if (first := await anext(waiting, None)) is None:
                 return False
             # The protocol asks for all that a resume needs, as a snapshot, before the interrupt.
@@ -206,6 +241,11 @@ class _Exchange:
             outcome = {"type": "interrupt", "interrupts": interrupts(first)}
             await writer.data(dump(ui.RunFinishedEvent(**self._ids)) | {"outcome": outcome})
         return True
+
+
+async def _next_of(moves: AsyncIterator[Event]) -> None:
+    if await anext(moves, None) is None:
+        raise actors.JournalError("the runtime was closed")
 
 
 def _new_message(asked: RunAgentInput, runs: Sequence[actors.RunSummary]) -> UserMessage | None:

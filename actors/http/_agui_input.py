@@ -75,6 +75,10 @@ def _last_if_the_users(messages: object) -> object:
             return last
 
 
+def _asks_to_follow(props: object) -> bool:
+    return isinstance(props, dict) and props.get("follow") is True
+
+
 class RunAgentInput(_Lenient):
     """As the AG-UI protocol defines it. Its other fields are allowed, and ignored."""
 
@@ -92,3 +96,9 @@ class RunAgentInput(_Lenient):
     resume: Annotated[list[ResumeEntry], pydantic.Field(max_length=_MOST_ENTRIES, fail_fast=True)] | None = (
         None
     )
+    follow: Annotated[
+        bool,
+        pydantic.BeforeValidator(_asks_to_follow),
+        pydantic.WithJsonSchema({"properties": {"follow": {"type": "boolean"}}}),
+    ] = pydantic.Field(default_factory=bool, alias="forwardedProps")
+    """With `follow`, the stream stays open for as long as the thread has background calls."""

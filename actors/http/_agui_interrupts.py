@@ -72,8 +72,12 @@ def _prompt(record: Record) -> tuple[str, str, JsonObject | None]:
 
 async def resume(
     caller: Caller, thread: str, entries: Sequence[ResumeEntry], waiting: Collection[str]
-) -> list[str]:
-    """Make the entries' decisions. Gives the ids of the records that were decided or changed before theirs came."""
+) -> tuple[list[Record], list[str]]:
+    """Make the entries' decisions.
+
+    Gives their records, and the ids of those that were decided or changed before their entry came.
+    """
+    records = []
     decisions: dict[str, tuple[Action, Decision] | None] = {}
     overtaken: dict[str, None] = {}
     for entry in entries:
@@ -82,6 +86,7 @@ async def resume(
             raise actors.InvalidArguments(
                 f"a resume answers each interrupt once, and this repeats {record.id}"
             )
+        records.append(record)
         decisions[record.id] = _decision(record, seen, entry)
         if not record.is_pending:
             overtaken[record.id] = None
@@ -93,7 +98,7 @@ async def resume(
                 await decide(caller, name, *decision)
             except (actors.AlreadyDecided, actors.StaleRevision):
                 overtaken[name] = None
-    return list(overtaken)
+    return records, list(overtaken)
 
 
 async def _target(caller: Caller, thread: str, entry: ResumeEntry) -> tuple[Record, int]:

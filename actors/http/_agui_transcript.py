@@ -12,7 +12,7 @@ from ag_ui import core as ui
 
 import actors
 from actors import events as ev
-from actors.messages import Image, Message, ReasoningDelta, TextDelta, TextReset
+from actors.messages import BackgroundResult, Image, Message, ReasoningDelta, TextDelta, TextReset
 
 from .._views import JsonObject
 
@@ -27,7 +27,7 @@ class Snapshot:
     through: int
 
 
-_Said: TypeAlias = ui.UserMessage | ui.AssistantMessage | ui.ToolMessage
+_Said: TypeAlias = ui.UserMessage | ui.AssistantMessage | ui.ToolMessage | ui.ActivityMessage
 #: A stream sends the events and snapshots. A snapshot is made of the messages.
 Update: TypeAlias = ui.BaseEvent | Snapshot | _Said
 Updates: TypeAlias = Iterator[Update]
@@ -53,24 +53,27 @@ class Transcript:
         self._run_id = ""
         self._replies = self._calls = 0
         self._open: type[TextDelta | ReasoningDelta] | None = None
-        self._unsettled = False
+        self._unsettled = self._holds_messages = False
 
     async def replay(
         self, runs: Iterable[tuple[actors.Run[Any], int | None]]
     ) -> AsyncGenerator[JsonObject, None]:
         """The messages of each run in turn, through the `seq` that goes with it. None is the run's end."""
         for run, through in runs:
-            # A message that was sent joins the thread when it is delivered. Until then only its place is kept.
+            # A sent message or an outcome joins the thread when it is delivered, or when its run ends.
+            # Until then only its place is kept.
             sent: list[int] = []
             async for event in run.events():
                 for update in self.take(event):
                     if isinstance(update, _Said):
                         yield dump(update)
-                if isinstance(event, ev.MessageSent):
+                if isinstance(event, ev.MessageSent | ev.OutcomeArrived):
                     sent.append(event.seq)
-                while sent and isinstance(event, ev.MessagesDelivered):
+                while sent and isinstance(event, ev.MessagesDelivered | ev.RunEnded):
                     if isinstance(held := await anext(run.events(sent.pop(0) - 1)), ev.MessageSent):
                         yield dump(_user_message(f"{run.id}:sent{held.seq}", held.message))
+                    elif isinstance(held, ev.OutcomeArrived):
+                        yield dump(_outcome(held.result))
                 if event.seq == through or isinstance(event, ev.RunEnded):
                     break
             else:
@@ -90,10 +93,16 @@ class Transcript:
                 yield from self._result(item.call_id, item.content, item.is_error, item.images)
             case ev.ToolDenied():
                 yield from self._result(item.call_id, {"error": f"tool call denied: {item.reason}"}, True)
+            case ev.MessageSent() | ev.OutcomeArrived():
+                self._holds_messages = True
             case ev.MessagesDelivered():
+                self._holds_messages = False
                 yield Snapshot(item.seq)
             case ev.RunCompleted(guardrail=str(), output=text) | ev.RunEnded(streamed=text):
                 yield from self._reply(Message("assistant", text))
+                if self._holds_messages:
+                    self._holds_messages = False
+                    yield Snapshot(item.seq)
         if isinstance(item, ev.Event):
             self.seq = item.seq
 
@@ -125,6 +134,8 @@ class Transcript:
         self._run_id, self._replies, self._calls = event.run_id, 0, 0
         if event.prompt.role == "assistant":
             yield from self._reply(event.prompt)
+        elif outcomes := [part for part in event.prompt.content if isinstance(part, BackgroundResult)]:
+            yield from map(_outcome, outcomes)
         else:
             name = (event.metadata or {}).get(PROMPT_ID) or f"{event.run_id}:prompt"
             yield _user_message(str(name), event.prompt)
@@ -172,6 +183,18 @@ def _text(value: object) -> str:
 def _user_message(name: str, message: Message) -> ui.UserMessage:
     images = [part for part in message.content if isinstance(part, Image)]
     return ui.UserMessage(id=name, content=_content(message.text, images))
+
+
+def _outcome(result: BackgroundResult) -> ui.ActivityMessage:
+    """It is not the user's message, and not the call's result either, since that was the receipt."""
+    content = {
+        "toolCallId": call_id(result.run_id, ""),
+        "name": result.name,
+        "content": result.content,
+        "isError": result.is_error,
+        "images": [image.url for image in result.images],
+    }
+    return ui.ActivityMessage(id=f"{result.run_id}:outcome", activity_type="actors.outcome", content=content)
 
 
 def _content(text: str, images: Sequence[Image]) -> str | list[ui.ContentPart]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any, Literal
 
+import pydantic
+
 from actors.records import Record
 
 from .. import _views
@@ -51,15 +53,17 @@ class Resolve(Decision):
 
 class PendingListing(Listing):
     run_id: str | None = None
-    """Takes in the run's sub-agents."""
-    kind: list[Literal["approval", "input", "deferred", "in_doubt", "timer"]] | None = None
+    """Takes in the run's sub-agents and background calls."""
+    kind: list[Literal["approval", "input", "deferred", "in_doubt", "timer"]] = pydantic.Field(
+        default_factory=list
+    )
     """May be repeated."""
 
 
 @operation("GET /pending", "read", "RecordPage")
 async def list_pending(caller: Caller, query: PendingListing) -> JsonObject:
     """List waiting records, oldest change first."""
-    fetch = functools.partial(caller.runtime.pending, run_id=query.run_id, kind=query.kind)
+    fetch = functools.partial(caller.runtime.pending, run_id=query.run_id, kind=query.kind or None)
     return await visible_page(fetch, caller.reads_item, _views.record, query)
 
 

@@ -29,6 +29,7 @@ _ANY: JsonObject = {}
 _TEXT = {"type": "string"}
 _MAYBE_TEXT = {"type": ["string", "null"]}
 _INTEGER = {"type": "integer"}
+_BOOLEAN = {"type": "boolean"}
 _OBJECT = {"type": "object"}
 _TIME = {"type": "string", "format": "date-time"}
 _TIMES = {"created_at": _TIME, "updated_at": _TIME}
@@ -44,6 +45,7 @@ _SUMMARY = {
 }
 _STATE = {
     **dict.fromkeys(("output", "error", "error_code"), _MAYBE_TEXT),
+    "in_background": _BOOLEAN,
     "structured_output": _ANY,
     "steps": _INTEGER,
     "usage": {"type": "object", "additionalProperties": _INTEGER},
@@ -68,14 +70,35 @@ _BY_KIND = {
     "schema": _OBJECT,
 }
 _GRANT = {
-    **dict.fromkeys(("key", "agent", "tool", "approval_id"), _TEXT),
+    **dict.fromkeys(("key", "agent", "tool"), _TEXT),
+    "approval_id": {**_TEXT, "description": "Empty for a grant that the host made."},
     "arguments": {"type": ["object", "null"]},
     "by": _MAYBE_TEXT,
     "reason": _MAYBE_TEXT,
     "sandbox": _ANY,
     "created_at": _TIME,
 }
-_PART = _object({"type": {"enum": ["text", "image", "reasoning", "tool_call", "tool_result"]}})
+_OUTCOME = {"run_id": _TEXT, "name": _TEXT, "content": _ANY, "is_error": _BOOLEAN, "images": _array(_OBJECT)}
+_PART = _object(
+    {"type": {"enum": ["text", "image", "reasoning", "tool_call", "tool_result", "background_result"]}},
+    {"text": _TEXT, **_OUTCOME},
+    "A `background_result` is a tool's data, although its message has the role `user`.",
+)
+_EVENT = {
+    "run_id": _TEXT,
+    "seq": _INTEGER,
+    "at": _INTEGER,
+    "child_id": {
+        **_TEXT,
+        "description": "The run of a sub-agent or, in `tool_detached`, of a background call.",
+    },
+    "result": _object({}, _OUTCOME, "In `outcome_arrived`, how a background call ended."),
+    "summary": {**_TEXT, "description": "In `history_compacted`, unless results were only cut."},
+    "dropped": {
+        **_BOOLEAN,
+        "description": "In `progress`: the reader has missed some of the call's progress.",
+    },
+}
 
 SCHEMAS: dict[str, JsonObject] = {
     "RunSummary": _object(_SUMMARY),
@@ -87,7 +110,7 @@ SCHEMAS: dict[str, JsonObject] = {
     "Conversation": _object({"items": _array(ref("Message"))}),
     "Event": _object(
         {"kind": _TEXT},
-        {"run_id": _TEXT, "seq": _INTEGER, "at": _INTEGER},
+        _EVENT,
         "`actors.events.load` reads one that has a `seq`. The others are live text and progress.",
     ),
     "History": _object({"items": _array(ref("Event"))}),

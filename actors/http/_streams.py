@@ -12,7 +12,7 @@ from actors.messages import TextReset
 from .. import _views
 from ._access import Caller
 from ._operations import operation
-from ._reading import Query
+from ._reading import Name, Query
 from ._sse import EventStream, Writer
 
 
@@ -28,6 +28,8 @@ class Feed(Query):
     """An earlier event's SSE `id`, or `now`. The header `Last-Event-ID` overrides it."""
     kind: list[str] = pydantic.Field(default_factory=list)
     """The kinds of event to keep."""
+    session: Name | None = None
+    """Keeps one session's runs, with its background calls and the runs that their outcomes start."""
 
 
 def _after(caller: Caller, asked: str | None) -> str | None:
@@ -62,7 +64,7 @@ async def follow_all(caller: Caller, query: Feed) -> EventStream:
     """Stream the events of every run that the caller may read, without end."""
     after = _after(caller, query.after)
     events = caller.runtime.events(
-        await caller.runtime.latest() if after == "now" else after, query.kind or None
+        await caller.runtime.latest() if after == "now" else after, query.kind or None, session=query.session
     )
 
     async def produce(writer: Writer) -> None:

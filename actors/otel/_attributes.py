@@ -21,6 +21,7 @@ def of_run(state: RunState[Any]) -> Attributes:
         "gen_ai.agent.name": state.agent,
         "gen_ai.conversation.id": state.session_id,
         "actors.run.id": state.run_id,
+        **({"actors.run.background": True} if state.in_background else {}),
     }
 
 
@@ -62,6 +63,8 @@ def content_of_outcome(event: events.Event) -> Attributes:
         return {"gen_ai.tool.call.result": ToolResult(event.content).text + " [image]" * len(event.images)}
     if isinstance(event, events.ModelCalled) and event.content:
         return _output(event.content)
+    if isinstance(event, events.HistoryCompacted) and event.summary:
+        return _output([Text(event.summary)])
     return {}
 
 

@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import Tracer, sampling
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from .. import RunState
+from ..messages import BackgroundResult
 from ..records import TraceContext
 
 
@@ -47,6 +48,12 @@ def _sampled(
     )
 
 
+def _is_by_outcome(state: RunState[Any]) -> bool:
+    return bool(state.messages) and any(
+        isinstance(one, BackgroundResult) for one in state.messages[0].content
+    )
+
+
 @attrs.frozen
 class Place(IdGenerator):
     """The place of one run's span. As a generator of ids, it gives that span's."""
@@ -65,7 +72,8 @@ class Place(IdGenerator):
             )
             above = None
         elif state.parent_id is None:
-            above = stored.parent_span_id
+            # A run that an outcome started has the trace of the run that began it all, and goes under that.
+            above = stored.span_id if _is_by_outcome(state) else stored.parent_span_id
         else:
             above = _span_id(stored.trace_id, state.parent_id)
         assert stored.trace_id is not None

@@ -117,6 +117,8 @@ class Tracing(Observer):
                     self._end_work(state.run_id, event.call_id, event)
                 case ev.ModelCalled() | ev.ModelFailed() | ev.TurnStarted() | ev.ResultSubmitted():
                     self._end_work(state.run_id, None, event)
+                case ev.HistoryCompacted() if event.model:  # a cut, or a summary by `write=`, calls no model
+                    self._end_work(state.run_id, None, event)
                 case ev.WaitClosed() if not copied:
                     self._write_wait(tracer, state, event)
                 case ev.RunEnded():
@@ -127,8 +129,10 @@ class Tracing(Observer):
         if (finished := self._unrecorded.get(run_id, {}).pop(key, None)) is None:
             return
         span = finished.span
-        if isinstance(event, ev.ModelCalled | ev.ModelFailed):
+        if isinstance(event, ev.ModelCalled | ev.ModelFailed | ev.HistoryCompacted):
             span.set_attributes(attributes.of_spending(event.usage, event.cost_usd))
+        if isinstance(event, ev.HistoryCompacted):
+            span.set_attribute("actors.summary", True)
         if self._content:
             span.set_attributes(attributes.content_of_outcome(event))
         if isinstance(event, ev.ModelFailed):

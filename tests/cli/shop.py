@@ -78,8 +78,29 @@ def look() -> actors.messages.Image:
     return actors.messages.Image.from_bytes(b"pixels")
 
 
+@actors.tool(approval=True, background=True)
+def wire(cents: int) -> str:
+    """Pay, while the conversation goes on."""
+    effect(f"wire {cents}")
+    return f"wired {cents}"
+
+
+@actors.tool(effect="read")
+def nap(seconds: float) -> actors.NeedsTime:
+    """Sleep."""
+    return actors.NeedsTime(after=seconds)
+
+
+@actors.tool(effect="read", background=True)
+def remind(seconds: float) -> actors.NeedsTime:
+    """Come back later."""
+    return actors.NeedsTime(after=seconds)
+
+
 def turn(request):
     last = request.messages[-1]
+    if last.text.startswith("[A background call"):
+        return f"News: {json.loads(last.text.splitlines()[-1]).get('result')}"
     if request.step:
         return "Results: " + " ".join(result.text for result in last.tool_results)
     if not last.text.startswith("["):
@@ -91,6 +112,11 @@ tools = [pay, hold, flaky, ship, ask, confirm, crash, on_asyncio, look, actors.a
 clerk = actors.Agent("clerk", model=ScriptedModel(turn), tools=tools)
 boss = actors.Agent("boss", model=ScriptedModel(turn), tools=[clerk.as_tool()])
 hasty = actors.Agent("hasty", model=ScriptedModel(turn), tools=tools, approval_expires_in=0.3)
+patient = actors.Agent(
+    "patient", model=ScriptedModel(turn), tools=[wire, nap, remind, clerk.as_tool(background=True)]
+)
+summing = actors.Summarize(past=10, keep=1, write=lambda messages, state: "They said hello.")
+terse = actors.Agent("terse", model=ScriptedModel(turn), compact=summing)
 broken = actors.Agent("broken", model=ScriptedModel())
 modelless = actors.Agent("modelless", tools=[pay])
 both = [clerk, boss]

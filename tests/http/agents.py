@@ -42,6 +42,12 @@ async def ship():
 
 
 @actors.tool
+async def colour():
+    """Offer some colours, and take any other."""
+    return actors.NeedsInput("Which colour?", {"type": "string", "examples": ["red", "blue"]})
+
+
+@actors.tool
 async def export():
     """Start an export."""
     return actors.NeedsResult({"job": 1})
@@ -68,12 +74,39 @@ async def look() -> dict:
     return {"pages": [{"shot": SHOT}]}
 
 
+@actors.tool(approval=True, background=True)
+async def wire(ctx: actors.ToolContext, cents: int) -> str:
+    """Send money, while the conversation goes on."""
+    ctx.deps.append({"cents": cents})
+    return f"wired {cents}"
+
+
+@actors.tool(effect="read")
+async def nap() -> actors.NeedsTime:
+    """Sleep for a day."""
+    return actors.NeedsTime(after=86_400)
+
+
+@actors.tool(effect="read", background=True)
+async def remind() -> actors.NeedsTime:
+    """Come back in a day."""
+    return actors.NeedsTime(after=86_400)
+
+
 def prompt(*calls):
     """What makes the agent `clerk` make these calls."""
     return json.dumps([[one.name, one.arguments] for one in calls])
 
 
 REFUND = prompt(call("refund", order=7))
+WIRE = prompt(call("wire", cents=5))
+
+
+def _attentively(request):
+    last = request.messages[-1]
+    if last.text.startswith("[A background call"):
+        return f"News of {json.loads(last.text.splitlines()[-1])['tool']}."
+    return "Noted." if last.tool_results else _as_prompted(request)
 
 
 def _as_prompted(request):
@@ -111,10 +144,17 @@ class Writer(Model):
 
 
 def make():
-    tools = [refund, ship, export, charge, hang, look, actors.ask_user]
+    tools = [refund, ship, colour, export, charge, hang, look, actors.ask_user]
     helper = actors.Agent("helper", model=ScriptedModel(call("refund", order=9), _report), tools=[refund])
     clerk = actors.Agent(
         "clerk", model=ScriptedModel(_as_prompted, _report), tools=[*tools, helper.as_tool()]
     )
     typed = actors.Agent("typed", model=ScriptedModel('{"total": 3}'), output={"type": "object"})
-    return [clerk, typed, actors.Agent("writer", model=Writer())]
+    patient = actors.Agent(
+        "patient",
+        model=ScriptedModel(_attentively),
+        tools=[wire, nap, remind, refund, helper.as_tool(background=True)],
+    )
+    summing = actors.Summarize(past=10, keep=1, write=lambda messages, state: "They said hello.")
+    terse = actors.Agent("terse", model=ScriptedModel(_as_prompted), compact=summing)
+    return [clerk, typed, patient, terse, actors.Agent("writer", model=Writer())]

@@ -105,10 +105,13 @@ class Site:
     def settle(self, run_id):
         return self.do(self.do(self.runtime.get, run_id).settle)
 
-    def park(self, prompt=agents.REFUND, *, owner=None, **options):
-        """Start a run of `clerk`, and give the first record that it waits on."""
-        run = self.do(self.runtime.start, "clerk", prompt, metadata={"started_by": owner}, **options)
+    def park(self, prompt=agents.REFUND, *, agent="clerk", owner=None, **options):
+        """Start a run, and give the first record that it waits on."""
+        run = self.do(self.runtime.start, agent, prompt, metadata={"started_by": owner}, **options)
         self.do(run.settle)
+        for event in self.do(run.history):
+            if isinstance(event, actors.events.ToolDetached):
+                self.settle(event.child_id)
         return self.do(self.runtime.pending, run_id=run.id)[0]
 
     def reread(self, record):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import subprocess
@@ -9,10 +10,11 @@ import pydantic
 import pytest
 from ag_ui import core as ui
 
+from actors.http import _sse
 from actors.messages import Image, Text
 from actors.testing import call
-from tests.http.agents import REFUND, SHIPPING, SHOT, prompt
-from tests.http.site import TOKEN, Site, items, problem, until
+from tests.http.agents import REFUND, SHIPPING, SHOT, WIRE, prompt
+from tests.http.site import TOKEN, Site, frames, items, problem, until
 from tests.outside import CACHE, require
 
 EVENT = pydantic.TypeAdapter(ui.Event)
@@ -360,3 +362,76 @@ def test_more_interrupts_than_are_read_at_once_all_go_out_and_come_back(site, ap
     entries = [resolved(one, YES) for one in post(api, user(calls))[-1]["outcome"]["interrupts"]]
     assert ending(post(api, resume=[*entries, entries[0]])) == "invalid_arguments"
     assert (ending(post(api, resume=entries)), len(site.effects)) == ("success", 40)
+
+
+@pytest.fixture
+def patient(node, site):
+    return Chat(node, site, "patient")
+
+
+def background(events):
+    """What the stream last said of the thread's background calls."""
+    return [event["value"] for event in events if event.get("name") == "actors.background"][-1]
+
+
+def test_a_background_approval_blocks_no_message_and_its_resume_brings_the_outcomes_run(node, site, patient):
+    assert patient.turn(WIRE) == "success"
+    [interrupt], [made] = background(patient.events)["interrupts"], patient.messages[1]["toolCalls"]
+    assert (patient.interrupts, interrupt["toolCallId"]) == ([], made["id"])
+    assert patient.turn("Any news?") == "success"
+    assert (background(patient.events)["interrupts"], site.effects) == ([interrupt], [])
+
+    assert patient.turn(resume=[resolved(interrupt, YES)]) == "success"
+    outcome = {"toolCallId": made["id"], "name": "wire", "content": "wired 5", "isError": False, "images": []}
+    assert patient.said[-2:] == [("activity", outcome), ("assistant", "News of wire.")]
+    assert patient.turn("Thanks") == "success"
+    assert [content for role, content in patient.said if role == "user"] == [WIRE, "Any news?", "Thanks"]
+    reloaded = Chat(node, site, "patient")
+    reloaded.turn()
+    assert (reloaded.said, site.effects) == (patient.said, [{"cents": 5}])
+
+
+def test_a_client_that_follows_gets_the_run_of_each_outcome_as_it_comes(site, patient):
+    patient.turn(prompt(call("helper", prompt="Go"), call("remind")))
+    for one in background(patient.events)["calls"]:
+        site.settle(one["runId"])
+    assert patient.turn() == "success"
+    [approval], [timer] = (
+        background(patient.events)["interrupts"],
+        site.do(site.runtime.pending, kind="timer"),
+    )
+    posts = [
+        [f"{site.url}records/{timer.id}/amend", {"expires_in": 0.01}],
+        [f"{site.url}records/{approval['id']}/approve", {}],
+    ]
+    assert patient.turn(forwardedProps={"follow": True}, posts=posts) == "success"
+    assert [content["name"] for role, content in patient.said if role == "activity"] == ["remind", "helper"]
+    assert patient.said[-1] == ("assistant", "News of helper.")
+    assert background(patient.events) == {"calls": [], "interrupts": []}
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_an_outcome_that_comes_during_a_run_is_shown_once_however_the_run_ends(site, patient, is_cancelled):
+    patient.turn(WIRE)
+    assert patient.turn(REFUND) == "interrupt"
+    [interrupt], [other] = patient.interrupts, background(patient.events)["interrupts"]
+    site.settle(site.do(site.runtime.approve, other["id"]).run_id)
+    if is_cancelled:
+        site.do(site.do(site.runtime.get, interrupt["metadata"]["actors"]["run_id"]).cancel)
+    assert patient.turn(resume=[resolved(interrupt, YES)]) == ("cancelled" if is_cancelled else "success")
+    assert [content["content"] for role, content in patient.said if role == "activity"] == ["wired 5"]
+
+
+def test_a_timer_is_no_interrupt_and_its_stream_reads_nothing_until_the_thread_moves(site, api, monkeypatch):
+    site.park(prompt(call("remind")), agent="patient", session="chat")
+    timer = site.park(prompt(call("nap")), agent="patient", session="chat")
+    looks, pending = [], site.runtime.pending
+    monkeypatch.setattr(site.runtime, "pending", lambda **options: looks.append(1) or pending(**options))
+    monkeypatch.setattr(_sse, "BEAT_SECONDS", 0.2)
+    with api.stream("POST", "agui/patient", json=body()) as stream:
+        seen = frames(stream)
+        beats = (frame for frame in seen if frame.get("") == "alive")
+        list(itertools.islice(beats, 4))
+        assert len(looks) <= 4
+        site.do(site.runtime.amend, timer, expires_in=0.01)
+        assert ending([frame["data"] for frame in seen if "data" in frame]) == "success"

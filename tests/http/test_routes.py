@@ -7,7 +7,7 @@ import pytest
 
 import actors
 from actors.testing import call
-from tests.http.agents import REFUND, prompt
+from tests.http.agents import REFUND, WIRE, prompt
 from tests.http.site import Site, problem
 
 JSON = {"content-type": "application/json"}
@@ -206,3 +206,29 @@ def test_the_openapi_document_is_valid_and_every_json_route_fits_it(shared):
     }
     shared.settle("typed")
     assert ann.get("runs/typed").json()["structured_output"] == {"total": 3}
+
+
+def test_timers_outcomes_compactions_and_a_hosts_grants_fit_the_openapi_document(site, api):
+    components = api.get("openapi.json").json()["components"]
+
+    def fitting(name, path):
+        reply = api.get(path).json()
+        jsonschema.validate(reply, {"$ref": f"#/components/schemas/{name}", "components": components})
+        return reply.get("items", reply)
+
+    approval = site.park(WIRE, agent="patient", session="chat")
+    site.park(prompt(call("nap")), agent="patient", run_id="sleeper", session="chat")
+    for kinds in (["timer"], ["approval"], ["approval", "timer"]):
+        listed = fitting("RecordPage", "pending?" + "&".join(f"kind={kind}" for kind in kinds))
+        assert [record["kind"] for record in listed] == kinds
+    site.settle(site.do(site.runtime.approve, approval).run_id)
+    assert fitting("Run", f"runs/{approval.run_id}")["in_background"]
+    api.post("runs/sleeper/cancel")
+    assert "outcome_arrived" in [event["kind"] for event in fitting("History", "runs/sleeper/history")]
+    messages = fitting("Conversation", "sessions/chat/messages")
+    assert "background_result" in [part["type"] for message in messages for part in message["content"]]
+    site.do(site.runtime.grant, "chat", "order 1", agent="patient", tool="refund")
+    assert [grant["approval_id"] for grant in fitting("Grants", "sessions/chat/grants")] == [""]
+    for name in ("first", "second"):
+        site.do(site.runtime.run, "terse", "Hello " * 20, session="long", run_id=name)
+    assert "They said hello." in [event.get("summary") for event in fitting("History", "runs/second/history")]

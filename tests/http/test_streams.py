@@ -9,7 +9,7 @@ import trio
 
 import actors.http
 from actors.http import _json_out, _serve, _sse
-from tests.http.agents import make
+from tests.http.agents import WIRE, make
 from tests.http.site import PATIENCE, TOKEN, Site, frames, items, problem, until
 
 
@@ -179,3 +179,26 @@ def test_head_on_a_stream_ends_at_once_and_leaves_the_connection_and_the_place_f
             reply = api.head(path)
             assert (reply.status_code, reply.headers["content-type"]) == (200, "text/event-stream")
         assert api.get("runs").is_success
+
+
+def test_a_sessions_stream_has_the_run_that_an_outcome_starts_and_nothing_of_anyone_elses(shared):
+    hers = shared.park(WIRE, agent="patient", owner="ann", session="hers")
+    other = shared.park(WIRE, agent="patient", owner="ann", session="other")
+    asked = {"after": "now", "kind": "run_started", "session": "hers"}
+    with (
+        shared.client("ann").stream("GET", "events", params=asked) as ann,
+        shared.client("bob").stream("GET", "events", params=asked) as bob,
+    ):
+        for record in (other, hers):
+            shared.settle(shared.do(shared.runtime.approve, record).run_id)
+        [outcome] = next(items(ann))["prompt"]["content"]
+        assert (outcome["type"], outcome["run_id"]) == ("background_result", hers.run_id)
+        his = shared.do(
+            shared.runtime.start,
+            "clerk",
+            "Hi",
+            session="hers",
+            metadata={"started_by": "bob"},
+            if_busy="queue",
+        )
+        assert next(items(bob))["run_id"] == his.id

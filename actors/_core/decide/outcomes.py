@@ -68,6 +68,7 @@ def _start_run(session: Draft[Session]) -> None:
         metadata=cause.metadata or None,
         origins=cause.origins,
         closed=cause.closed,
+        trace=cause.trace,
         owner=state.owner,
         denials=denials or None,
     )

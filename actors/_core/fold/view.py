@@ -77,8 +77,13 @@ class RunState(Generic[Output_co]):
 
     @property
     def parent_id(self) -> str | None:
-        """For a sub-agent, the run that called it."""
+        """For a sub-agent or a background call, the run that called it."""
         return None if self._state.parent is None else self._state.parent.run_id
+
+    @property
+    def in_background(self) -> bool:
+        """Whether it is the run of a background call."""
+        return self._state.parent is not None and self._state.parent.in_background
 
     @property
     def metadata(self) -> JsonObject:

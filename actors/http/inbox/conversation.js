@@ -22,6 +22,8 @@ export function conversation(messages, recent) {
 /** What led to a record: its run's messages, and on request the whole session's. */
 export async function contextOf(record) {
   const run = await get(path`runs/${record.run_id}`);
+  // A background call's own run holds nothing but the call.
+  const { messages } = run.in_background ? await get(path`runs/${run.parent_id}`).catch(() => run) : run;
   const node = el("div.context-body");
   const whole = async () => {
     try {
@@ -32,14 +34,31 @@ export async function contextOf(record) {
   };
   return fill(
     node,
-    run.parent_id && el("p.quiet", "A sub-agent of ", runLink(run.parent_id)),
-    !run.parent_id && run.session_id !== run.run_id && button("Show the whole session", whole, "text"),
-    conversation(run.messages, 5),
+    origin(run),
+    (run.in_background || !run.parent_id) &&
+      run.session_id !== run.run_id &&
+      button("Show the whole session", whole, "text"),
+    conversation(messages, 5),
   );
+}
+
+/** A link to the run that made this one, if any did. */
+export const origin = (run) =>
+  run.parent_id &&
+  el("p.quiet", run.in_background ? "A background call of " : "A sub-agent of ", runLink(run.parent_id));
+
+/** What the model is sent in place of the conversation before a `history_compacted` event. */
+export function compaction({ summary }) {
+  const what = summary
+    ? el("p.said", shortened(summary))
+    : el("p.quiet", "Large results were cut to fit the model's context.");
+  return el("div.message.results", el("span.speaker", "Compacted for the model"), what);
 }
 
 function message({ role, content }) {
   if (content[0]?.type === "tool_result") return el("div.message.results", content.map(part));
+  if (content[0]?.type === "background_result")
+    return el("div.message.results", el("span.speaker", "Outcome of a background call"), content.map(part));
   return el("div.message", { "data-is": role }, el("span.speaker", SPEAKERS[role]), content.map(part));
 }
 
@@ -51,6 +70,7 @@ function part(one) {
       return one.text && el("details", el("summary", "Reasoning"), el("p.said.quiet", one.text));
     case "tool_call":
       return el("p.call", el("b", one.name), "(", shortened(argumentsText(one.arguments ?? {})), ")");
+    case "background_result":
     case "tool_result": {
       const text = typeof one.content === "string" ? one.content : JSON.stringify(one.content ?? null);
       const name = `${one.name ?? "tool"} ${one.is_error ? "failed" : "gave"} `;

@@ -35,6 +35,8 @@ function controlOf(schema, root, label, depth) {
   const [type, items] = [schema.type, resolved(schema.items, root)];
   if (schema.enum || "const" in schema) return choice(label, schema.enum ?? [schema.const], schema.default);
   if (type === "boolean") return choice(label, [true, false], schema.default);
+  if (type === "string" && Array.isArray(schema.examples) && schema.examples.length)
+    return choiceOrText(label, schema, depth);
   if (type === "string") return text(label, { initial: schema.default, long: depth === 0 });
   if (type === "integer" || type === "number") return number(label, schema.default);
   if (type === "array" && items.enum) return choice(label, items.enum, schema.default, "checkbox");
@@ -87,6 +89,18 @@ function choice(label, options, initial, type = "radio") {
   const picked = () => options.filter((_, index) => boxes[index].checked);
   const node = el("fieldset.field", el("legend.label", label), el("div.choices", labels));
   return { node, read: type === "radio" ? () => picked()[0] : picked };
+}
+
+/** The examples as choices, and a box for any other text. Using one clears the other. */
+function choiceOrText(label, schema, depth) {
+  const offered = choice(label, schema.examples, schema.default);
+  const initial = schema.examples.includes(schema.default) ? "" : schema.default;
+  const own = text("Or in your own words", { initial, long: depth === 0 });
+  offered.node.addEventListener("change", () => (own.node.lastChild.value = ""));
+  own.node.addEventListener("input", () => {
+    for (const box of offered.node.querySelectorAll("input")) box.checked = false;
+  });
+  return { node: el("div.fields", offered.node, own.node), read: () => own.read() ?? offered.read() };
 }
 
 function text(label, { initial, long, ...attributes }) {

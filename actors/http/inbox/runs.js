@@ -45,6 +45,8 @@ export function runsPage(signal) {
   document.title = "Runs";
   onChange(refresh, signal, [
     "run_started",
+    "timer_set",
+    "timer_ended",
     "run_completed",
     "run_failed",
     "run_cancelled",

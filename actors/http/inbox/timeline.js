@@ -2,14 +2,16 @@
 
 import { coalesced, get, path, post } from "./api.js";
 import { cancelling } from "./choices.js";
-import { conversation } from "./conversation.js";
-import { badge, button, el, fill, notice, runLink, words } from "./dom.js";
+import { compaction, conversation, origin } from "./conversation.js";
+import { badge, button, el, fill, notice, runLink, when, words } from "./dom.js";
 import { approximate } from "./json.js";
 import { follow } from "./live.js";
 import { table } from "./values.js";
 
 const NEARBY = 100;
 const ENDS = ["run_completed", "run_failed", "run_cancelled", "budget_exceeded"];
+
+const isCompaction = (event) => event.kind === "history_compacted";
 
 export function timelinePage(id, signal) {
   const events = [];
@@ -46,7 +48,7 @@ export function timelinePage(id, signal) {
       fill(place, `After event ${seq} of ${events.length - 1}`);
       fill(title, run.agent, el("code.quiet", id));
       showEvents(listed, events, seq, go);
-      fill(state, stateOf(run, events[seq]));
+      fill(state, stateOf(run, events[seq], events.slice(0, seq + 1).findLast(isCompaction)));
     },
     signal,
     50,
@@ -85,7 +87,7 @@ function showEvents(listed, events, seq, go) {
     const time = el("span.quiet", new Date(event.at).toLocaleTimeString());
     const gist = el(
       "span.gist.quiet",
-      [event.call_id, event.outcome, event.by && `by ${event.by}`].filter(Boolean).join(" "),
+      [event.call_id, event.result?.name, event.outcome, event.by && `by ${event.by}`].filter(Boolean).join(" "),
     );
     const options = {
       type: "button",
@@ -100,7 +102,7 @@ function showEvents(listed, events, seq, go) {
   if (hadFocus) current.focus({ preventScroll: true });
 }
 
-function stateOf(run, { kind, run_id, seq, at, ...fields }) {
+function stateOf(run, { kind, run_id, seq, at, ...fields }, compacted) {
   const cost = run.cost_usd === null ? "cost unknown" : `$${approximate(run.cost_usd).toFixed(4)}`;
   const facts = [
     `${run.steps} step${run.steps === 1 ? "" : "s"}`,
@@ -108,6 +110,9 @@ function stateOf(run, { kind, run_id, seq, at, ...fields }) {
     cost,
   ];
   const kept = Object.fromEntries(Object.entries(run.map).filter(([key]) => !key.startsWith("__")));
+  const asks = run.pending.filter((one) => one.kind !== "timer");
+  const timers = run.pending.filter((one) => one.kind === "timer");
+  const started = kind === "tool_detached" ? "Started the background call " : "Started the sub-agent ";
   const section = (name, object) => Object.keys(object).length > 0 && [el("h2.label", name), table(object)];
   return [
     el(
@@ -115,11 +120,12 @@ function stateOf(run, { kind, run_id, seq, at, ...fields }) {
       badge(run.status),
       facts.map((fact) => el("span", fact)),
     ),
-    run.parent_id && el("p.quiet", "A sub-agent of ", runLink(run.parent_id)),
-    fields.child_id && el("p.quiet", "Started the sub-agent ", runLink(fields.child_id)),
+    origin(run),
+    fields.child_id && el("p.quiet", started, runLink(fields.child_id)),
     run.error && el("div.notice.bad", run.error),
-    run.pending.length > 0 &&
-      el("div.notice.warn", `Waits on ${run.pending.map((one) => one.tool_name).join(", ")}.`),
+    asks.length > 0 && el("div.notice.warn", `Waits on ${asks.map((one) => one.tool_name).join(", ")}.`),
+    timers.map((one) => el("p.quiet", `${one.tool_name} sleeps, and wakes `, when(one.metadata.expires_at))),
+    compacted && compaction(compacted),
     el("h2.label", "Conversation"),
     conversation(run.messages, 20),
     section("Kept by tools", kept),

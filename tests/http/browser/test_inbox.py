@@ -3,7 +3,7 @@ import json
 from playwright.sync_api import expect
 
 from actors.testing import call
-from tests.http.agents import prompt
+from tests.http.agents import WIRE, prompt
 from tests.http.browser.tabs import emptied, press, waiting
 from tests.http.site import Site, by_owner
 
@@ -269,3 +269,48 @@ def test_a_long_queue_is_shown_a_page_at_a_time(site, open_tab):
     expect(tab).to_have_title("(50+) Inbox")
     tab.get_by_text("Show more").click()
     expect(tab.locator(".what .value.number")).to_have_text([str(order) for order in range(52)])
+
+
+def test_a_background_call_is_shown_as_one_its_outcome_as_a_tools_and_a_timer_is_no_work(site, open_tab):
+    timer = site.park(prompt(call("nap")), agent="patient")
+    site.park(WIRE, agent="patient", session="chat", run_id="maker")
+    tab = open_tab(site.link)
+    expect(tab).to_have_title("(1) Inbox")
+    expect(waiting(tab).locator(".context")).to_contain_text("A background call of maker")
+    expect(waiting(tab).locator(".context")).to_contain_text("On it.")
+    started = site.runtime.events(site.do(site.runtime.latest), "run_started")
+    press(tab, "Approve")
+    emptied(tab)
+
+    tab.goto(f"{site.url}#/runs/{site.do(started.__anext__).run_id}")
+    expect(tab.locator(".speaker")).to_have_text(["Outcome of a background call", "Agent"])
+    expect(tab.locator(".message.results")).to_contain_text("wire gave wired 5")
+    tab.goto(f"{site.url}#/runs/maker")
+    tab.get_by_role("button", name="tool detached").click()
+    expect(tab.locator(".state")).to_contain_text("Started the background call maker~c1")
+    tab.goto(f"{site.url}#/runs/{timer.run_id}")
+    expect(tab.locator(".state")).to_contain_text("nap sleeps, and wakes in 23 hours")
+
+
+def test_a_compaction_is_shown_beside_the_whole_conversation(site, open_tab):
+    for name in ("first", "second"):
+        site.do(site.runtime.run, "terse", "Hello " * 20, session="long", run_id=name)
+    tab = open_tab(site.link)
+    tab.goto(f"{site.url}#/runs/second")
+    expect(tab.locator(".speaker")).to_have_text(["Compacted for the model", "User", "Agent"])
+    expect(tab.locator(".message.results")).to_contain_text("They said hello.")
+
+
+def test_a_choice_with_free_text_takes_whichever_was_used_last(site, open_tab):
+    typed, picked = (site.park(prompt(call("colour"))) for _ in range(2))
+    tab = open_tab(site.link)
+    for left, steps in ((1, ("check", "fill")), (0, ("fill", "check"))):
+        card = waiting(tab).first
+        for step in steps:
+            if step == "check":
+                card.get_by_label("blue").check()
+            else:
+                card.get_by_label("Or in your own words").fill("teal")
+        press(card, "Send answer")
+        expect(waiting(tab)).to_have_count(left)
+    assert (site.reread(typed).answer, site.reread(picked).answer) == ("teal", "blue")
