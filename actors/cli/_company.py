@@ -26,6 +26,8 @@ class Company:
         self._session = self._own = ""
         #: The runs that have joined, or never will.
         self._passed: set[str] = set()
+        #: Those that are not made the runtime's own. They join since the command's run may queue behind them.
+        self._only_watched: set[str] = set()
         self._old: dict[str, int] = {}
         #: The ids of the runs that have joined, in the order in which they were made.
         self.ids: list[str] = []
@@ -41,8 +43,14 @@ class Company:
             else:
                 self._old[summary.run_id] = (await (await runtime.get(summary.run_id)).state()).next_seq
         for record in await every(runtime.pending, session=session) if leaves_waiting else ():
-            if record.kind != "timer":
-                self._passed.add("~".join(record.run_id.split("~")[:2]))
+            if record.kind == "timer":
+                continue
+            path = record.run_id.split("~")
+            below = await runtime.get("~".join(path[:2]))
+            if (await below.state(0)).in_background:
+                self._passed.add(below.id)
+            else:
+                self._only_watched.add(path[0])
 
     async def include(self, run: actors.Run[Any], since: int) -> None:
         """Name the command's own run."""
@@ -61,7 +69,8 @@ class Company:
             if run.id != self._own:
                 if summary.agent not in self._agents or not (first.in_background or _is_by_outcome(first)):
                     continue
-                await run.resume()
+                if run.id not in self._only_watched:
+                    await run.resume()
             self.ids.append(run.id)
             found.append(Member(run, self._old.get(run.id, 0), first.in_background))
         return found

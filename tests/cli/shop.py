@@ -59,6 +59,15 @@ async def confirm(ctx: actors.ToolContext) -> bool:
     return await ctx.confirm("Sure?")
 
 
+@actors.tool(effect="read", timeout=1)
+async def chatter(ctx: actors.ToolContext) -> str:
+    """Say more than is kept for a reader, and run out of time."""
+    ctx.so_far("three lines")
+    for line in range(5_000):
+        ctx.progress(f"line {line}")
+    await trio.sleep_forever()
+
+
 @actors.tool
 def crash(text: str) -> str:
     """Raise."""
@@ -100,7 +109,8 @@ def remind(seconds: float) -> actors.NeedsTime:
 def turn(request):
     last = request.messages[-1]
     if last.text.startswith("[A background call"):
-        return f"News: {json.loads(last.text.splitlines()[-1]).get('result')}"
+        result = json.loads(last.text.splitlines()[-1]).get("result")
+        return call("pay", cents=1) if result == "wired 99" else f"News: {result}"
     if request.step:
         return "Results: " + " ".join(result.text for result in last.tool_results)
     if not last.text.startswith("["):
@@ -108,12 +118,12 @@ def turn(request):
     return [call(name, **arguments) for name, arguments in json.loads(last.text)]
 
 
-tools = [pay, hold, flaky, ship, ask, confirm, crash, on_asyncio, look, actors.ask_user]
+tools = [pay, hold, flaky, ship, ask, confirm, chatter, crash, on_asyncio, look, actors.ask_user]
 clerk = actors.Agent("clerk", model=ScriptedModel(turn), tools=tools)
 boss = actors.Agent("boss", model=ScriptedModel(turn), tools=[clerk.as_tool()])
 hasty = actors.Agent("hasty", model=ScriptedModel(turn), tools=tools, approval_expires_in=0.3)
 patient = actors.Agent(
-    "patient", model=ScriptedModel(turn), tools=[wire, nap, remind, clerk.as_tool(background=True)]
+    "patient", model=ScriptedModel(turn), tools=[wire, pay, nap, remind, clerk.as_tool(background=True)]
 )
 summing = actors.Summarize(past=10, keep=1, write=lambda messages, state: "They said hello.")
 terse = actors.Agent("terse", model=ScriptedModel(turn), compact=summing)

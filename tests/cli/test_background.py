@@ -56,6 +56,14 @@ def test_a_prompt_does_not_hang_behind_an_outcomes_run_that_nobody_works_on(cli)
     assert (ran.code, ran.out.count("News: "), effects()) == (0, 1, [])
 
 
+def test_an_unattended_run_that_queues_behind_an_outcomes_waiting_run_says_so_and_leaves(cli):
+    assert cli("run", PATIENT, calls(("wire", {"cents": 99})), "--session", "s", stdin="y\n").code == 3
+    ran = cli("run", PATIENT, "hello", "--session", "s", "--unattended")
+    assert (ran.code, "queued until its session is free" in ran.err) == (3, True)
+    assert cli(*printed_command(ran, "approve")).code == 0
+    assert (cli(*printed_command(ran, "run")).code, effects()) == (0, ["wire 99", "pay 1"])
+
+
 def test_ctrl_c_leaves_the_background_call_of_a_run_that_has_ended(cli, spawn):
     process = spawn("run", PATIENT, WIRE)
     process.expect("Approve?")

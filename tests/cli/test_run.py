@@ -240,3 +240,9 @@ def test_a_resume_that_lacks_the_reviewed_tool_is_refused_and_keeps_the_approval
 def test_an_image_in_a_result_is_named_and_not_spelt_out(cli):
     ran = cli("run", CLERK, calls(("look", {})))
     assert '< look "" [image]' in ran.err and "base64" not in ran.err
+
+
+def test_it_tells_of_dropped_progress_and_of_what_a_tool_had_when_it_was_cut_off(cli):
+    told = cli("run", CLERK, calls(("chatter", {}))).err
+    assert ". chatter (some of its progress was missed)\n" in told
+    assert '"so_far": "three lines"' in told

@@ -69,6 +69,15 @@ async def hang() -> str:
 
 
 @actors.tool(effect="read")
+async def chatter(ctx: actors.ToolContext) -> str:
+    """Say more than is kept for a reader, and never return."""
+    ctx.so_far("three lines")
+    for line in range(5_000):
+        ctx.progress(f"line {line}")
+    await anyio.sleep_forever()
+
+
+@actors.tool(effect="read")
 async def look() -> dict:
     """Take a screenshot."""
     return {"pages": [{"shot": SHOT}]}
@@ -144,7 +153,7 @@ class Writer(Model):
 
 
 def make():
-    tools = [refund, ship, colour, export, charge, hang, look, actors.ask_user]
+    tools = [refund, ship, colour, export, charge, hang, chatter, look, actors.ask_user]
     helper = actors.Agent("helper", model=ScriptedModel(call("refund", order=9), _report), tools=[refund])
     clerk = actors.Agent(
         "clerk", model=ScriptedModel(_as_prompted, _report), tools=[*tools, helper.as_tool()]

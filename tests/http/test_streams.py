@@ -9,7 +9,8 @@ import trio
 
 import actors.http
 from actors.http import _json_out, _serve, _sse
-from tests.http.agents import WIRE, make
+from actors.testing import call
+from tests.http.agents import WIRE, make, prompt
 from tests.http.site import PATIENCE, TOKEN, Site, frames, items, problem, until
 
 
@@ -202,3 +203,12 @@ def test_a_sessions_stream_has_the_run_that_an_outcome_starts_and_nothing_of_any
             if_busy="queue",
         )
         assert next(items(bob))["run_id"] == his.id
+
+
+def test_a_stream_marks_dropped_progress_and_has_what_a_cancelled_tool_had_so_far(site, api):
+    run = site.do(site.runtime.start, "clerk", prompt(call("chatter")))
+    with api.stream("GET", f"runs/{run.id}/events?live=true") as stream:
+        seen = items(stream)
+        assert until(seen, "progress")[-1]["dropped"]
+        site.do(run.cancel)
+        assert until(seen, "tool_completed")[-1]["content"]["so_far"] == "three lines"
