@@ -121,6 +121,7 @@ TARGETS = (
     *(_against("time over Trio's", case, "ms", "floor", goal=1.5) for case in ("import", "import-whole")),
     _within("time for ten times the events", "wake", "long_ms", "short_ms", must=10),
     _within("time ten times as far in", "session", "long_ms", "short_ms", must=10),
+    _within("CPU time twenty times as far in", "compacted", "long_ms", "short_ms", must=2),
     # Linear work takes ten times as long, and quadratic work a hundred times.
     *(_within(f"time for ten times the {what}", "wide", f"{name}_ms", f"{name}_few_ms", must=15, goal=10)
       for name, what in (("tree", "sub-agents"), ("queue", "queue"), ("step", "calls"))),
@@ -134,6 +135,9 @@ TARGETS = (
         _within("idle, % of a core", case, "idle_cpu_percent", must=1),
         _within("open, list and approve, over the same with few", case, "visit_ms", "visit_few_ms",
                 must=2, goal=1.2))),
+    _within("tasks for sleeping runs", "timers", "tasks", must=0),
+    _within("resident MB", "timers", "resident_mb", must=150, goal=80),
+    _within("idle, % of a core", "timers", "idle_cpu_percent", must=1),
     *(_within("time for a page, over the same with few", f"pages-{store}", "page_ms", "page_few_ms", must=2)
       for store in ("sqlite", "postgres")),
     _within("memory at the end over that after a tenth", "finished", "last_mb", "first_mb", must=1.1),

@@ -13,6 +13,7 @@ from benchmarks.work import ANSWER, Work, WorkNotDone
 from benchmarks.workloads import (
     approve,
     cancel,
+    compacted,
     decision,
     finished,
     handoff,
@@ -21,6 +22,7 @@ from benchmarks.workloads import (
     parked,
     scale,
     session,
+    timers,
     wake,
 )
 
@@ -132,6 +134,7 @@ def test_cancel_fails_when_an_end_was_not_recorded():
     [
         (wake, {"events": 10}),
         (session, {"runs": 10}),
+        (compacted, {"runs": 40, "past": 1000}),
         (pages, {"runs": 130, "few": 120}),
         (finished, {"runs": 20}),
         (scale, {"runs": 4, "awake_runs": 10, "model_seconds": 0.001}),
@@ -150,6 +153,11 @@ def test_parked_runs_hold_no_task_and_all_finish(tmp_path):
     with scratch("sqlite", tmp_path, None) as store:
         figures = measure(parked, actors, store, runs=30, few=10, finish=30, idle=0.01)
     assert (figures["tasks"], figures["finished"]) == (0, 30)
+
+
+def test_timers_hold_no_task(tmp_path):
+    with scratch("sqlite", tmp_path, None) as store:
+        assert measure(timers, actors, store, runs=30, idle=0.01)["tasks"] == 0
 
 
 async def test_the_floor_stores_twelve_rows_in_six_commits():
