@@ -160,3 +160,16 @@ def test_options_that_make_no_sense_are_refused(options):
         actors.Summarize(**options)
     with pytest.raises(TypeError, match="Summarize"):
         actors.Agent("a", model=ScriptedModel("ok"), compact=True)
+
+
+@in_memory
+@pytest.mark.parametrize("compact", [None, actors.Summarize(past=100, keep=0)])
+async def test_a_prompt_that_an_outcome_comes_with_is_neither_cut_nor_summed_up(world, compact):
+    agent = reader(small_window(20_000), outcomes="with_next_prompt", compact=compact)
+    async with world.open(agent) as runtime:
+        await runtime.run(agent, "later", session="s")
+        [timer] = await world.until(lambda: runtime.pending(session="s"))
+        await runtime.amend(timer, expires_in=0)
+        await (await runtime.get(timer.run_id)).wait()
+        assert (await runtime.run(agent, "x" * 40_000, session="s")).error_code == "context_overflow"
+        assert (await runtime.run(agent, "Sorry", session="s")).output == "ok"

@@ -69,18 +69,27 @@ async def _sizes(messages: Sequence[Message]) -> list[int]:
     return sizes
 
 
-async def shorter_forms(messages: Sequence[Message]) -> AsyncGenerator[list[Message], None]:
+def _start_of_the_latest(caller: Caller) -> int:
+    """Where the messages begin that this run's model has yet to answer. An outcome may come after the prompt."""
+    own, count = caller.state.messages, 1
+    while count < len(own) and own[len(own) - count - 1].role == "user":
+        count += 1
+    return max(len(caller.conversation()) - count, 0)
+
+
+async def shorter_forms(caller: Caller) -> AsyncGenerator[list[Message], None]:
     """The conversation with more and more of its results cut, each form about half the size of the one before.
 
     Earlier prompts are cut too. The latest is not, so that its author learns if it is too large.
     """
+    messages, latest = caller.conversation(), _start_of_the_latest(caller)
     sizes, pace = await _sizes(messages), Pace()
     last_size, most = sum(sizes), max(sizes, default=0)
     while most > _LEAST:
         most, form = max(most // 2, _LEAST), []
-        for place, message in enumerate(messages, 1):
-            is_whole = message.role != "user" or sizes[place - 1] <= most
-            form.append(message if is_whole else _cut(message, most, is_latest=place == len(messages)))
+        for place, message in enumerate(messages):
+            is_whole = message.role != "user" or sizes[place] <= most
+            form.append(message if is_whole else _cut(message, most, is_latest=place >= latest))
             await pace.step()
         size = sum(await _sizes(form))
         if size <= 0.6 * last_size or (most == _LEAST and size < last_size):
@@ -110,7 +119,7 @@ async def summarize(caller: Caller, own: Model, how: Summarize, *, is_forced: bo
     if not is_forced and sum(sizes) < how.past * _BYTES_IN_A_TOKEN:
         return False
     keep = 0 if is_forced else how.past // 5 if how.keep is None else how.keep
-    start = _start_of_the_rest(messages, sizes, keep * _BYTES_IN_A_TOKEN)
+    start = _start_of_the_rest(messages, sizes, _start_of_the_latest(caller), keep * _BYTES_IN_A_TOKEN)
     older = [messages[place] for place in range(start)]
     covered = [message for message in older if message.role != "system"]
     # One message is the last summary, or too little to be worth another.
@@ -133,9 +142,9 @@ async def summarize(caller: Caller, own: Model, how: Summarize, *, is_forced: bo
     return bool(event.summary)
 
 
-def _start_of_the_rest(messages: Sequence[Message], sizes: list[int], keep: int) -> int:
-    """The last message always stays, and results stay with their calls."""
-    start, kept = len(messages) - 1, sizes[-1]
+def _start_of_the_rest(messages: Sequence[Message], sizes: list[int], latest: int, keep: int) -> int:
+    """The messages from `latest` on always stay, and results stay with their calls."""
+    start, kept = latest, sum(sizes[latest:])
     while start and kept + sizes[start - 1] <= keep:
         start -= 1
         kept += sizes[start]

@@ -104,7 +104,7 @@ class ModelCall:
     async def _reply_that_fits(self, model: Model) -> Replied:
         """While the provider says that the request is too large, cut more of it and ask again."""
         caller, shortened = self._caller, None
-        async with contextlib.aclosing(compaction.shorter_forms(caller.conversation())) as forms:
+        async with contextlib.aclosing(compaction.shorter_forms(caller)) as forms:
             while True:
                 try:
                     replied = await self._replied(
