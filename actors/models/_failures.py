@@ -23,8 +23,9 @@ _NEVER_FITS = re.compile(
 )
 # A request that a shorter conversation would cure. OpenAI says the last in a 429.
 _TOO_LARGE = re.compile(
-    r"context.(length|window|size)|(prompt|input|request|message|string)s? (is |was )?too long"
-    r"|maximum number of tokens|too many (input )?tokens|^HTTP 413|request too large",
+    r"context.(length|window|size|limit)|(prompt|input|request|message)s? (is |was )?too long"
+    r"|(input|messages)\[\d+\]\S* string too long|maximum prompt length|reduce the length of the messages"
+    r"|model token limit|maximum number of tokens|too many (input )?tokens|^HTTP 413|request too large",
     re.IGNORECASE,
 )
 # llama.cpp answers 500 to a request that the model or its chat template cannot take.

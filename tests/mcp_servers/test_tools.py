@@ -9,7 +9,7 @@ import actors
 from actors.mcp import _process
 from actors.messages import Image, Progress
 from actors.testing import call, tool_results
-from tests.mcp_servers.helping import agent_of, offered, results, until
+from tests.mcp_servers.helping import HERE, agent_of, offered, results, until
 
 
 async def names_of(*toolsets):
@@ -200,3 +200,35 @@ def test_without_the_sdk_a_toolset_can_be_defined_and_its_use_names_the_cure():
     )
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "pip install 'trio-actors[mcp]'" in ended.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("is_from_a_file", [False, True])
+async def test_a_background_tool_gives_a_receipt_and_its_outcome_starts_a_run(
+    plain, tmp_path, is_from_a_file
+):
+    toolset = plain(approval={"read": False}, background=["write"])
+    if is_from_a_file:
+        arguments = ["-IS", str(HERE / "plain_server.py"), str(plain.log)]
+        entry = {
+            "command": sys.executable,
+            "args": arguments,
+            "approval": {"read": False},
+            "background": ["write"],
+        }
+        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"plain": entry}}))
+        [toolset] = actors.mcp.from_file(tmp_path / "mcp.json")
+
+    def turn(request):
+        return [call("read", n=1), call("write", n=2)] if request.messages[-1].text == "Go" else "ok"
+
+    async with actors.open_runtime() as runtime:
+        state = await runtime.run(agent_of(toolset, turns=[turn]), "Go", session="s")
+        approval = await anext(runtime.approvals())
+        assert (tool_results(state)[1].content["background_call"], plain.calls()) == (
+            approval.run_id,
+            ["read"],
+        )
+        started = runtime.events(await runtime.latest(), "run_started", session="s")
+        await runtime.approve(approval)
+        [outcome] = (await anext(started)).prompt.content
+    assert (outcome.name, outcome.is_error, plain.calls()) == ("write", False, ["read", "write"])

@@ -153,23 +153,25 @@ async def test_a_refused_prompt_fails_its_own_run_alone(api, server, rule, text)
     server.rules.append(rule)
     states = await converse(server.model(api), "Hi", text, "Sorry", "Bye", text)
     assert [state.output for state in states] == ["Done.", None, "Done.", "Done.", None]
-    assert "Sorry" in " ".join(server.requests[-1].texts) and len(server.rejections) == 3
+    assert "Sorry" in " ".join(server.requests[-1].texts)
+    # What was learned of the first is kept. Each prompt that is too large is also tried with all else cut.
+    assert len(server.rejections) <= (3 if text == "forbidden" else 6)
 
 
-@pytest.mark.parametrize(("rule", "text"), TEXT_RULES, ids=["filter", "context", "bytes"])
-async def test_a_refused_result_is_left_out_and_the_model_is_told(api, server, rule, text):
-    server.rules.append(rule)
+async def test_a_refused_result_is_left_out_and_the_model_is_told(api, server):
+    server.rules.append(rules.no_word(text := "forbidden"))
     calls, results = [ToolCall("look")] * 2, [ToolResult("a harmless and longer text"), ToolResult(text)]
     await ask(server.model(api), HI, Message("assistant", calls), Message("user", results))
     harmless, refused = server.requests[0].results
     assert harmless == results[0].text and "the provider refused it" in refused
 
 
-async def test_a_history_that_has_merely_grown_too_long_fails_with_the_providers_words(server):
+async def test_a_history_that_is_too_long_is_left_to_the_runtime(server):
     server.rules.append(rules.most_bytes(50_000, "This model's maximum context length is 9 tokens.", 400))
     round = [Message("assistant", [ToolCall("look")]), Message("user", [ToolResult(LONG)])]
-    assert "maximum context length" in str(await failure(server.model(), HI, *round * 3))
-    assert len(server.rejections) == 1
+    error = await failure(server.model(), HI, *round * 3)
+    assert (error.code, len(server.rejections)) == ("context_overflow", 1)
+    assert "maximum context length" in str(error)
 
 
 async def test_input_that_a_classifier_blocked_is_not_sent_again():

@@ -421,3 +421,18 @@ async def test_a_cancel_reaches_a_tool_that_runs_for_a_turn(provide):
         [result] = (await run.cancel()).results
     assert "may have taken effect" in result.text
     assert provider.statuses == ["cancelled"]
+
+
+async def test_a_background_calls_outcome_begins_a_turn_and_a_summary_is_never_made(provide):
+    provider, done = provide(REFUND, "It waits."), []
+    how = actors.Summarize(past=1, write=lambda messages, state: 1 / 0)
+    agent = provider.agent(tools=[attrs.evolve(refund, background=True)], compact=how)
+    async with worker(done=done) as runtime:
+        assert (await runtime.run(agent, "Go", session="s")).output == "It waits."
+        started = runtime.events(await runtime.latest(), "run_started", session="s")
+        await runtime.approve(approval := await anext(runtime.approvals()))
+        assert (await (await runtime.get((await anext(started)).run_id)).wait()).status == "completed"
+    [receipt], second = provider.told[0], provider.turns[1]
+    sent = str(second.input) if hasattr(second, "input") else second.request.messages[-1].text
+    assert (json.loads(receipt)["background_call"], done) == (approval.run_id, ["refund 7"])
+    assert "its tool's data" in sent.replace("\\", "") and sent.count("refunded") == 1
