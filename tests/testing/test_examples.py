@@ -24,3 +24,16 @@ def test_the_coding_agents_tests_find_its_planted_bugs_on_both_loops():
     command = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "test_coding_agent.py"]
     done = subprocess.run(command, cwd=ROOT / "docs" / "examples", capture_output=True, text=True)
     assert "8 passed" in done.stdout, done.stdout
+
+
+def test_a_refund_is_approved_after_a_restart_and_followed_up_three_days_later():
+    program = ROOT / "docs" / "examples" / "refund_follow_up.py"
+    assert subprocess.check_output([sys.executable, program], text=True).splitlines() == [
+        "day 0, Ann: Refund order 7, please.",
+        "day 0, agent: Your refund is waiting for approval.",
+        "day 0, Ann: Any news?",
+        "day 0, agent: Your refund is waiting for approval.",
+        "day 0, Bob: approves",
+        "day 0, agent: Your refund has been paid.",
+        "day 3, agent: Has the money arrived?",
+    ]
