@@ -22,7 +22,8 @@ class Trial:
     Attributes:
         point: Where it was cancelled or killed, as `only=` takes it, or `undisturbed`.
         state: The run's last state.
-        histories: The events of the run and of its sub-agents' runs, by run id.
+        histories: By run id, the events of the run, of its sub-agents and background calls, and of the runs
+            that their outcomes started.
         entered: How often each tool's body was entered, by the tool's name.
         agent: The agent.
         deps: What `setup` gave.

@@ -1,4 +1,4 @@
-"""One trial, under Trio: a run from its start to its end, through as many workers as it takes."""
+"""One trial, under Trio: a run and all that follows from it, through as many workers as it takes."""
 
 from __future__ import annotations
 
@@ -13,9 +13,12 @@ import trio
 
 from ..._core.data import events as ev
 from ..._core.data.errors import NotFound
+from ..._core.data.lifecycle import Status
 from ..._core.data.limits import Limits
+from ..._core.data.log_names import session_log
 from ..._core.data.messages import Prompt
 from ..._core.data.promises import CANCEL, SLEEP
+from ..._core.data.records import Record
 from ..._core.fold.view import RunState
 from ..._core.format.rows import Filter
 from ..._define.agent import Agent
@@ -32,6 +35,7 @@ from .commits import WatchedJournal
 from .effects import Wiring
 from .life import Blow, Life, from_the_living, watching_spawns
 from .orders import Order
+from .outcomes import broken_outcomes
 from .witness import Witness
 
 RUN_ID = "sweep"
@@ -67,6 +71,7 @@ class Proceedings:
     histories: dict[str, list[ev.Event]] = attrs.Factory(dict)
     broken: list[str] = attrs.Factory(list)
     error: Exception | None = None
+    _session_log: list[ev.Event] = attrs.field(init=False, factory=list)
     #: What it means if the time runs out now.
     _if_late: str = "the run did not end"
 
@@ -85,6 +90,7 @@ class Proceedings:
             self.broken.append(f"{self._if_late} in {self.scenario.timeout:g} s (timeout=)")
         elif self.error is None:
             self.broken += self.witness.broken(self.histories)
+            self.broken += broken_outcomes(self.histories, self._session_log)
 
     async def _live(self, life: Life) -> None:
         agent, journal = Wiring(life).agent(self.agent), WatchedJournal(self.journal, life)
@@ -119,17 +125,37 @@ class Proceedings:
     async def _see_through(self, life: Life, runtime: Runtime, run: Run[Any]) -> RunState[Any]:
         """Waits are decided one at a time, each once nothing else can happen, so that trials are alike."""
         offered, feed = set[tuple[str, int]](), runtime.events()
-        while not (state := await run.settle()).status.is_terminal:
+        while await self._settle(runtime):
             if not self.scenario.limits.sleep_after:
                 await self._until(self._is_asleep, f"{SLEEP}: the waiting run did not let go of its task")
-            waiting = await runtime.pending(run_id=RUN_ID, limit=self.scenario.limits.page)
-            if not (fresh := [one for one in waiting if (one.id, one.revision) not in offered]):
+            waiting = await runtime.pending(session=self._session, limit=self.scenario.limits.page)
+            if not (fresh := [one for one in waiting if _version(one) not in offered]):
                 await anext(feed)
             else:
+                # Time passes last, and then to the earliest timer.
+                fresh.sort(key=lambda one: (True, one.expires_at) if one.kind == "timer" else (False,))
                 record = fresh[0] if life.order is None else life.order.pick(fresh)
-                offered.add((record.id, record.revision))
+                offered.add(_version(record))
                 await offer(life.host, runtime, record, self.scenario.decide, self.scenario.in_doubt)
-        return state
+        return await run.state()
+
+    @property
+    def _session(self) -> str:
+        return self.scenario.start_options.get("session") or RUN_ID
+
+    async def _unfinished(self, runtime: Runtime) -> list[str]:
+        """The session's runs that have not ended: that of the conversation first, then those below any run."""
+        statuses = [status for status in Status if not status.is_terminal]
+        runs = await runtime.runs(session=self._session, status=statuses, limit=self.scenario.limits.page)
+        return [run.run_id for run in sorted(runs, key=lambda run: run.parent_id is not None)]
+
+    async def _settle(self, runtime: Runtime) -> bool:
+        """Return once the session's runs have all ended, or with True once they can only wait."""
+        settled: list[str] = []
+        while (run_ids := await self._unfinished(runtime)) != settled:
+            for run_id in (settled := run_ids):
+                await (await runtime.get(run_id)).settle()
+        return bool(settled)
 
     def _is_asleep(self) -> bool:
         """A question that a tool asks from inside its body is the one wait that keeps its task."""
@@ -152,16 +178,23 @@ class Proceedings:
                 if life.in_commit:
                     # The worker's writer is held at the point, so this cancel comes from another process.
                     runtime = await stack.enter_async_context(open_runtime(self.journal, claim="none"))
-                await _cancel(await runtime.get(RUN_ID), life.landed)
+                for run_id in (await self._unfinished(runtime))[:1]:
+                    await _cancel(await runtime.get(run_id), life.landed)
         finally:
             life.landed.set()
 
     async def _read_histories(self) -> None:
-        limits = self.scenario.limits
+        limits, log = self.scenario.limits, session_log(self._session)
         async with self.journal.connect(lease=limits.lease) as connection:
-            runs = await connection.runs(Filter(tree=RUN_ID), 0, limits.page)
-            found = await connection.read({row.run_id: 0 for _, row in runs})
+            runs = await connection.runs(Filter(session_id=self._session), 0, limits.page)
+            found = await connection.read({row.run_id: 0 for _, row in runs} | {log: 0})
+        self._session_log = [one.event() for one in found.get(log, ())]
         self.histories = {row.run_id: [one.event() for one in found[row.run_id]] for _, row in runs}
+
+
+def _version(record: Record) -> tuple[str, int]:
+    """An amended wait is offered anew, but for a timer, which the sweep itself amends."""
+    return record.id, 0 if record.kind == "timer" else record.revision
 
 
 async def _cancel(run: Run[Any], stored: trio.Event) -> None:

@@ -50,7 +50,7 @@ class Witness:
             self._broken.append(f"{APPROVAL}: {name} was entered with no approval stored")
 
     def broken(self, histories: Mapping[str, Sequence[ev.Event]]) -> Iterator[str]:
-        """What is amiss once the top run has ended."""
+        """What is amiss once the trial is over."""
         yield from self._broken
         for run_id, history in histories.items():
             yield from (f"{said} (run {run_id})" for said in broken_promises(history))
