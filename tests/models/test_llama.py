@@ -3,7 +3,7 @@
 import pytest
 
 import actors
-from actors.messages import Image
+from actors.messages import Image, Message, ToolCall, ToolResult
 from tests.models.llama import llama_server
 from tests.models.wire.server import model_at
 
@@ -13,6 +13,13 @@ pytestmark = pytest.mark.xdist_group("llama")
 @pytest.fixture(scope="module")
 def llama():
     with llama_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def small_llama():
+    """A request that is cut to fit fills much of the context, and a large one takes long to read."""
+    with llama_server(context=256) as url:
         yield url
 
 
@@ -81,12 +88,26 @@ async def test_a_cancelled_call_does_not_run_and_the_session_goes_on(agent, refu
     [(["Look", Image.from_bytes(b"picture")], 1), ("word " * 20_000, 0)],
     ids=["an image for a model with no vision", "a prompt over the context"],
 )
-async def test_a_session_goes_on_after_a_prompt_that_the_server_refuses(llama, api, prompt, replies):
+async def test_a_session_goes_on_after_a_prompt_that_the_server_refuses(small_llama, api, prompt, replies):
     limit = "max_output_tokens" if api == "responses" else "max_tokens"
-    agent = actors.Agent("reader", model=model_at(llama, api, settings={limit: 1}))
+    agent = actors.Agent("reader", model=model_at(small_llama, api, settings={limit: 1}))
     async with actors.open_runtime(agents=[agent]) as runtime:
         states = [await runtime.run(agent, one, session="s") for one in (prompt, "Hi")]
     assert [state.steps for state in states] == [replies, 1], [one.error for one in states]
+
+
+async def test_a_result_over_the_context_is_cut_and_the_model_answers(small_llama, api):
+    limit = "max_output_tokens" if api == "responses" else "max_tokens"
+    agent = actors.Agent("reader", model=model_at(small_llama, api, settings={limit: 1}))
+    history = [
+        Message("user", "Read it"),
+        Message("assistant", [ToolCall("read", {}, "c1")]),
+        Message("user", [ToolResult("word " * 20_000, id="c1", name="read")]),
+    ]
+    async with actors.open_runtime(agents=[agent]) as runtime:
+        run = await runtime.start(agent, "Hi", history=history)
+        state, kinds = await run.wait(), [event.kind for event in await run.history()]
+    assert (state.steps, kinds.count("history_compacted")) == (1, 1), state.error
 
 
 async def test_the_server_enforces_an_output_schema(llama):

@@ -141,7 +141,8 @@ class ModelCall:
 
 
 def _overflowed(error: GiveUp) -> GiveUp:
-    said = f"{error.stop.request.reason} Cutting results did not make it fit. {wording.OVERFLOW_CURE}"
+    refusal = (error.stop.request.reason or "").removesuffix(".")
+    said = f"{refusal}. Cutting results did not make it fit. {wording.OVERFLOW_CURE}"
     return GiveUp(failure(said, "context_overflow"))
 
 

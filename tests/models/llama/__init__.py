@@ -16,13 +16,13 @@ TEMPLATE = Path(__file__).with_name("template.jinja")
 
 
 @contextlib.contextmanager
-def llama_server():
+def llama_server(context=2048):
     """Run the server on loopback for the block, and give its base URL. The model knows `refund(order)`."""
     require(PROGRAM.exists() and MODEL.exists(), "llama.cpp and its model are missing: run .ci/install-llama")
     port = _free_port()
     command = [PROGRAM, "--model", MODEL, "--jinja", "--chat-template-file", TEMPLATE]
     command += ["--host", "127.0.0.1", "--port", str(port), "--threads", "1", "--parallel", "1"]
-    command += ["--ctx-size", "2048", "--temp", "0", "--n-predict", "64", "--no-warmup"]
+    command += ["--ctx-size", str(context), "--temp", "0", "--n-predict", "64", "--no-warmup"]
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
             while not _is_ready(port):
