@@ -11,6 +11,7 @@ import attrs
 import trio
 
 import actors
+from actors._pages import every
 from actors.events import ApprovalDecided, CancelRequested, ResultDecided, RunRecovered, ToolStarted
 from actors.testing import tool_results
 
@@ -229,7 +230,7 @@ class _Storm:
         effects, stored = collections.defaultdict(list), {}
         for effect in self._site.effects():
             effects[effect["run"], effect["call"]].append(effect)
-        run_ids = [run.run_id for run in await self._runtime.runs(limit=10_000)]
+        run_ids = [run.run_id for run in await every(self._runtime.runs)]
         self.report.broken += [f"r{number} was lost" for number in range(runs) if f"r{number}" not in run_ids]
         await self._audit_cancels()
         for run_id in run_ids:

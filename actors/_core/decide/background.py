@@ -23,9 +23,8 @@ from ..fold.session import BackgroundJoined
 from ..fold.stages import DELEGATED, DONE
 from .budget import share
 from .calls import FailCall, denied_before, ready, start_below
-from .change import RunDraft
+from .change import Change, RunDraft
 from .ending import Stop, give_result
-from .orders import with_descendants
 from .starting import open_session
 
 
@@ -86,11 +85,10 @@ class ListBackground:
             FailCall(self.call_id, wording.NO_SUCH_BACKGROUND_CALL).decide(run)
             return
         if self.cancel is not None:
-            tree = with_descendants(run.change.run(self.cancel))
-            if any(wait.in_doubt for one in tree for wait in one.state.open_waits()):
+            if _has_doubt(run.change, [self.cancel]):
                 FailCall(self.call_id, wording.BACKGROUND_IN_DOUBT).decide(run)
                 return
-            Stop(ev.CancelRequested(reason="the model cancelled it")).decide(tree[0])
+            Stop(ev.CancelRequested(reason="the model cancelled it")).from_outside(run.change, self.cancel)
             del own[self.cancel]
         cancelled = {} if self.cancel is None else {"cancelled": self.cancel}
         give_result(
@@ -100,7 +98,7 @@ class ListBackground:
     def _own(self, run: RunDraft) -> dict[str, Json]:
         change, found = run.change, dict[str, Json]()
         members = change.session(run.state.session_id).state.background if run.state.member else {}
-        change.fetch(members)
+        change.fetch(members, for_a_glance=True)
         for member in members:
             with contextlib.suppress(DamagedLog, NotFound):
                 if (state := change.glance(member)).agent == run.state.agent and state.live:
@@ -112,3 +110,15 @@ class ListBackground:
                         entry["until"] = rfc3339(moment(deadline))
                     found[member] = entry
         return found
+
+
+def _has_doubt(change: Change, run_ids: list[str]) -> bool:
+    """Whether a call is in doubt in any of these runs, or below them."""
+    change.fetch(run_ids, for_a_glance=True)
+    below = []
+    for run_id in run_ids:
+        with contextlib.suppress(DamagedLog, NotFound):
+            if any(wait.in_doubt for wait in change.glance(run_id).open_waits()):
+                return True
+            below += change.glance(run_id).live_children()
+    return bool(below) and _has_doubt(change, below)

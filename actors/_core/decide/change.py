@@ -134,12 +134,12 @@ class Change:
         """Whether it should take in no further run: that would take long, or make it lose its race again."""
         return self.is_contested or self.size >= _FULL
 
-    def fetch(self, logs: Iterable[str]) -> None:
+    def fetch(self, logs: Iterable[str], *, for_a_glance: bool = False) -> None:
         """Ask for all of these before any is missed, so that they are read together."""
         missed: NotAtHand | None = None
         for log in logs:
             try:
-                self._read(log)
+                (self._peek if for_a_glance else self._read)(log)
             except NotAtHand as error:
                 missed = missed if isinstance(missed, Busy) else error
             except DamagedLog:

@@ -6,8 +6,6 @@ be one commit: the tree is large, or busy, or a run in it cannot be read.
 
 from __future__ import annotations
 
-import contextlib
-
 from ..data import events as ev
 from ..data.errors import DamagedLog, NotFound
 from ..data.log_names import RESERVED, with_ancestors
@@ -71,19 +69,3 @@ def relative(change: Change, run_id: str) -> RunDraft | None:
     except (DamagedLog, NotFound):
         order_stop(change, run_id, UNREADABLE)
         return None
-
-
-def with_descendants(run: RunDraft) -> list[RunDraft]:
-    """A run and the readable ones below it that may not have ended. Each generation is read together."""
-    tree, generation = list[RunDraft](), [run]
-    while generation:
-        tree += generation
-        children = [
-            child for one in generation for child in one.state.live_children() + one.state.background_runs()
-        ]
-        run.change.fetch(children)
-        generation = []
-        for child in children:
-            with contextlib.suppress(DamagedLog, NotFound):
-                generation.append(run.change.run(child))
-    return tree

@@ -12,7 +12,6 @@ from ..data.values import Json
 from ..fold.need import wants_reply
 from .change import RunDraft
 from .ending import Finish, Stop, end, failure
-from .orders import with_descendants
 
 
 @attrs.frozen
@@ -129,15 +128,13 @@ class Recover:
 
 @attrs.frozen
 class Adopt:
-    """A runtime resumes the run, and so its children, by id."""
+    """A runtime resumes the run by id."""
 
     origin: str
 
     def decide(self, run: RunDraft) -> None:
         if run.state.end is None and self.origin not in run.state.origins:
-            for each in with_descendants(run):
-                if each.state.end is None and self.origin not in each.state.origins:
-                    each.emit(ev.RunAdopted(origin=self.origin))
+            run.emit(ev.RunAdopted(origin=self.origin))
 
 
 @attrs.frozen

@@ -29,7 +29,6 @@ from ..fold.stages import CLOSING
 from . import grants
 from .change import RunDraft
 from .ending import denial, error_result, give_result
-from .orders import with_descendants
 
 _NAMES: dict[ev.Face, str] = {
     "approval": "an approval",
@@ -145,19 +144,17 @@ class PassGranted:
 
 @attrs.frozen
 class CloseChannel:
-    """End a run's approvals or its questions, now and later, and those of its children."""
+    """End a run's approvals or its questions, now and later. A child that it starts later inherits that."""
 
     channel: ev.Channel
 
     def decide(self, run: RunDraft) -> None:
         if not run.state.live or self.channel in run.state.closed:
             return
-        for each in with_descendants(run):
-            if each.state.live and self.channel not in each.state.closed:
-                each.emit(ev.ChannelClosed(channel=self.channel))
-                for wait in each.state.open_waits():
-                    if wait.face == self.channel and each.state.open_wait(wait.id):
-                        _close_by_channel(each, wait, self.channel)
+        run.emit(ev.ChannelClosed(channel=self.channel))
+        for wait in run.state.open_waits():
+            if wait.face == self.channel and run.state.open_wait(wait.id):
+                _close_by_channel(run, wait, self.channel)
 
 
 def _pending(run: RunDraft, record: str, face: ev.Face | None, revision: int) -> Wait:

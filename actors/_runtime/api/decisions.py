@@ -30,7 +30,7 @@ from ..._core.fold.session import Granted
 from ..._core.format.rows import Filter
 from ..effects.returns import outside_result
 from ..run.environment import Environment
-from ..store.spreading import pass_granted
+from ..store.many_runs import decide_down, pass_granted
 from ..worker.decision_actors import DecisionActor
 from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
 
@@ -313,7 +313,7 @@ class Decisions:
 
     async def _close_one(self, run_id: str, channel: ev.Channel, errors: list[Exception]) -> None:
         try:
-            await self._env.store.decide(run_id, CloseChannel(channel))
+            await decide_down(self._env.store, run_id, CloseChannel(channel))
         except (NotFound, DamagedLog):
             pass
         except Exception as error:

@@ -26,6 +26,7 @@ from ..._core.fold.view import RunState
 from ..._define.answers import typed_answer
 from ..run.environment import Environment
 from ..store.history import each_event
+from ..store.many_runs import decide_down
 from ..store.store import Store
 from ..worker import cancelling
 from ..worker.supervisor import RETRY_AFTER, Supervisor
@@ -214,9 +215,9 @@ class Run(Generic[Output_co]):
         if state.end is not None:
             return
         env.register(state.root_agent)
-        await env.store.decide(self.id, Adopt(env.origin), self._identity)
+        await decide_down(env.store, self.id, Adopt(env.origin), self._identity)
         for channel in tuple(env.closed_channels):
-            await env.store.decide(self.id, CloseChannel(channel), self._identity)
+            await decide_down(env.store, self.id, CloseChannel(channel), self._identity)
         for top in (self.id, *state.background_runs()):
             for each in await cancelling.live_tree(env.store, top):
                 self._supervisor.consider(each)

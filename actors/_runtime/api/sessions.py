@@ -19,7 +19,7 @@ from ..._define.tool import AnyTool
 from ..store.deleting import delete_session, indexed
 from ..store.folds import LOGS_AT_ONCE
 from ..store.history import messages_of
-from ..store.spreading import pass_granted
+from ..store.many_runs import pass_granted
 from .decisions import Decisions
 
 
