@@ -3,14 +3,16 @@
 import io
 import json
 
+import anyio
 import attrs
 import pytest
 
 import actors
+from actors.abc import ModelError
 from actors.messages import BackgroundResult, Usage
 from actors.testing import ScriptedModel, call
 from tests.runtime.faults import doomed
-from tests.runtime.kit import Slow, Spy, contents, did_not_run, errors
+from tests.runtime.kit import Handwritten, Slow, Spy, contents, did_not_run, errors
 
 in_memory = pytest.mark.worlds("trio", "memory")
 
@@ -215,31 +217,101 @@ async def test_a_prompt_queues_behind_an_outcomes_run_and_a_second_is_refused(wo
 
 
 @in_memory
-async def test_the_policy_binds_it_with_its_makers_state_and_a_halt_stops_its_maker(world, bank):
+async def test_the_policy_is_shown_its_maker_as_it_was_and_a_late_halt_stops_that(world, bank):
     seen, slow = [], Slow()
 
-    @actors.tool
-    async def note(ctx: actors.ToolContext) -> str:
-        ctx.state.append("notes", 1)
-        return "noted"
-
-    async def policy(call, state):
+    def policy(call, state):
         if call.name != "pay":
             return True
-        seen.append(state.map["notes"])
-        await slow.entered.wait()
-        return actors.Halt("no payments")
+        seen.append((call.id, state.run_id, len(state.messages)))
+        return actors.Halt("no payments") if slow.entered.is_set() and len(seen) > 2 else True
 
-    model = Spy(call("note"), [call("pay", cents=5), call("slow")], "ok")
-    agent = attrs.evolve(assistant(bank, note, slow.tool, policy=policy), model=model)
+    model = Spy(call("look"), call("pay", cents=5), call("slow"), "ok")
+    agent = attrs.evolve(assistant(bank, bank.look, slow.tool, policy=policy), model=model)
     async with world.open(agent) as runtime:
-        state = await runtime.run(agent, "Go", session="s")
-        assert (state.error, seen, bank.paid, len(await at_rest(world, runtime))) == (
-            "no payments",
-            [[1]],
-            [],
-            1,
+        run = await runtime.start(agent, "Go", session="s")
+        await slow.entered.wait()
+        await runtime.approve(await anext(runtime.approvals()))
+        assert ((await run.wait()).error, seen, bank.paid) == ("no payments", [("c2", run.id, 4)] * 3, [])
+        assert len(await at_rest(world, runtime)) == 1
+
+
+@in_memory
+@pytest.mark.parametrize("verdict", [actors.Deny("no"), actors.Halt("no")])
+async def test_a_call_that_the_policy_refuses_gets_no_receipt(world, bank, verdict):
+    agent = assistant(bank, bank.look, policy=lambda call, state: verdict if call.name == "pay" else True)
+    async with world.open(agent) as runtime:
+        state = await runtime.run(agent, asking(("pay", {"cents": 5}), ("look", {})))
+        assert (bool(errors(state)[0]), len(await runtime.runs())) == (True, 1)
+        assert bank.looks == isinstance(verdict, actors.Deny)
+
+
+@in_memory
+async def test_a_prompt_lifts_the_denial_in_an_outcome_that_waited_for_it(world, bank):
+    async with world.open(agent := assistant(bank, outcomes="with_next_prompt")) as runtime:
+        await runtime.deny((await paying(world, runtime, agent))[1])
+    model = Spy(call("pay", cents=5), "ok")
+    async with world.open(agent := attrs.evolve(agent, model=model)) as runtime:
+        assert errors(await runtime.run(agent, "That was a mistake", session="s")) == [None]
+
+
+@in_memory
+@pytest.mark.parametrize("ending", ["completed", "failed"])
+async def test_an_outcome_that_comes_during_a_runs_last_step_starts_the_next(world, bank, ending):
+    answering, go_on = anyio.Event(), anyio.Event()
+
+    async def respond(request, emit):
+        if request.messages[-1].text == "Hello":
+            answering.set()
+            await go_on.wait()
+            if ending == "failed":
+                raise ModelError("it is down")
+        return await agent.model.respond(request, emit)
+
+    slow_talker = attrs.evolve(agent := assistant(bank), model=Handwritten(respond))
+    async with world.open(slow_talker) as runtime:
+        _, record = await paying(world, runtime, slow_talker)
+        run = await runtime.start(slow_talker, "Hello", session="s")
+        await answering.wait()
+        await runtime.approve(record)
+        await (await runtime.get(record.run_id)).wait()
+        go_on.set()
+        assert (await run.wait()).steps == (ending == "completed")
+        assert [one.status for one in await at_rest(world, runtime)] == ["completed", ending, "completed"]
+
+
+@in_memory
+async def test_a_sub_agent_that_is_denied_gives_back_its_whole_share(world, bank):
+    helper = actors.Agent("helper", model=ScriptedModel("found")).as_tool(background=True, approval=True)
+    gate = Slow("gate")
+    model = ScriptedModel(call("helper", prompt="Go"), call("gate"), *[call("look")] * 7, "ok")
+    lead = actors.Agent(
+        "lead", model=model, tools=[helper, gate.tool, bank.look], budget=actors.Budget(steps=10)
+    )
+    async with world.open(lead) as runtime:
+        run = await runtime.start(lead, "Go")
+        await gate.entered.wait()
+        await runtime.deny(await anext(runtime.approvals()))
+        gate.release.set()
+        assert (await run.wait()).output == "ok"
+        assert (await (await runtime.fork(run.id, at=4)).wait()).output == "ok"
+
+
+@in_memory
+async def test_a_step_takes_only_so_much_of_many_large_outcomes(world, bank):
+    @actors.tool(background=True, effect="read")
+    async def fetch(number: int) -> object:
+        return "x" * 1_000_000
+
+    async with world.open(agent := assistant(bank, fetch, outcomes="with_next_prompt")) as runtime:
+        await runtime.run(
+            agent, asking(*[("fetch", {"number": number}) for number in range(12)]), session="s"
         )
+        await at_rest(world, runtime)
+        for _ in range(3):
+            state = await runtime.run(agent, "Well?", session="s")
+            assert len(state.messages) <= 2 + 5
+        assert len(await outcomes(runtime)) == 12
 
 
 @in_memory
@@ -320,7 +392,8 @@ async def test_a_fork_does_not_carry_them_and_tells_its_model_so(world, bank, at
         await at_rest(world, runtime)
         _, record = await paying(world, runtime, agent)
         later = await runtime.run(agent, "Any news?", session="s")
-        await (await runtime.fork(later.run_id, at=at, session="copy")).wait()
+        await (first := await runtime.fork(later.run_id, at=at)).wait()
+        await (await runtime.fork(first.id, at=at, session="copy")).wait()
         await runtime.run(agent, "Well?", session="copy")
         _, lost = await outcomes(runtime, "copy")
         assert (lost.run_id, "still belongs" in lost.content["error"]) == (record.run_id, True)

@@ -173,3 +173,31 @@ async def test_a_prompt_that_an_outcome_comes_with_is_neither_cut_nor_summed_up(
         await (await runtime.get(timer.run_id)).wait()
         assert (await runtime.run(agent, "x" * 40_000, session="s")).error_code == "context_overflow"
         assert (await runtime.run(agent, "Sorry", session="s")).output == "ok"
+
+
+@in_memory
+async def test_the_latest_prompt_is_not_cut_for_a_result_that_follows_it(world):
+    def turn(request):
+        if size_of(request) > 30_000:
+            raise ModelError("the prompt is too long", code="context_overflow")
+        return "ok" if request.step else call("read", size=30_000)
+
+    model = Spy(turn)
+    async with world.open(agent := reader(model)) as runtime:
+        assert (await runtime.run(agent, "p" * 20_000)).output == "ok"
+    assert len(model.requests[-1].messages[0].text) == 20_000
+
+
+@in_memory
+@pytest.mark.parametrize("why", ["a long system message", "a long summary", "no summary"])
+async def test_a_summary_that_gains_little_is_not_made_again_at_every_step(world, why):
+    writer = ScriptedModel(
+        lambda request: {"a long summary": "s" * 3900, "no summary": " "}.get(why, "short")
+    )
+    history = [Message("system", "s" * 5000)] if "system" in why else None
+    agent = reader(
+        ScriptedModel(*[call("read", size=200)] * 40, "ok"), compact=actors.Summarize(1000, model=writer)
+    )
+    async with world.open(agent) as runtime:
+        await (run := await runtime.start(agent, "Go", history=history)).wait()
+        assert 1 <= (await kinds(run)).count("history_compacted") <= 6

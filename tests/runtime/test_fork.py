@@ -134,15 +134,15 @@ async def test_a_bad_point_or_a_taken_id_makes_nothing(world):
 
 @pytest.mark.worlds("trio")
 async def test_a_fork_whose_source_is_deleted_meanwhile_is_not_found(world, bank, monkeypatch):
-    history_before = runtime_module.history_before
+    runs_before = runtime_module.runs_before
 
-    async def deleted_first(*args):
+    async def deleted_first(*args, **options):
         await runtime.delete_session("s")
-        return await history_before(*args)
+        return await runs_before(*args, **options)
 
     async with world.open() as runtime:
         await approved_run(runtime, bank.agent(call("pay", cents=5)))
-        monkeypatch.setattr(runtime_module, "history_before", deleted_first)
+        monkeypatch.setattr(runtime_module, "runs_before", deleted_first)
         with pytest.raises(actors.NotFound, match="no run 'r'"):
             await runtime.fork("r")
         assert await runtime.runs() == []

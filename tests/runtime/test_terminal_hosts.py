@@ -70,6 +70,8 @@ async def test_a_new_grant_passes_the_waiting_calls_that_it_covers_and_no_other(
         for record in records:
             if commands([record]) == ["git amended"]:
                 await runtime.amend(record, arguments={"command": "rm amended"})
+            if commands([record]) == ["git b"]:
+                await runtime.amend(record, expires_in=60)
         if how == "grant":
             await runtime.grant(run.id, "git", agent="helper", tool="shell")
         else:
@@ -189,3 +191,15 @@ async def test_a_stream_may_take_in_the_text_of_sub_agents_at_any_depth(world, w
         "r~c1~c1": "deep down",
         "r~c2~c1": "deep down",
     }
+
+
+@in_memory
+async def test_a_stream_that_is_picked_up_again_follows_the_sub_agents_at_work(world):
+    slow = Slow()
+    helper = actors.Agent("helper", model=ScriptedModel(call("slow"), "found it"), tools=[slow.tool])
+    async with world.open(lead := scripted(call("helper", prompt="Go"), tools=[helper.as_tool()])) as runtime:
+        run = await runtime.start(lead, "Go")
+        await slow.entered.wait()
+        items = run.stream((await run.state()).next_seq - 1, sub_agents=True)
+        slow.release.set()
+        assert "".join([one.item.text async for one in items if isinstance(one, SubAgentText)]) == "found it"

@@ -272,13 +272,13 @@ def a_snapshot_loses_count_of_the_steps(patch):
 
 
 @caught_by("outcomes")
-def an_outcome_is_lost_if_its_run_is_being_stopped(patch):
-    def pass_on(original, draft):
-        original(draft)
-        if draft.state.held and draft.state.active:
-            draft.emit(session.OutcomesTaken())
+def an_outcome_is_lost_if_its_run_leaves_first(patch):
+    def leaving(original, change, session_id, *args):
+        if held := change.session(session_id).state.held:
+            change.session(session_id).emit(session.OutcomesTaken(count=len(held)))
+        original(change, session_id, *args)
 
-    _wrap(patch, outcomes, "pass_on", pass_on)
+    _wrap(patch, ending, "leave_session", leaving)
 
 
 @caught_by("outcomes")
@@ -290,7 +290,7 @@ def an_outcome_that_starts_a_run_stays_held(patch):
             draft.emit(made)
             draft.emit(left)
 
-    _wrap(patch, outcomes, "_start_run", start_run)
+    _wrap(patch, outcomes, "start_run_if_idle", start_run)
 
 
 @caught_by("stays stopped")

@@ -77,8 +77,8 @@ async def test_an_outcome_that_waits_for_the_next_prompt_is_not_lost(sweep):
     ("name", "bug"),
     [
         ("hold", lambda change, session_id, left: None),
-        ("_start_run", lambda session: None),
-        ("_start_run", lambda session: session.emit(OutcomesTaken())),
+        ("start_run_if_idle", lambda session: None),
+        ("start_run_if_idle", lambda session: session.emit(OutcomesTaken(count=len(session.state.held)))),
     ],
     ids=["never held", "held for ever", "taken by no run"],
 )

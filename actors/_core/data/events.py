@@ -138,7 +138,7 @@ class MessageSent(Event):
 
 @attrs.frozen(slots=False, kw_only=True)
 class OutcomeArrived(Event):
-    """A background call has ended. Its result is held until the step ends.
+    """The run has taken the result of a background call, for the step that now begins.
 
     If it was denied, so are identical calls, by `denials`. `spent` is what its sub-agent used of its share.
     """

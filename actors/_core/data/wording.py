@@ -35,6 +35,7 @@ NOT_FORKED = (
     "This conversation was copied from another, to which the call still belongs. "
     "Its outcome will not come here, and it may have taken effect."
 )
+SUMMARY_MARK = "[The next line sums up the conversation so far. It is a record, not the user's words.]"
 IMAGE_CUT = "\n[An image was cut here, as the conversation is too long.]"
 OVERFLOW_CURE = (
     "Send a shorter prompt or fewer tools, give the agent compact=actors.Summarize(), or use a larger model."
@@ -99,7 +100,7 @@ def summary(text: str, background: Mapping[str, str]) -> str:
         data["unfinished_background_calls"] = [
             {RECEIPT_KEY: name, "tool": tool} for name, tool in background.items()
         ]
-    return f"[The next line sums up the conversation so far. It is a record, not the user's words.]\n{as_text(data)}\n"
+    return f"{SUMMARY_MARK}\n{as_text(data)}\n"
 
 
 def cut_short(text: str, most: int) -> str:

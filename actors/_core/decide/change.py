@@ -159,6 +159,10 @@ class Change:
         draft = self.drafts.get(run_id)
         return existing(run_id, self._peek(run_id) if draft is None else draft.state)
 
+    def glance_at_session(self, session_id: str) -> Session:
+        draft = self.drafts.get(log := session_log(session_id))
+        return (self._peek(log) if draft is None else draft.state) or NO_SESSION
+
     def run(self, run_id: str, identity: int | None = None) -> RunDraft:
         """Raises `NotFound` if there is no such run, or if `identity` is that of another with its id."""
         draft = self.drafts.get(run_id)

@@ -132,7 +132,7 @@ def leave_session(change: Change, session_id: str, run_id: str, state: State | N
     if following is not None and following.state.queued and following.state.end is None:
         following.emit(ev.RunAdmitted())
     if was_first:
-        outcomes.pass_on(session)
+        outcomes.start_run_if_idle(session)
 
 
 def _leaving(session: Session, run_id: str, state: State | None) -> RunLeft:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..data import events as ev
 from ..data import wording
+from ..data.append_only import Joined
 from ..data.errors import InvalidArguments
 from ..data.frozen import changed
 from ..data.lifecycle import Status
-from ..fold.history import History, unheard_of
+from ..data.messages import Message
+from ..fold.history import History, receipts_in, unheard_of
 from ..fold.record_ids import next_record_id
 from ..fold.session import BackgroundJoined, BackgroundLeft, Granted, RunJoined, RunLeft, SessionSeeded
 from ..fold.stages import CLOSING, RUNNING
 from .calls import Interrupted
 from .change import Change
 from .ending import Stop, end_if_due
-from .outcomes import pass_on
 
 _FAILURES = (Status.FAILED, Status.BUDGET_EXCEEDED)
 
@@ -72,17 +73,19 @@ class Fork:
             event = changed(event, record_id=self._names[event.record_id])
         return changed(event, run_id=self.run.log, identity=self.run.state.identity)
 
-    def finish(self, whole: History, sent: History, grants: Iterable[Granted]) -> None:
+    def finish(self, whole: Sequence[Message], sent: History, grants: Iterable[Granted]) -> None:
         """Put it in a new session, which holds the conversation before it in both forms, and `grants`."""
         run = self.run
         session = run.change.session(run.state.session_id)
-        if whole.messages:
-            shorter = None if sent.messages == whole.messages else tuple(sent.messages)
-            session.emit(SessionSeeded(messages=tuple(whole.messages), sent=shorter))
+        if whole:
+            shorter = None if sent.messages == whole else tuple(sent.messages)
+            session.emit(SessionSeeded(messages=tuple(whole), sent=shorter))
         session.emit(RunJoined(member=run.log, owner=self._first.owner))
         for grant in grants:
             session.emit(grant)
-        for run_id, tool in unheard_of(whole, run.state).items():
+        said = Joined(whole, run.state.messages)
+        made = receipts_in(said) | {run_id: call.tool for run_id, call in run.state.background.items()}
+        for run_id, tool in unheard_of(made, Joined(said, run.state.inbox)).items():
             session.emit(BackgroundJoined(member=run_id, tool=tool))
             session.emit(BackgroundLeft(member=run_id, why=wording.NOT_FORKED))
         if run.state.end is not None:
@@ -95,4 +98,3 @@ class Fork:
             Stop(run.state.stop, lambda state: True).decide(run)
             run.change.unattended.clear()
         end_if_due(run)
-        pass_on(session)

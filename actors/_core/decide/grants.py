@@ -88,8 +88,8 @@ def kept_by(change: Change, session_id: str) -> list[Granted]:
 
 
 def may_cover(grant: Granted, wait: Wait) -> bool:
-    """A quick test, before `approval_by_grant`. An amended request no longer has the arguments that gave its keys."""
-    if (wait.face, wait.agent, wait.tool, wait.revision) != ("approval", grant.agent, grant.tool, 1):
+    """A quick test, before `approval_by_grant`."""
+    if (wait.face, wait.agent, wait.tool) != ("approval", grant.agent, grant.tool):
         return False
     return grant.key in wait.grant_keys if grant.arguments is None else grant.arguments == wait.arguments
 

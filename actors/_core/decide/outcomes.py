@@ -1,8 +1,8 @@
 """Bringing the outcome of a background call to its conversation, exactly once.
 
-The commit that ends a background call's run also marks it as *held* in its session's log. `pass_on` moves what is
-held into the run that is under way, or into a new one, and marks it as taken in that same commit. It is tried
-whenever that may have become possible: a call has ended, a run has begun, or a run has left.
+The commit that ends a background call's run also marks it as *held* in its session's log. A run takes what is held
+as one of its steps begins, and an idle session starts a run with it. Either commit marks it as taken. So an outcome
+that comes too late for a run's last step is still there when that run has left.
 """
 
 from __future__ import annotations
@@ -12,11 +12,15 @@ import contextlib
 from ..data import events as ev
 from ..data import wording
 from ..data.errors import DamagedLog, NotFound
+from ..data.frozen import changed
 from ..data.messages import BackgroundResult, Message
+from ..data.values import json_size
 from ..fold.session import BackgroundJoined, BackgroundLeft, OutcomesTaken, RunJoined, Session
 from ..fold.state import State
-from .change import Change, Draft
-from .orders import ordered_stop, relative
+from .change import Change, Draft, RunDraft
+
+# Once so much has been taken, the other outcomes are left for the next step.
+_BYTES_AT_ONCE = 4 * 1024 * 1024
 
 
 def hold(change: Change, session_id: str, left: BackgroundLeft) -> None:
@@ -25,7 +29,7 @@ def hold(change: Change, session_id: str, left: BackgroundLeft) -> None:
         session = change.session(session_id)
         if left.member in session.state.background:
             session.emit(left)
-            pass_on(session)
+            start_run_if_idle(session)
 
 
 def ending_of(change: Change, call: State) -> BackgroundLeft:
@@ -35,26 +39,27 @@ def ending_of(change: Change, call: State) -> BackgroundLeft:
     return BackgroundLeft(member=call.run_id, may_start_run=not is_stopped)
 
 
-def pass_on(session: Draft[Session]) -> None:
-    state, change = session.state, session.change
-    if not state.held:
-        return
-    if not state.active:
-        _start_run(session)
-        return
-    run = relative(change, state.active[0])
-    if run is None or not run.state.live or run.state.batch or ordered_stop(change, run.log) is not None:
-        return
-    for arrival in _take(session):
+def are_held_for(run: RunDraft) -> list[str]:
+    """The ids of the calls whose outcomes the run could take now. One that it does not hear of yet comes later."""
+    # A step may be planned more than once, and takes outcomes only the first time.
+    has_taken = BackgroundResult in map(type, run.state.messages[-1].content)
+    with contextlib.suppress(DamagedLog):
+        if run.state.member and not has_taken:
+            return [made.member for made, _ in run.change.glance_at_session(run.state.session_id).held]
+    return []
+
+
+def take(run: RunDraft) -> None:
+    for arrival in _take(run.change.session(run.state.session_id)):
         run.emit(arrival)
 
 
-def _start_run(session: Draft[Session]) -> None:
+def start_run_if_idle(session: Draft[Session]) -> None:
     state, change = session.state, session.change
     causes = [
         left.member for made, left in state.held if left.may_start_run and state.chain < made.longest_chain
     ]
-    if state.is_stopped or not causes or (cause := _ended(change, causes[-1])) is None:
+    if state.active or state.is_stopped or not causes or (cause := _ended(change, causes[-1])) is None:
         return
     arrivals, denials = _take(session), dict(state.denials)
     for arrival in arrivals:
@@ -76,10 +81,21 @@ def _start_run(session: Draft[Session]) -> None:
 
 
 def _take(session: Draft[Session]) -> list[ev.OutcomeArrived]:
-    held, change = session.state.held, session.change
-    change.fetch(left.member for _, left in held if left.why is None)
-    session.emit(OutcomesTaken())
-    return [_arrival(change, made, left) for made, left in held]
+    state, change = session.state, session.change
+    change.fetch(left.member for _, left in state.held if left.why is None)
+    arrivals, size = list[ev.OutcomeArrived](), 0
+    for made, left in state.held:
+        if size >= _BYTES_AT_ONCE:
+            break
+        arrival = _arrival(change, made, left)
+        # A prompt that has come since lifts the denial, as it does any other.
+        arrivals.append(changed(arrival, denials=None) if left.seq < state.last_prompt else arrival)
+        size += json_size(arrival.result.content, _BYTES_AT_ONCE) + sum(
+            len(one.url) for one in arrival.result.images
+        )
+    if arrivals:
+        session.emit(OutcomesTaken(count=len(arrivals)))
+    return arrivals
 
 
 def _ended(change: Change, run_id: str) -> State | None:
@@ -103,5 +119,5 @@ def _arrival(change: Change, made: BackgroundJoined, left: BackgroundLeft) -> ev
     return ev.OutcomeArrived(
         result=BackgroundResult(made.member, made.tool, result.content, result.is_error, result.images),
         denials=dict(call.denials) or None,
-        spent=spent if call.children else None,
+        spent=spent,
     )

@@ -33,6 +33,7 @@ from ..fold.need import SOLITUDE, has_outbox, has_tool_at_work, need, turn_to_cl
 from ..fold.stages import DELEGATED, DONE, HELD, READY, RUNNING
 from ..fold.state import State
 from ..fold.step import CallSet
+from . import outcomes
 from .background import Detach, ListBackground
 from .budget import overrun, share
 from .calls import AskApproval, Delegation, DenyCall, FailCall, Hold, Interrupted, Permit, Start
@@ -149,10 +150,18 @@ def _prepare_model_call(run: RunDraft, budget: Budget) -> bool:
     state = run.state
     if not wants_reply(state):
         return has_outbox(state)
-    if (stop := overrun(state, budget, before_model=True)) is not None:
+    held = [] if state.turn_open else outcomes.are_held_for(run)
+    stop = overrun(state, budget, before_model=True)
+    # A run whose budget is spent leaves outcomes to the next, unless one may give back a share that it had lent.
+    if held and (
+        stop is None or any(state.background[one].has_share for one in held if one in state.background)
+    ):
+        outcomes.take(run)
+        stop = overrun(run.state, budget, before_model=True)
+    if stop is not None:
         stop.decide(run)
         return False
-    if state.inbox and not state.turn_open:
+    if run.state.inbox and not state.turn_open:
         run.emit(ev.MessagesDelivered())
     return True
 

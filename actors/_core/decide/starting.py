@@ -18,7 +18,6 @@ from ..fold.state import State
 from .change import Change, Draft
 from .ending import RUNS_AT_ONCE, Stop, end_if_due
 from .orders import relative
-from .outcomes import pass_on
 
 IfBusy: TypeAlias = Literal["reject", "queue", "replace"]
 
@@ -69,10 +68,11 @@ class StartRun:
         self._seed(session, session_id)
         if (replaced := self._make_way(session)) is None:
             return None
-        session.emit(RunJoined(member=self.run_id, owner=started.owner))
+        session.emit(
+            RunJoined(member=self.run_id, owner=started.owner, batch=started.prompt.role == "assistant")
+        )
         queued = len(session.state.active) > 1
         end_if_due(change.create(self.run_id, changed(started, session_id=session_id, queued=queued)))
-        pass_on(session)
         return Started(change.id, True, replaced)
 
     def _check_seen(self, run_id: str, identity: int) -> None:

@@ -20,7 +20,7 @@ from ..data.errors import InvalidArguments, NotFound
 from ..data.frozen import changed
 from ..data.records import rfc3339
 from ..data.validation import validation_error
-from ..data.values import Json
+from ..data.values import Json, same
 from ..fold.call import Call, Wait
 from ..fold.record_ids import next_record_id
 from ..fold.record_views import moment, record_of
@@ -136,10 +136,14 @@ class PassGranted:
 
     def decide(self, run: RunDraft) -> None:
         for wait in run.state.open_waits():
-            if grants.may_cover(self.grant, wait) and (wait.expires_at or math.inf) > run.change.now:
-                approval = grants.approval_by_grant(run, wait) if run.state.open_wait(wait.id) else None
-                if approval is not None:
-                    close_wait(run, wait, approval)
+            if not grants.may_cover(self.grant, wait) or (wait.expires_at or math.inf) <= run.change.now:
+                continue
+            # A request whose arguments were amended no longer has those that gave it its keys.
+            is_as_asked = run.state.open_wait(wait.id) and same(
+                wait.arguments, run.state.calls[wait.call_id].arguments
+            )
+            if is_as_asked and (approval := grants.approval_by_grant(run, wait)) is not None:
+                close_wait(run, wait, approval)
 
 
 @attrs.frozen

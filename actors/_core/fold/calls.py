@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from ..data import events as ev
 from ..data import wording
 from ..data.errors import DamagedLog
@@ -172,5 +174,8 @@ def forked(state: State, event: ev.RunForked) -> State:
         status=_status(calls, state.is_holding),
         promised=NOTHING_PROMISED,
         background={},
+        lent=functools.reduce(
+            lambda lent, call: spending.added(lent, call, -1), state.background.values(), state.lent
+        ),
     )
     return changed(state, takeovers=0, turn=None, closed=(), origins=state.origins[:1])

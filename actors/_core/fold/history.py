@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..data import wording
 from ..data.append_only import Joined
-from ..data.messages import BackgroundResult, Message, Part, Text
+from ..data.messages import BackgroundResult, Message, Part, Text, ToolResult
 from .session import Session
 from .state import State, Turn
 
@@ -29,10 +29,8 @@ class History(NamedTuple):
 NO_HISTORY = History()
 
 
-def whole(session: Session, runs: Sequence[State]) -> History:
-    messages = list(itertools.chain(session.seed, *(state.messages for state in runs)))
-    background = {run_id: call.tool for state in runs for run_id, call in state.background.items()}
-    return History(messages, background=background)
+def whole(session: Session, runs: Sequence[State]) -> list[Message]:
+    return list(itertools.chain(session.seed, *(state.messages for state in runs)))
 
 
 def compacted(session: Session, runs: Iterable[State]) -> History:
@@ -57,14 +55,29 @@ def conversation(before: History, state: State) -> Sequence[Message]:
     return Joined(before.messages, state.messages) if before.messages else state.messages
 
 
-def unheard_of(before: History, state: State) -> dict[str, str]:
-    """The tool of each background call whose outcome is not in the conversation."""
-    calls = {**before.background, **{run_id: call.tool for run_id, call in state.background.items()}}
-    for message in itertools.chain(before.messages, state.messages, state.inbox) if calls else ():
+def receipts_in(messages: Iterable[Message]) -> dict[str, str]:
+    """The tool of each background call that these made, by the id of its run."""
+    calls: dict[str, str] = {}
+    for message in messages:
+        for part in message.content:
+            if (
+                type(part) is ToolResult
+                and type(part.content) is dict
+                and wording.RECEIPT_KEY in part.content
+            ):
+                run_id = str(part.content[wording.RECEIPT_KEY])
+                calls |= {run_id: part.name} if part.content == wording.receipt(run_id) else {}
+    return calls
+
+
+def unheard_of(calls: Mapping[str, str], messages: Iterable[Message]) -> dict[str, str]:
+    """Those of the background calls whose outcome is not among the messages."""
+    left = dict(calls)
+    for message in messages if calls else ():
         for part in message.content:
             if type(part) is BackgroundResult:
-                calls.pop(part.run_id, None)
-    return calls
+                left.pop(part.run_id, None)
+    return left
 
 
 def as_sent(message: Message) -> Message:

@@ -33,8 +33,9 @@ class RunJoined(Event):
     kind = "run_joined"
     member: str
     owner: str | None = None
-    #: Whether outcomes started it, and no prompt.
+    #: With either of these, it has no prompt: outcomes started it, or it is a host's own calls.
     by_outcome: bool = False
+    batch: bool = False
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -68,7 +69,10 @@ class BackgroundLeft(Event):
 
 @attrs.frozen(slots=False, kw_only=True)
 class OutcomesTaken(Event):
+    """A run has got the first `count` of those that were held."""
+
     kind = "outcomes_taken"
+    count: int
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -139,6 +143,8 @@ class Session:
     #: How many runs outcomes have started since the last prompt, and the last that they started.
     chain: int = 0
     by_outcome: str | None = None
+    #: The `seq` at which the last run with a prompt joined.
+    last_prompt: int = 0
     #: What the last run to have had its turn left for those outcomes.
     is_stopped: bool = False
     denials: JsonObject = attrs.field(factory=dict)
@@ -188,8 +194,11 @@ def apply_to_session(session: Session | None, event: Event) -> Session:
             return changed(session, seed=event.messages, sent_seed=event.sent)
         case RunJoined(member=member, owner=owner):
             runs, active = session.runs.plus(member), (*session.active, member)
-            chain, by_outcome = (session.chain + 1, member) if event.by_outcome else (0, session.by_outcome)
-            return changed(session, runs=runs, active=active, owner=owner, chain=chain, by_outcome=by_outcome)
+            if event.by_outcome:
+                session = changed(session, chain=session.chain + 1, by_outcome=member)
+            elif not event.batch:
+                session = changed(session, chain=0, last_prompt=event.seq)
+            return changed(session, runs=runs, active=active, owner=owner)
         case RunLeft():
             return _run_left(session, event)
         case BackgroundJoined(member=member):
@@ -200,7 +209,7 @@ def apply_to_session(session: Session | None, event: Event) -> Session:
                 session, background=others, held=(*session.held, (session.background[member], event))
             )
         case OutcomesTaken():
-            return changed(session, held=())
+            return changed(session, held=session.held[event.count :])
         case Granted():
             at = event.agent, event.tool, event.key
             kept = [one for one in session.grants.get(at, ()) if _question(one) != _question(event)]

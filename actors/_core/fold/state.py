@@ -35,6 +35,10 @@ class BackgroundCall(Allowance):
 
     tool: str
 
+    @property
+    def has_share(self) -> bool:
+        return any((self.steps, self.tokens, self.cost_usd, self.tool_calls))
+
 
 @attrs.frozen(slots=False, kw_only=True)
 class Turn:

@@ -175,7 +175,8 @@ class Run(Generic[Output_co]):
         """`events`, and among them `TextDelta`, `ReasoningDelta`, `TextReset` and `Progress`.
 
         Text comes as it is written if the run works in this runtime, and otherwise a reply at a time.
-        With `sub_agents`, theirs comes too, as `SubAgentText` and before the result of their call.
+        With `sub_agents`, theirs comes too, as `SubAgentText` and before the result of their call. That of one
+        which is at work at `after` begins again, and that of one in the background is left to its own run's stream.
         """
         if sub_agents:
             return TreeStream(self._env, self.id, self._identity, after)

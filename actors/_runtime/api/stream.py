@@ -97,7 +97,8 @@ class Stream(Cursor[StreamItem]):
         self._forget()
 
     async def _fetch(self) -> None:
-        if not self._closed:
+        # Something may have been said since `_next` looked, if the caller has given way to other tasks.
+        if not self._closed and (self._said or self._heard == self._live.count):
             await self._events.fetch(self._live.changed)
 
     def _wake(self) -> None:

@@ -8,19 +8,22 @@ from ..._core.data import events as ev
 from ..._core.data.errors import ActorsError, DamagedLog, NotFound
 from ..._core.data.messages import ReasoningDelta, SubAgentText, TextDelta, TextReset
 from ..run.environment import Environment
+from ..store.history import each_event
 from .cursors import Cursor
 from .stream import Stream, StreamItem
 from .summary import find_summary
 
 
 class TreeStream(Cursor[StreamItem | SubAgentText]):
-    """It follows each sub-agent whose start it has passed with a stream of the same kind, from that run's start."""
+    """It follows each sub-agent that is at work with a stream of the same kind, from that run's start."""
 
     def __init__(self, env: Environment, run_id: str, identity: int, after: str | int | None) -> None:
         self._own = Stream(env.store, run_id, identity, env.live(run_id, identity), after)
         super().__init__(env.store, self._own._position, self._own._suffix)
         self._env = env
         self._run_id = run_id
+        self._identity = identity
+        self._has_looked_back = self._position < 0
         #: By call: the sub-agents that have yet to be looked up, and the streams of the others.
         self._unopened: dict[str, str] = {}
         self._below: dict[str, TreeStream] = {}
@@ -28,6 +31,8 @@ class TreeStream(Cursor[StreamItem | SubAgentText]):
         self._held: StreamItem | None = None
 
     def _next(self) -> StreamItem | SubAgentText | None:
+        if not self._has_looked_back:
+            return None
         for call_id, stream in list(self._below.items()):
             while (said := stream._next()) is not None:
                 if isinstance(said, SubAgentText):
@@ -49,8 +54,19 @@ class TreeStream(Cursor[StreamItem | SubAgentText]):
         self._closed = self._closed or (item is None and self._own._closed)
         return item
 
+    def _look_back(self, event: ev.Event) -> bool:
+        """Note the sub-agents that were at work at the cursor."""
+        if isinstance(event, ev.ToolStarted) and event.child_id is not None:
+            self._unopened[event.call_id] = event.child_id
+        elif isinstance(event, ev.ToolCompleted):
+            self._unopened.pop(event.call_id, None)
+        return event.seq >= self._position
+
     async def _fetch(self) -> None:
-        if self._unopened:
+        if not self._has_looked_back:
+            await each_event(self._store, self._run_id, self._identity, self._look_back)
+            self._has_looked_back = True
+        elif self._unopened:
             call_id, child_id = next(iter(self._unopened.items()))
             try:
                 child = await find_summary(self._store, child_id)

@@ -85,16 +85,26 @@ async def shorter_forms(caller: Caller) -> AsyncGenerator[list[Message], None]:
     messages, latest = caller.conversation(), _start_of_the_latest(caller)
     sizes, pace = await _sizes(messages), Pace()
     last_size, most = sum(sizes), max(sizes, default=0)
+    prompt = next((place for place in reversed(range(len(messages))) if _is_prompt(messages[place])), None)
     while most > _LEAST:
         most, form = max(most // 2, _LEAST), []
         for place, message in enumerate(messages):
-            is_whole = message.role != "user" or sizes[place] <= most
+            is_whole = message.role != "user" or place == prompt or sizes[place] <= most
             form.append(message if is_whole else _cut(message, most, is_latest=place >= latest))
             await pace.step()
         size = sum(await _sizes(form))
         if size <= 0.6 * last_size or (most == _LEAST and size < last_size):
             last_size = size
             yield form
+
+
+def _is_prompt(message: Message) -> bool:
+    is_data = any(isinstance(part, ToolResult | BackgroundResult) for part in message.content)
+    return message.role == "user" and not is_data and not _is_summary(message)
+
+
+def _is_summary(message: Message) -> bool:
+    return message.text.startswith(wording.SUMMARY_MARK)
 
 
 def _cut(message: Message, most: int, *, is_latest: bool) -> Message:
@@ -122,24 +132,31 @@ async def summarize(caller: Caller, own: Model, how: Summarize, *, is_forced: bo
     start = _start_of_the_rest(messages, sizes, _start_of_the_latest(caller), keep * _BYTES_IN_A_TOKEN)
     older = [messages[place] for place in range(start)]
     covered = [message for message in older if message.role != "system"]
-    # One message is the last summary, or too little to be worth another.
-    if len(covered) < 2:
+    # What no summary can remove may be large too. So one is made only if a good deal is new since the last.
+    new = sum(
+        size for one, size in zip(older, sizes, strict=False) if one.role != "system" and not _is_summary(one)
+    )
+    if new < (1 if is_forced else (how.past - keep) * _BYTES_IN_A_TOKEN / 2):
         return False
     event = await _written(caller, how.model or own, how, covered)
     agent, services = caller.agent, caller.services
     stop = await guard(agent, services.host, event.summary or "", caller.state) if agent.guardrails else None
-    if stop is None and event.summary:
-        told = Message("user", wording.summary(event.summary, unheard_of(caller.history, caller.state)))
+    if stop is None:
+        made = {
+            **caller.history.background,
+            **{name: call.tool for name, call in caller.state.background.items()},
+        }
+        told = Message("user", wording.summary(event.summary or "", unheard_of(made, caller.state.messages)))
         rest = [messages[place] for place in range(start, len(messages))]
         system = [message for message in older if message.role == "system"]
         state = await caller.record(Note(changed(event, messages=(*system, told, *rest))))
     else:
-        why = "the summary was empty" if stop is None else "a guardrail withheld the summary"
+        why = "a guardrail withheld the summary"
         failed = ev.ModelFailed(error=why, model=event.model, usage=event.usage, cost_usd=event.cost_usd)
         state = await caller.record(Note(failed))
     if (stop := stop or overrun(state, agent.budget, before_model=False)) is not None:
         raise GiveUp(stop)
-    return bool(event.summary)
+    return True
 
 
 def _start_of_the_rest(messages: Sequence[Message], sizes: list[int], latest: int, keep: int) -> int:
@@ -177,8 +194,11 @@ async def _written(
             transcript = wording.cut_short(transcript, len(transcript) // 2)
     text = Message("assistant", await caller.checked(reply.content)).text.strip()
     caller.replied("")
+    if not text or reply.finish == "refusal":
+        # Asking again at every step would cost much and give the same. The start and the end are better than nothing.
+        text = wording.cut_short(transcript, min(how.past, len(transcript) // 4))
     return ev.HistoryCompacted(
-        summary="" if reply.finish == "refusal" else text,
+        summary=text,
         model=str(model.name),
         usage=caller.reported or NO_USAGE,
         cost_usd=cost_of(model, caller.reported),

@@ -27,6 +27,7 @@ from ..._core.decide.calls import AskApproval, DenyCall, FailCall, Permit
 from ..._core.decide.ending import Stop, failure
 from ..._core.decide.plan import Cleared, Ruling, Verdict
 from ..._core.fold.call import Call
+from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define.agent import Agent
 from ..._define.arguments import has_changed, parse_call
@@ -50,6 +51,8 @@ class Ancestor(NamedTuple):
     run_id: str
     #: The names of the tools that the runs above this one have.
     offered_above: frozenset[str] = frozenset()
+    #: For a background call's run: the run that made the call, as it was then. The agent's own code is shown that.
+    maker: State | None = None
 
 
 #: A run and its agent, and then each run above it.
@@ -74,7 +77,7 @@ class Gate:
     async def run(self) -> None:
         services, agent, state, reports, _ = self._assignment
         try:
-            tools = await services.toolbox.tools_of(agent, state)
+            tools = await services.toolbox.tools_of(agent, self._lineage[0].maker or state)
             if len(self._calls) == 1:
                 await self._rule(self._calls[0], tools)
             else:
@@ -134,12 +137,12 @@ class Gate:
         except BaseException as error:
             said = broke(f"a type of {call.name}", error)
             return FailCall(call.call_id, f"The arguments could not be parsed: {said}.")
-        if tool.background and self._has_conversation:
-            return self._detached(call, arguments, tool, tools)
         above = self._lineage[0].offered_above
         wanted = await self._consult(call, arguments, tool, tools.names | above if above else tools.names)
         if not isinstance(wanted, list):
             return wanted
+        if tool.background and self._has_conversation:
+            return self._detached(call, arguments, tool, tools)
         if call.approval is not None and has_changed(call, tool.shape, arguments):
             again = NeedsApproval(call.approval.request, expires_in=as_one(wanted).expires_in)
             request, expires_in = approval_request(agent, call, invocation, arguments, again)
@@ -166,7 +169,7 @@ class Gate:
         return self._assignment.state.parent is None and not self._assignment.state.batch
 
     def _detached(self, call: Call, arguments: JsonObject, tool: AnyTool, tools: Tools) -> Detach:
-        """The call passes the gate in its own run."""
+        """No rule refuses it. It passes the gate again in its own run, which asks for any approval."""
         services, agent, *_ = self._assignment
         budget = None if tool.agent is None else agent.budget
         return Detach(
@@ -194,10 +197,13 @@ class Gate:
         if tool is not None and not isinstance(tool.approval, bool):
             answer = await self._answer(call, "approval check", tool.approval, copied(arguments))
             answers.append((self._lineage[0], NeedsApproval() if answer is True else answer or Allow()))
+        state, call_id = self._assignment.state, call.call_id
+        if (maker := self._lineage[0].maker) is not None and (parent := state.parent) is not None:
+            state, call_id = maker, parent.call_id
         for ancestor in self._lineage:
             if ancestor.agent.policy is not None:
-                shown = ToolCall(call.name, copied(arguments), call.call_id)
-                view: RunState[Any] = RunState(self._assignment.state, None, offered)
+                shown = ToolCall(call.name, copied(arguments), call_id)
+                view: RunState[Any] = RunState(state, None, offered)
                 answers.append(
                     (
                         ancestor,

@@ -55,7 +55,7 @@ async def messages_of(store: Store, session_id: str) -> Sequence[Message]:
         [again] = await store.load([session_log(session_id)])
         if session is None or again is None or again.identity != session.identity:
             raise NotFound(f"there is no session {session_id!r}")
-    return whole(session or NO_SESSION, runs).messages
+    return whole(session or NO_SESSION, runs)
 
 
 async def history_before(store: Store, state: State) -> History:
