@@ -201,3 +201,19 @@ async def test_a_summary_that_gains_little_is_not_made_again_at_every_step(world
     async with world.open(agent) as runtime:
         await (run := await runtime.start(agent, "Go", history=history)).wait()
         assert 1 <= (await kinds(run)).count("history_compacted") <= 6
+
+
+@in_memory
+async def test_a_runtime_does_not_read_again_what_it_has_joined_unless_the_session_is_another(world):
+    agent = reader(model := small_window(10**6))
+    async with world.open(agent, journal=(watched := Faulty(world.journal)), claim="own") as runtime:
+        for _ in range(60):
+            before = watched.rows_read
+            await runtime.run(agent, "Hello", session="s")
+        assert (watched.rows_read - before <= 10, len(model.requests[-1].messages)) == (True, 119)
+        async with world.open(agent, claim="own") as other:
+            await other.delete_session("s")
+            for _ in range(70):
+                await other.run(agent, "Anew", session="s")
+        await runtime.run(agent, "Anew", session="s")
+        assert [message.text for message in model.requests[-1].messages][::2] == ["Anew"] * 71

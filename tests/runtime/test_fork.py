@@ -136,9 +136,9 @@ async def test_a_bad_point_or_a_taken_id_makes_nothing(world):
 async def test_a_fork_whose_source_is_deleted_meanwhile_is_not_found(world, bank, monkeypatch):
     runs_before = runtime_module.runs_before
 
-    async def deleted_first(*args, **options):
+    async def deleted_first(*args):
         await runtime.delete_session("s")
-        return await runs_before(*args, **options)
+        return await runs_before(*args)
 
     async with world.open() as runtime:
         await approved_run(runtime, bank.agent(call("pay", cents=5)))

@@ -7,7 +7,7 @@ an older one, as the loser of a race does, copies first.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 T = TypeVar("T")
@@ -50,6 +50,11 @@ class AppendOnlyList(_View[T]):
         if len(items) != self._length or not items:
             items = items[: self._length]
         items.append(item)
+        return AppendOnlyList(items)
+
+    def plus_all(self, more: Iterable[T]) -> AppendOnlyList[T]:
+        items = self._items if len(self._items) == self._length > 0 else self._items[: self._length]
+        items += more
         return AppendOnlyList(items)
 
     def _at(self, index: int) -> T:

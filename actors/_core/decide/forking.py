@@ -78,7 +78,7 @@ class Fork:
         run = self.run
         session = run.change.session(run.state.session_id)
         if whole:
-            shorter = None if sent.messages == whole else tuple(sent.messages)
+            shorter = None if list(sent.messages) == whole else tuple(sent.messages)
             session.emit(SessionSeeded(messages=tuple(whole), sent=shorter))
         session.emit(RunJoined(member=run.log, owner=self._first.owner))
         for grant in grants:

@@ -11,40 +11,45 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..data import wording
-from ..data.append_only import Joined
-from ..data.messages import BackgroundResult, Message, Part, Text, ToolResult
+from ..data.append_only import EMPTY, AppendOnlyList, Joined
+from ..data.messages import BackgroundResult, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from ..data.values import as_text
 from .session import Session
 from .state import State, Turn
 
 
 class History(NamedTuple):
-    messages: Sequence[Message] = ()
+    messages: AppendOnlyList[Message] = EMPTY
     #: The last turn of a remote loop among these, and how many messages came after its answer.
     turn: Turn | None = None
     since_turn: int = 0
     #: The tool of each background call that was made in it, and whose outcome may not have come yet.
     background: Mapping[str, str] = {}
+    #: The sum of `size_of` over its messages, once they have been measured.
+    size: int = 0
 
 
 NO_HISTORY = History()
+#: An image counts as so many bytes of text.
+IMAGE_BYTES = 5_000
 
 
 def whole(session: Session, runs: Sequence[State]) -> list[Message]:
     return list(itertools.chain(session.seed, *(state.messages for state in runs)))
 
 
-def compacted(session: Session, runs: Iterable[State]) -> History:
-    """`runs` may leave out those before the session's `compacted_from`."""
-    messages, turn, synced = list(session.seed if session.sent_seed is None else session.sent_seed), None, 0
-    for state in runs:
-        if state.compacted_at:
-            messages, turn = list(conversation(NO_HISTORY, state)), None
-            continue
-        if state.turn is not None:
-            turn, synced = state.turn, len(messages) + (state.turn.synced or 0)
-        messages += state.messages
-    calls = (*session.background.values(), *(made for made, _ in session.held))
-    return History(messages, turn, len(messages) - synced, {made.member: made.tool for made in calls})
+def seeded(session: Session) -> History:
+    return History(AppendOnlyList(list(session.seed if session.sent_seed is None else session.sent_seed)))
+
+
+def extended(history: History, state: State) -> History:
+    """What a model is sent once one more run has ended. It shares its messages with `history`."""
+    if state.compacted_at:
+        return History(AppendOnlyList(list(conversation(NO_HISTORY, state))))
+    messages = history.messages.plus_all(state.messages)
+    if state.turn is None:
+        return History(messages, history.turn, history.since_turn + len(state.messages))
+    return History(messages, state.turn, len(state.messages) - (state.turn.synced or 0))
 
 
 def conversation(before: History, state: State) -> Sequence[Message]:
@@ -88,3 +93,23 @@ def as_sent(message: Message) -> Message:
     for part in message.content:
         parts += (Text(wording.outcome(part)), *part.images) if type(part) is BackgroundResult else (part,)
     return Message(message.role, parts)
+
+
+def _text_of(part: Part) -> str:
+    match part:
+        case Text() | Reasoning():
+            return part.text
+        case ToolCall():
+            return as_text(part.arguments)
+        case ToolResult() | BackgroundResult():
+            return as_text(part.content)
+    return ""
+
+
+def size_of(message: Message) -> int:
+    """Roughly the bytes that a model is sent for it."""
+    size = 0
+    for part in message.content:
+        images = 1 if type(part) is Image else len(getattr(part, "images", ()))
+        size += len(_text_of(part).encode(errors="replace")) + images * IMAGE_BYTES
+    return size

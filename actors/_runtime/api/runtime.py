@@ -28,7 +28,7 @@ from ..._core.decide.ending import heeded
 from ..._core.decide.forking import Fork, check_seq
 from ..._core.decide.starting import IfBusy, Started, StartRun
 from ..._core.decide.waits import CloseChannel
-from ..._core.fold.history import compacted, whole
+from ..._core.fold.history import extended, seeded, whole
 from ..._core.fold.view import RunState
 from ..._core.format.codec import RUN_KINDS
 from ..._core.format.rows import Append, Filter, append_of, stored_form
@@ -362,7 +362,7 @@ class Runtime(Sessions):
         if at is not None:
             check_seq(run_id, len(events), at)
         state = await store.state(run_id, events[0].identity, whole=False)
-        before = await runs_before(store, state, since_compaction=False)
+        source_session, earlier = await runs_before(store, state)
         kept = (
             await store.transact(lambda change: grants.kept_by(change, state.session_id))
             if keep_grants
@@ -372,7 +372,9 @@ class Runtime(Sessions):
         fork = Fork(change, name, session_id, events[0], at, env.origin, await self._reuses(name))
         await store.pace.map(fork.take, events[1:])
         encoded = await store.pace.map(stored_form, fork.run.events)
-        fork.finish(whole(*before), compacted(*before), kept)
+        fork.finish(
+            whole(source_session, earlier), functools.reduce(extended, earlier, seeded(source_session)), kept
+        )
         appends = [append_of(draft, encoded if draft is fork.run else ()) for draft in change.drafts.values()]
         # A run that names no session is its own, so each name must be free both as a run's and as a session's.
         appends += [Append(log, 0) for log in (session_id, session_log(name)) if log not in change.drafts]

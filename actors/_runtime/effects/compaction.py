@@ -16,7 +16,6 @@ from ..._core.data.messages import (
     Image,
     Message,
     Part,
-    Reasoning,
     Text,
     ToolCall,
     ToolResult,
@@ -24,7 +23,7 @@ from ..._core.data.messages import (
 from ..._core.data.values import as_text
 from ..._core.decide.budget import overrun
 from ..._core.decide.steps import Note
-from ..._core.fold.history import unheard_of
+from ..._core.fold.history import IMAGE_BYTES, size_of, unheard_of
 from ..._core.fold.view import RunState
 from ..._define.compaction import Summarize
 from ..._define.model import Model, Request
@@ -34,39 +33,24 @@ from .provider_call import Caller, GiveUp, copies_of, cost_of
 from .user_code import Misdefined
 
 _BYTES_IN_A_TOKEN = 4
-# An image counts as so many bytes of text, and stays for as long as a text of that size would.
-_IMAGE = 5_000
 #: No text is cut to fewer characters. The latest results keep a few times as much as the others.
 _LEAST = 200
 _FOR_THE_LATEST = 4
 _SHORTEST_TRANSCRIPT = 2_000
 
 
-def _text_of(part: Part) -> str:
-    match part:
-        case Text() | Reasoning():
-            return part.text
-        case ToolCall():
-            return as_text(part.arguments)
-        case ToolResult() | BackgroundResult():
-            return as_text(part.content)
-    return ""
-
-
-def _size_of(message: Message) -> int:
-    size = 0
-    for part in message.content:
-        images = 1 if type(part) is Image else len(getattr(part, "images", ()))
-        size += len(_text_of(part).encode(errors="replace")) + images * _IMAGE
-    return size
-
-
 async def _sizes(messages: Sequence[Message]) -> list[int]:
     sizes, pace = [], Pace()
     for message in messages:
-        sizes.append(_size_of(message))
+        sizes.append(size_of(message))
         await pace.step()
     return sizes
+
+
+async def _size(caller: Caller) -> int:
+    if caller.state.compacted_at:
+        return sum(await _sizes(caller.conversation()))
+    return caller.history.size + sum(await _sizes(caller.state.messages))
 
 
 def _start_of_the_latest(caller: Caller) -> int:
@@ -111,13 +95,13 @@ def _cut(message: Message, most: int, *, is_latest: bool) -> Message:
     most, parts = most * _FOR_THE_LATEST if is_latest else most, list[Part]()
     for part in message.content:
         if isinstance(part, ToolResult | BackgroundResult):
-            text, images = as_text(part.content), part.images[: most // _IMAGE]
+            text, images = as_text(part.content), part.images[: most // IMAGE_BYTES]
             short = wording.cut_short(text, most) + wording.IMAGE_CUT * (len(part.images) - len(images))
             parts.append(part if short == text else changed(part, content=short, images=images))
         elif isinstance(part, Text) and not is_latest:
             parts.append(Text(wording.cut_short(part.text, most)))
         else:
-            is_cut = isinstance(part, Image) and not is_latest and most < _IMAGE
+            is_cut = isinstance(part, Image) and not is_latest and most < IMAGE_BYTES
             parts.append(Text(wording.IMAGE_CUT) if is_cut else part)
     return Message(message.role, parts)
 
@@ -125,9 +109,9 @@ def _cut(message: Message, most: int, *, is_latest: bool) -> Message:
 async def summarize(caller: Caller, own: Model, how: Summarize, *, is_forced: bool = False) -> bool:
     """Record a summary if the conversation is long enough, or in any case `is_forced`. Gives whether it did."""
     messages = caller.conversation()
-    sizes = await _sizes(messages)
-    if not is_forced and sum(sizes) < how.past * _BYTES_IN_A_TOKEN:
+    if not is_forced and await _size(caller) < how.past * _BYTES_IN_A_TOKEN:
         return False
+    sizes = await _sizes(messages)
     keep = 0 if is_forced else how.past // 5 if how.keep is None else how.keep
     start = _start_of_the_rest(messages, sizes, _start_of_the_latest(caller), keep * _BYTES_IN_A_TOKEN)
     older = [messages[place] for place in range(start)]

@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from ..._core.data.errors import DamagedLog, JournalError
+from ..._core.fold.history import History
 from ..signal import Signal
 
 logger = logging.getLogger("actors")
@@ -23,6 +24,9 @@ class CachedFold:
     commit_id = 0
     #: Roughly the bytes of memory that `state` takes.
     weight = 0
+    #: For a session: what a model is sent of its first so many runs, so that the next need not read them again.
+    history: History | None = None
+    runs_joined = 0
     #: How often the log was found to have been made or deleted. A read that began before that is of no use.
     epoch = 0
     pins = 0
@@ -58,6 +62,7 @@ class CachedFold:
 
     def start_over(self) -> None:
         self.state, self.damage, self.weight, self.epoch = None, None, 0, self.epoch + 1
+        self.history = None
 
     def report(self, fault: JournalError) -> None:
         """Tell those who wait for the run that it cannot go on for now."""

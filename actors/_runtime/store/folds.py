@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ..._core.fold.history import History
 from ..._define.journal import Connection
 from .cached_fold import CachedFold
 from .pace import PAGE_BYTES, Pace
@@ -14,6 +15,10 @@ LOGS_AT_ONCE = 64
 # The parent of many sub-agents is needed again at the end of each, so a fold of this many events is worth keeping.
 _COSTLY = 64 * EVENT_WEIGHT
 _MOST_KEPT = 32 * 1024 * 1024
+
+
+def _weight_of(history: History | None) -> int:
+    return 0 if history is None else history.size + EVENT_WEIGHT * len(history.messages)
 
 
 class Folds(dict[str, CachedFold]):
@@ -40,11 +45,12 @@ class Folds(dict[str, CachedFold]):
             if cached.pins:
                 continue
             is_over = cached.damage or cached.fault or getattr(cached.state, "end", None)
-            if is_over or not _COSTLY <= cached.weight <= _MOST_KEPT:
+            weight = cached.weight + _weight_of(cached.history)
+            if is_over or not _COSTLY <= weight <= _MOST_KEPT:
                 del self[cached.log]
                 continue
-            self._kept[cached.log] = cached.weight
-            self._kept_weight += cached.weight
+            self._kept[cached.log] = weight
+            self._kept_weight += weight
             while self._kept_weight > _MOST_KEPT:
                 self._kept_weight -= self._kept.pop(oldest := next(iter(self._kept)))
                 del self[oldest]

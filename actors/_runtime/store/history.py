@@ -8,7 +8,7 @@ from ..._core.data.errors import DamagedLog, NotFound
 from ..._core.data.events import Event
 from ..._core.data.log_names import session_log
 from ..._core.data.messages import Message
-from ..._core.fold.history import NO_HISTORY, History, compacted, whole
+from ..._core.fold.history import NO_HISTORY, History, extended, seeded, size_of, whole
 from ..._core.fold.session import NO_SESSION, Session
 from ..._core.fold.state import State, existing
 from ..._core.format.rows import EventRow
@@ -59,20 +59,66 @@ async def messages_of(store: Store, session_id: str) -> Sequence[Message]:
 
 
 async def history_before(store: Store, state: State) -> History:
-    """What a model is sent of the session's conversation before this run. It reads no run before a compaction."""
-    return compacted(*await runs_before(store, state, since_compaction=True)) if state.member else NO_HISTORY
+    """What a model is sent of the session's conversation before this run.
+
+    It reads no run from before a compaction, nor one that was joined already while the session's fold was cached.
+    """
+    if not state.member:
+        return NO_HISTORY
+    cached = store.pin(session_log(state.session_id))
+    try:
+        session, place = await _place_in_session(store, state)
+        epoch, history, count = cached.epoch, cached.history, cached.runs_joined
+        if (
+            history is None
+            or count > place
+            or cached.state is None
+            or cached.state.identity != session.identity
+        ):
+            history, count = await _with_size(store, seeded(session), NO_HISTORY), 0
+        start = max(count, session.compacted_from)
+        runs = await _ended_runs(store, state, session, range(start, place))
+        for one in runs:
+            history = await _with_size(
+                store, extended(history, one), NO_HISTORY if one.compacted_at else history
+            )
+        if cached.epoch == epoch and len(runs) == place - start:
+            cached.history, cached.runs_joined = history, place
+    finally:
+        store.unpin(cached)
+    calls = (*session.background.values(), *(made for made, _ in session.held))
+    return history._replace(background={made.member: made.tool for made in calls})
 
 
-async def runs_before(store: Store, state: State, *, since_compaction: bool) -> tuple[Session, list[State]]:
+async def _with_size(store: Store, history: History, before: History) -> History:
+    """`history` begins with the messages of `before`, which have been measured."""
+    size = before.size
+    for place in range(len(before.messages), len(history.messages)):
+        size += (own := size_of(history.messages[place]))
+        if store.pace.is_due(own):
+            await store.pace.pause()
+    return history._replace(size=size)
+
+
+async def runs_before(store: Store, state: State) -> tuple[Session, list[State]]:
+    """A run's session, and every run that came before it there."""
     if not state.member:
         return NO_SESSION, []
-    session, name = (await store.load([session_log(state.session_id)]))[0] or NO_SESSION, state.run_id
-    place = session.place_of(name)
-    places = range(session.compacted_from if since_compaction else 0, place or 0)
-    *earlier, own = await store.load([*(session.runs[one] for one in places), name])
+    session, place = await _place_in_session(store, state)
+    return session, await _ended_runs(store, state, session, range(place))
+
+
+async def _place_in_session(store: Store, state: State) -> tuple[Session, int]:
+    session = (await store.load([session_log(state.session_id)]))[0] or NO_SESSION
+    if (place := session.place_of(state.run_id)) is None:
+        await store.state(state.run_id, state.identity, whole=False)
+        raise DamagedLog(f"run {state.run_id} is missing from the log of its session {state.session_id}")
+    return session, place
+
+
+async def _ended_runs(store: Store, state: State, session: Session, places: range) -> list[State]:
+    *earlier, own = await store.load([*(session.runs[place] for place in places), state.run_id])
     # Read after the earlier runs, it shows that they had not been deleted by then.
-    existing(name, own, state.identity)
-    if place is None:
-        raise DamagedLog(f"run {name} is missing from the log of its session {state.session_id}")
+    existing(state.run_id, own, state.identity)
     # Only a fork of a run that still queues can meet an earlier run that has not ended.
-    return session, [one for one in earlier if one is not None and one.end is not None]
+    return [one for one in earlier if one is not None and one.end is not None]
