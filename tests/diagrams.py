@@ -25,7 +25,7 @@ These diagrams are drawn from the tables that the runtime goes by.
 ## A run
 
 With mixed waits, approval shows before input, and input before result. A run that queues in its session is
-`running`. One that has a call in doubt, or only waits for sub-agents, is `awaiting_result`.
+`running`. One that has a call in doubt or a timer, or only waits for sub-agents, is `awaiting_result`.
 
 {diagram(RUN_TRANSITIONS)}
 

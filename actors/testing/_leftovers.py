@@ -95,7 +95,7 @@ class Leftovers:
                 gc.collect()
                 descriptors = self._count_descriptors() - self._descriptors
                 break
-        lines = [line for _, line in processes.values()]
+        lines = [line for _, line in processes.values() if line]
         return [*lines, *threads, *self._describe_descriptors(descriptors), *self.unclosed]
 
     def _new_processes(self) -> dict[int, tuple[str, str]]:
@@ -104,7 +104,10 @@ class Leftovers:
         for pid in set(self._psutil.pids()) - self._pids:
             with contextlib.suppress(self._psutil.Error):
                 process = self._psutil.Process(pid)
-                if (status := process.status()) == "zombie" or not self._is_ours(process):
+                if (status := process.status()) in ("running", "disk-sleep") and not process.environ():
+                    # In the middle of `exec` a process shows no environment, so it must be looked at again.
+                    found[pid] = status, ""
+                elif status == "zombie" or not self._is_ours(process):
                     self._pids.add(pid)
                 else:
                     command = " ".join(process.cmdline())

@@ -419,6 +419,8 @@ def test_an_outcome_that_comes_during_a_run_is_shown_once_however_the_run_ends(s
     if is_cancelled:
         site.do(site.do(site.runtime.get, interrupt["metadata"]["actors"]["run_id"]).cancel)
     assert patient.turn(resume=[resolved(interrupt, YES)]) == ("cancelled" if is_cancelled else "success")
+    if is_cancelled:  # then the outcome waits for the next prompt
+        assert patient.turn(prompt()) == "success"
     assert [content["content"] for role, content in patient.said if role == "activity"] == ["wired 5"]
 
 

@@ -224,7 +224,8 @@ def test_timers_outcomes_compactions_and_a_hosts_grants_fit_the_openapi_document
     site.settle(site.do(site.runtime.approve, approval).run_id)
     assert fitting("Run", f"runs/{approval.run_id}")["in_background"]
     api.post("runs/sleeper/cancel")
-    assert "outcome_arrived" in [event["kind"] for event in fitting("History", "runs/sleeper/history")]
+    site.do(site.runtime.run, "patient", prompt(), session="chat", run_id="next")
+    assert "outcome_arrived" in [event["kind"] for event in fitting("History", "runs/next/history")]
     messages = fitting("Conversation", "sessions/chat/messages")
     assert "background_result" in [part["type"] for message in messages for part in message["content"]]
     site.do(site.runtime.grant, "chat", "order 1", agent="patient", tool="refund")

@@ -433,6 +433,10 @@ async def test_a_background_calls_outcome_begins_a_turn_and_a_summary_is_never_m
         await runtime.approve(approval := await anext(runtime.approvals()))
         assert (await (await runtime.get((await anext(started)).run_id)).wait()).status == "completed"
     [receipt], second = provider.told[0], provider.turns[1]
-    sent = str(second.input) if hasattr(second, "input") else second.request.messages[-1].text
+    sent = (
+        str(second.input)
+        if hasattr(second, "input")
+        else "".join(one.text for one in second.request.messages)
+    )
     assert (json.loads(receipt)["background_call"], done) == (approval.run_id, ["refund 7"])
     assert "its tool's data" in sent.replace("\\", "") and sent.count("refunded") == 1

@@ -82,6 +82,8 @@ async def test_every_public_coroutine_yields_and_can_be_cancelled_before_it_does
         await check(run.send, "Hurry")
         [grant] = await check(runtime.grants, "s")
         await check(runtime.revoke, "s", grant)
+        await check(runtime.grant, "s", "any", agent=agent, tool="pay")
+        await check(runtime.session_spent, "s")
         await check(run.cancel)
         for method in (run.cancel, run.wait, run.settle, run.state, run.summary, run.history, run.resume):
             await check(method)

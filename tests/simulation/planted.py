@@ -245,7 +245,7 @@ def a_cancel_races_the_work_that_it_stops(patch):
     _wrap(patch, Store, "new_change", lambda original, store, *logs, **options: original(store, *logs))
 
 
-@caught_by("liveness")
+@caught_by("cancel wins")
 def an_order_is_not_carried_out(patch):
     async def walk(*args, **options):
         pass
