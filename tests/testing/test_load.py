@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import inspect
+import mmap
 import subprocess
 import sys
 import threading
@@ -345,9 +346,11 @@ def test_a_tool_is_not_blamed_for_the_garbage_collector(on_loop):
 def test_memory_that_a_run_gave_back_is_in_the_peak(on_loop):
     @actors.tool
     async def hoards() -> None:
-        held = b"x" * 100_000_000
-        await anyio.sleep(BLOCK)
-        del held
+        # Memory from the allocator may be pages that the process has already, and may stay once it is freed.
+        with mmap.mmap(-1, 100_000_000) as held:
+            for place in range(0, len(held), mmap.PAGESIZE):
+                held[place] = 1
+            await anyio.sleep(BLOCK)
 
     peak = on_loop(load, agent_of(hoards), "Go", runs=1, at_once=1).peak_memory_mb
     assert peak > on_loop(load, agent_of(innocent), "Go", runs=1, at_once=1).peak_memory_mb + 50
