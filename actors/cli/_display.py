@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import json
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import actors
@@ -37,6 +37,11 @@ def brief(value: object) -> str:
 
 def brief_result(event: events.ToolCompleted | BackgroundResult) -> str:
     return brief(event.content) + " [image]" * len(event.images)
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def when(moment: datetime.datetime) -> str:

@@ -28,6 +28,7 @@ _COMMANDS = {
     "run": ("_running", "start or resume a run, and decide its waits at this terminal"),
     "worker": ("_serving", "continue the runs of some agents until SIGTERM"),
     "serve": ("_serving", "serve the HTTP API and the inbox"),
+    "users": ("_people", "add, list and remove the people who may sign in"),
     "bench": ("_bench", "measure an agent with many runs at once"),
     "pending": ("_reading", "list what waits"),
     "approve": ("_deciding", "let a call run"),
@@ -47,7 +48,7 @@ _COMMANDS = {
     "check": ("_operating", "verify a journal"),
     "prune": ("_operating", "delete sessions that ended long ago"),
 }
-#: A command that has another default says so in a `JOURNAL_HELP` of its own.
+#: A command that has another default says so in a `JOURNAL_HELP` of its own, which is None if it has no journal.
 _JOURNAL_HELP = "a SQLite file or a postgresql:// URL (default: $ACTORS_JOURNAL, or actors.db)"
 _BAD_INPUT = (UsageError, actors.NotFound, actors.InvalidArguments, actors.LimitExceeded, ModelError)
 
@@ -88,11 +89,8 @@ def _parse(argv: list[str], args: argparse.Namespace) -> None:
         prog=f"actors {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
     )
     getattr(module, f"{name}_options")(parser)
-    parser.add_argument(
-        "--journal",
-        metavar="PATH",
-        help=getattr(module, "JOURNAL_HELP", _JOURNAL_HELP),
-    )
+    if (journal_help := getattr(module, "JOURNAL_HELP", _JOURNAL_HELP)) is not None:
+        parser.add_argument("--journal", metavar="PATH", help=journal_help)
     parser.add_argument("-v", "--verbose", action="store_true", help="print tracebacks")
     parser.parse_intermixed_args(argv[:at] + argv[at + 1 :], args)
     args.command = getattr(module, f"{name}_command")

@@ -7,13 +7,15 @@ import pytest
 from actors.cli import main
 from tests.cli.driving import Outcome, Process
 
+_SETTINGS = ("ACTORS_JOURNAL", "ACTORS_TOKEN", "ACTORS_USERS")
+
 
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name in ("ACTORS_JOURNAL", "ACTORS_TOKEN"):
+        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name in _SETTINGS:
             monkeypatch.delenv(name)
 
 

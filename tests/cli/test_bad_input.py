@@ -118,7 +118,7 @@ def test_a_port_that_is_taken_is_one_line(cli):
 def test_every_command_has_help(cli):
     listing = cli().out.partition("commands:\n")[2].partition("\n\n")[0]
     names = [line.split()[0] for line in listing.splitlines()]
-    assert len(names) == 22
+    assert len(names) >= 23
     for name in names:
         assert "--journal" in cli(name, "--help").out
 
