@@ -120,7 +120,7 @@ def test_every_command_has_help(cli):
     names = [line.split()[0] for line in listing.splitlines()]
     assert len(names) >= 23
     for name in names:
-        assert "--journal" in cli(name, "--help").out
+        assert ("--journal" in cli(name, "--help").out) == (name != "users")
 
 
 @pytest.mark.parametrize(
