@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args, overload
 
 import attrs
@@ -15,7 +15,7 @@ from .._core.data.values import JsonObject
 from .._core.fold.view import RunState
 from .compaction import Summarize
 from .model import Model
-from .policy import PolicyFunction, check_names
+from .policy import Policy, PolicyFunction, ToolNames
 from .remote import RemoteLoop
 from .schema.shape import Shape, describe
 from .signatures import check_signature, is_async
@@ -28,6 +28,7 @@ T = TypeVar("T")
 OfState: TypeAlias = Callable[[RunState[Any]], T]
 ModelOption: TypeAlias = Model | RemoteLoop | OfState[Model | RemoteLoop] | None
 ToolsOption: TypeAlias = Iterable[AnyTool | Toolset] | OfState[Iterable[AnyTool | Toolset]]
+PolicyOption: TypeAlias = PolicyFunction | list[PolicyFunction] | tuple[PolicyFunction, ...] | None
 InstructionsOption: TypeAlias = str | OfState[str | Awaitable[str]]
 Guardrail: TypeAlias = Callable[
     [str, RunState[Any]], Awaitable[Halt | Replace | None] | Halt | Replace | None
@@ -51,7 +52,8 @@ class Agent(Generic[Output_co]):
         model: A model or a remote loop. An agent that only serves `call_tools` needs none.
         tools: Tools, toolsets and other agents' `as_tool()`.
         instructions: The system prompt.
-        policy: A `Policy`, or a plain or async function `(call, state)` that gives a verdict.
+        policy: A `Policy`, or a plain or async function `(call, state)` that gives a verdict, or a list of
+            them, which all hold.
         budget: What each run may spend.
         output: A type or a JSON Schema that the final answer must fit.
         guardrails: Plain or async functions `(text, state)` that give `Halt`, `Replace` or None for each
@@ -68,7 +70,7 @@ class Agent(Generic[Output_co]):
     model: ModelOption
     tools: tuple[AnyTool | Toolset, ...] | OfState[Iterable[AnyTool | Toolset]]
     instructions: InstructionsOption
-    policy: PolicyFunction | None
+    policy: PolicyFunction | tuple[PolicyFunction, ...] | None
     budget: Budget
     output: Any
     guardrails: tuple[Guardrail, ...]
@@ -86,7 +88,7 @@ class Agent(Generic[Output_co]):
         model: ModelOption = None,
         tools: ToolsOption = (),
         instructions: InstructionsOption = "",
-        policy: PolicyFunction | None = None,
+        policy: PolicyOption = None,
         budget: Budget = ...,
         guardrails: Iterable[Guardrail] = (),
         approval_expires_in: float | None = None,
@@ -103,7 +105,7 @@ class Agent(Generic[Output_co]):
         model: ModelOption = None,
         tools: ToolsOption = (),
         instructions: InstructionsOption = "",
-        policy: PolicyFunction | None = None,
+        policy: PolicyOption = None,
         budget: Budget = ...,
         guardrails: Iterable[Guardrail] = (),
         approval_expires_in: float | None = None,
@@ -119,7 +121,7 @@ class Agent(Generic[Output_co]):
         model: ModelOption = None,
         tools: ToolsOption = (),
         instructions: InstructionsOption = "",
-        policy: PolicyFunction | None = None,
+        policy: PolicyOption = None,
         budget: Budget = _DEFAULT_BUDGET,
         guardrails: Iterable[Guardrail] = (),
         approval_expires_in: float | None = None,
@@ -136,7 +138,7 @@ class Agent(Generic[Output_co]):
             model,
             tools if callable(tools) else tuple(tools),
             instructions,
-            policy,
+            tuple(policy) if isinstance(policy, list | tuple) else policy,
             budget,
             output,
             tuple(guardrails),
@@ -161,8 +163,9 @@ class Agent(Generic[Output_co]):
             check_number(f"approval_expires_in= of {name}", self.approval_expires_in)
         if isinstance(self.tools, tuple):
             by_name(name, [one for one in self.tools if not isinstance(one, Toolset)])
-            if (names := names_below(self.tools)) is not None:
-                check_names(self.policy, name, names)
+        for policy in self.policies:
+            if isinstance(policy, Policy):
+                policy.check(self)
         _ = self.output_shape
 
     def _check_functions(self) -> None:
@@ -175,12 +178,23 @@ class Agent(Generic[Output_co]):
             raise TypeError(f"a function given as model= or tools= of {name} must be plain, not async")
         if not isinstance(self.instructions, str):
             check_signature(self.instructions, f"instructions= of {name}, unless text,", "state")
-        if self.policy is not None:
-            check_signature(self.policy, f"policy= of {name}, unless a Policy,", "call", "state")
+        for policy in self.policies:
+            check_signature(policy, f"policy= of {name}, unless a Policy,", "call", "state")
         if self.prepare is not None:
             check_signature(self.prepare, f"prepare= of {name}", "messages", "state")
         for guardrail in self.guardrails:
             check_signature(guardrail, f"a guardrail of {name}", "text", "state")
+
+    @functools.cached_property
+    def policies(self) -> tuple[PolicyFunction, ...]:
+        """What was given as `policy=`, as a tuple."""
+        if isinstance(self.policy, tuple):
+            return self.policy
+        return () if self.policy is None else (self.policy,)
+
+    @property
+    def _tool_names(self) -> ToolNames:
+        return names_below(self.name, self.tools) if isinstance(self.tools, tuple) else {self.name: None}
 
     @functools.cached_property
     def fixed_tools(self) -> Tools | None:
@@ -243,16 +257,12 @@ def by_name(agent: str, tools: Iterable[object]) -> dict[str, AnyTool]:
     return named
 
 
-def names_below(tools: Iterable[AnyTool | Toolset]) -> set[str] | None:
-    """The names of these tools and of their sub-agents' tools, or None if only a run can tell."""
-    names: set[str] = set()
-    for one in tools:
-        if isinstance(one, Toolset):
-            return None
-        names.add(one.name)
-        if one.agent is not None:
-            below = names_below(one.agent.tools) if isinstance(one.agent.tools, tuple) else None
-            if below is None:
-                return None
-            names |= below
-    return names
+def names_below(agent: str, tools: Collection[AnyTool | Toolset]) -> ToolNames:
+    """The names of these tools of an agent, and of its sub-agents' tools."""
+    own = [one for one in tools if not isinstance(one, Toolset)]
+    found = {agent: {one.name for one in own} if len(own) == len(tools) else None}
+    for one in own:
+        for name, names in one.agent._tool_names.items() if isinstance(one.agent, Agent) else ():
+            before = found.get(name, set())
+            found[name] = None if names is None or before is None else before | names
+    return found

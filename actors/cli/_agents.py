@@ -1,4 +1,4 @@
-"""From FILE:AGENT, --model and --mcp to agents."""
+"""From FILE:AGENT, --model, --mcp and --policy to agents."""
 
 from __future__ import annotations
 
@@ -35,8 +35,19 @@ def model_options(parser: ArgumentParser) -> None:
     parser.add_argument("--base-url", metavar="URL", help="the server of --model, if not its provider's own")
 
 
+def policy_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a TOML file of rules that allow, deny or ask, and hold beside an agent's own",
+    )
+
+
 def agent_options(parser: ArgumentParser) -> None:
     model_options(parser)
+    policy_option(parser)
     parser.add_argument(
         "--mcp", metavar="FILE", action="append", default=[], help="add the tools of an mcpServers JSON file"
     )
@@ -46,6 +57,7 @@ def agent_options(parser: ArgumentParser) -> None:
 def agent_words(args: Namespace) -> list[str]:
     """The options that give the same agents again."""
     given = [("--model", args.model), ("--base-url", args.base_url), *(("--mcp", path) for path in args.mcp)]
+    given += [("--policy", path) for path in args.policy]
     return [word for option in given if option[1] is not None for word in option] + [
         "--asyncio"
     ] * args.asyncio
@@ -62,7 +74,30 @@ def model_of(args: Namespace) -> Model | None:
 
 
 def agents_of(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
-    """The agents that `source` names, with --model in place of their own and the tools of --mcp added."""
+    """The agents that `source` names, with --model in place of their own, and --mcp and --policy added."""
+    return with_policies(args, _equipped(args, source))
+
+
+def with_policies(args: Namespace, agents: list[actors.Agent[Any]]) -> list[actors.Agent[Any]]:
+    """The agents, with the files of --policy beside their own policies."""
+    if not args.policy:
+        return agents
+    if not agents:
+        raise UsageError("--policy holds for the agents that this command runs: pass FILE:AGENT, or --model")
+    try:
+        policies = [actors.Policy.from_file(path) for path in args.policy]
+        for policy in policies:
+            policy.check(*agents)
+    except FileNotFoundError as error:
+        raise UsageError(f"there is no file {error.filename}: --policy takes a TOML file of rules") from None
+    except (ValueError, OSError, ImportError) as error:
+        raise UsageError(error) from None
+    # An agent that is given a `Policy` itself must have every tool that it names. Here it is enough that one has.
+    added = policies if len(agents) == 1 else [policy.__call__ for policy in policies]
+    return [_changed(agent, policy=[*agent.policies, *added]) for agent in agents]
+
+
+def _equipped(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
     model, toolsets = model_of(args), [one for path in args.mcp for one in _toolsets(path)]
     if source is None:
         if model is None and toolsets:

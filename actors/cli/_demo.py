@@ -12,7 +12,7 @@ from actors.abc import Model, Request
 from actors.messages import ToolCall, ToolResult
 from actors.testing import ScriptedModel, call
 
-from ._agents import agent_words, model_of, model_options
+from ._agents import agent_words, model_of, model_options, policy_option, with_policies
 from ._exits import UsageError
 from ._folder import Folder
 from ._journal import journal_name
@@ -30,6 +30,7 @@ def demo_options(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", nargs="?", default=".", help="default: the current one")
     attending_options(parser)
     model_options(parser)
+    policy_option(parser)
     parser.set_defaults(mcp=[], asyncio=False)
 
 
@@ -39,16 +40,17 @@ def demo_command(args: Namespace) -> int:
             f"there is no folder {args.folder}: name one that exists, or none for the current one"
         )
     folder = Folder(Path(args.folder), Path(journal_name(args)).expanduser())
-    if (model := model_of(args)) is None:
-        model = _script(folder.root)
+    model = model_of(args) or _script(folder.root)
+    agent = actors.Agent("demo", model=model, tools=folder.tools(), instructions=_INSTRUCTIONS)
+    agents = with_policies(args, [agent])
+    if args.model is None:
         note(
             "The model is scripted, and the file tools are real. For a real model: --model NAME [--base-url URL]"
         )
-    agent = actors.Agent("demo", model=model, tools=folder.tools(), instructions=_INSTRUCTIONS)
     metadata = {"folder": str(folder.root)}
     words = ["demo", args.folder, *agent_words(args)]
     job = Job(
-        agents=[agent],
+        agents=agents,
         prompt=_PROMPT,
         words=words,
         start_options={"metadata": metadata},

@@ -6,16 +6,15 @@ import contextlib
 import getpass
 import json
 import math
-import re
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from actors.records import InputRecord
 
+from .._durations import UNITS, parse_duration
 from ._exits import UsageError
 
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def user_name() -> str | None:
@@ -88,13 +87,14 @@ def answer_of(question: InputRecord, text: str) -> Any:
 
 def duration(text: str) -> float:
     """Seconds, from a number and a unit."""
-    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip())):
-        raise ArgumentTypeError(f"{text!r} is not a number and a unit (s, m, h, d or w), as in 30d")
-    return float(match[1]) * _UNITS[match[2]]
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def seconds(text: str) -> float:
-    return duration(text if text[-1:] in _UNITS else f"{text}s")
+    return duration(text if text[-1:] in UNITS else f"{text}s")
 
 
 def count(text: str) -> int:

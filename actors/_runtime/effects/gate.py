@@ -201,13 +201,13 @@ class Gate:
         if (maker := self._lineage[0].maker) is not None and (parent := state.parent) is not None:
             state, call_id = maker, parent.call_id
         for ancestor in self._lineage:
-            if ancestor.agent.policy is not None:
+            for policy in ancestor.agent.policies:
                 shown = ToolCall(call.name, copied(arguments), call_id)
                 view: RunState[Any] = RunState(state, None, offered)
                 answers.append(
                     (
                         ancestor,
-                        await self._answer(call, "policy", ancestor.agent.policy, shown, view) or Deny(),
+                        await self._answer(call, "policy", policy, shown, view) or Deny(),
                     )
                 )
         refusal, wanted = None, []

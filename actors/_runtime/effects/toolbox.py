@@ -105,11 +105,13 @@ class Toolbox:
         try:
             named = by_name(agent.name, own + served)
             tools = Tools(named, frozenset(tool.name for tool in served))
-            # A function may give each tenant a few of the tools that the policy names.
-            if isinstance(agent.tools, tuple) and (names := names_below(named.values())) is not None:
-                check_names(agent.policy, agent.name, names)
-            elif isinstance(agent.policy, Policy):
-                check_spelling(agent.policy, tools.names, tools.names)
+            for policy in (one for one in agent.policies if isinstance(one, Policy)):
+                # A function may give each tenant a few of the tools that the policy names.
+                below = names_below(agent.name, named.values()) if isinstance(agent.tools, tuple) else None
+                if below is not None and None not in below.values():
+                    check_names(policy, agent.name, below)
+                else:
+                    check_spelling(policy, agent.name, tools.names, tools.names)
         except (TypeError, ValueError) as error:
             raise Misdefined(str(error)) from None
         return tools
