@@ -56,7 +56,8 @@ def test_every_block_runs(page, tmp_path):
 
 @pytest.mark.timeout(300)
 @pytest.mark.skipif(not os.environ.get("CI"), reason="it installs from the package index, so only CI runs it")
-def test_the_readmes_demo_command_works_in_a_fresh_checkout(tmp_path):
+def test_the_readmes_demo_command_works_in_a_fresh_checkout(tmp_path, monkeypatch):
+    monkeypatch.undo()  # pip needs the certificates that `no_certificates` hides.
     # The README's other such block is the test command, which .ci/run runs.
     demo, tests = (code for _, code in blocks(PAGES[0]) if makes_an_environment(code))
     assert "pytest" in tests

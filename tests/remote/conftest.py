@@ -1,5 +1,4 @@
 import contextlib
-import os
 
 import pytest
 
@@ -30,10 +29,3 @@ def provide(request):
     """`provide(*script)` gives each kind of provider in turn."""
     with contextlib.ExitStack() as stack:
         yield lambda *script: stack.enter_context(request.param(*script))
-
-
-@pytest.fixture(autouse=True)
-def no_certificates(monkeypatch):
-    """The server speaks plain HTTP, and loading the system's certificates costs each new client 0.1 s."""
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
