@@ -2,7 +2,7 @@
 
 From protocol 2026-07-28 a question is part of a call's answer, and over HTTP it usually comes on the call's
 own stream: `CURRENT` then names the call. Otherwise nothing in it does. Its call is then found by
-elimination, since a call that waits for an answer outlasts the others, and is never guessed between runs.
+elimination, since a call that waits for an answer outlasts the others, and is never guessed between callers.
 """
 
 from __future__ import annotations
@@ -10,17 +10,13 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 import mcp_types as types
 import trio
 
 from .._core.data.errors import LimitExceeded, ToolError
-from .._define.context import ToolContext
-from ..models._secrets import Secrets
-from . import _questions
-from ._questions import Answer
 
 #: Seconds for which a tool's first call may keep its others back, to show whether the tool asks questions.
 _HEAD_START = 2.0
@@ -28,10 +24,23 @@ _HEAD_START = 2.0
 _PATIENCE = 30.0
 
 
+class Caller(Protocol):
+    """Whoever a call is made for: a run, or a client of the gateway."""
+
+    @property
+    def name(self) -> str:
+        """A question for one caller is never put to a caller of another name."""
+
+    def progress(self, message: str, done: float, total: float | None) -> None: ...
+
+    async def answer(self, params: Any) -> Any:
+        """The protocol's answer to a server's question. `ToolError` means that there will be none."""
+
+
 @attrs.define(eq=False)
 class Call:
     tool: str
-    context: ToolContext[Any]
+    caller: Caller
     #: Its questions are asked here, so that none outlives it. Cancelled if the connection is lost.
     nursery: trio.Nursery
     #: Requests begun for it. A question can lead to more than one.
@@ -47,15 +56,15 @@ class Call:
     questions: int = 0
     ended: bool = False
 
-    async def ask(self, params: types.ElicitRequestParams, secrets: Secrets) -> Answer:
-        answer: Answer = types.ElicitResult(action="cancel")
+    async def ask(self, params: object) -> Any:
+        answer: object = types.ElicitResult(action="cancel")
         done, scope = trio.Event(), trio.CancelScope()
 
         async def put() -> None:
             nonlocal answer
             try:
                 with scope, contextlib.suppress(ToolError):  # dismissed, or expired
-                    answer = await _questions.put(self.context, params, secrets)
+                    answer = await self.caller.answer(params)
             except (ValueError, LimitExceeded) as error:  # a bad schema, or an answer with no form in MCP
                 answer = types.ErrorData(code=types.INVALID_PARAMS, message=str(error))
             finally:
@@ -86,7 +95,7 @@ class Calls:
         self._tried: set[str] = set()
         #: The tools that may have sent a question that named no call.
         self._asking: set[str] = set()
-        #: Runs whose cancelled calls the server may still be working on. Two say as much as any number.
+        #: Callers whose cancelled calls the server may still be working on. Two say as much as any number.
         self._abandoned: set[str] = set()
         self._unplaced = 0
 
@@ -121,13 +130,13 @@ class Calls:
             self.flying.remove(call)
             self._tried.add(call.tool)
             if call.requests and not call.settled:
-                self._abandoned = {call.context.run_id, *sorted(self._abandoned - {call.context.run_id})[:1]}
+                self._abandoned = {call.caller.name, *sorted(self._abandoned - {call.caller.name})[:1]}
                 if call.tool in self._asking:
                     self._replace()
             self._change()
 
     async def asker(self) -> Call | None:
-        """The call that the question now being handled is for, or None if it might be another run's."""
+        """The call that the question now being handled is for, or None if it might be another caller's."""
         if (call := CURRENT.get()) is not None:
             self._tried.add(call.tool)
             self._change()
@@ -152,7 +161,7 @@ class Calls:
         self._tried |= self._asking
         self._change()
         live = [call for call in left() if not call.ended]
-        if live and len({call.context.run_id for call in left()} | abandoned) == 1:
+        if live and len({call.caller.name for call in left()} | abandoned) == 1:
             return min(live, key=lambda call: call.questions)
         if live and self._abandoned:
             self._replace()

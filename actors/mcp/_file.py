@@ -163,6 +163,7 @@ def _server(name: str, given: object, file: Path) -> Server | None:
             _seconds(entry.pop("timeout", TIMEOUT)),
             name,
             entry.pop("background", None),
+            entry.pop("effects", None),
             entry.pop("exclude", None),
         )
     except (TypeError, ValueError) as error:

@@ -14,7 +14,7 @@ import contextvars
 import functools
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import mcp_types as types
@@ -27,13 +27,12 @@ from pydantic import ValidationError
 
 from .._core.data.errors import ToolError
 from .._core.data.values import JsonObject
-from .._define.tool import AnyTool
 from . import _tools
 from ._settings import Settings
 
 logger = logging.getLogger("actors.mcp")
 
-_MOST_PAGES = 1000
+MOST_PAGES = 1000
 _MOST_TOOLS = 50_000
 _LONGEST_TTL_MS = 24 * 3600 * 1000
 #: Seconds for which runs wait for a new list, before they go on with the one that they have.
@@ -50,19 +49,17 @@ _in_thread = functools.partial(trio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 class Listing:
-    """`offer` is given the tools, which call `send`. `explain` words an error without its secrets."""
+    """`offer` is given the tools. `explain` words an error without its secrets."""
 
     def __init__(
         self,
         server: Settings,
         client: Client,
-        send: _tools.Send,
-        offer: Callable[[Sequence[AnyTool]], None],
+        offer: Callable[[list[_tools.Target]], Awaitable[None]],
         explain: Callable[[BaseException], str],
     ) -> None:
         self._server = server
         self._client = client
-        self._send = send
         self._offer = offer
         self._explain = explain
         self._definitions: list[Any] | None = None
@@ -138,7 +135,7 @@ class Listing:
         found: list[Any] = []
         seen: dict[str, set[str]] = {}
         cursor, fresh_until = None, math.inf
-        for _ in range(_MOST_PAGES):
+        for _ in range(MOST_PAGES):
             page, definitions = await self._page(cursor)
             found += definitions
             if len(found) > _MOST_TOOLS:
@@ -152,7 +149,7 @@ class Listing:
                 return found
             cursor = page.next_cursor
             seen[cursor] = names
-        raise ToolError(f"its list of tools has over {_MOST_PAGES:,} pages")
+        raise ToolError(f"its list of tools has over {MOST_PAGES:,} pages")
 
     async def _page(self, cursor: str | None) -> tuple[types.ListToolsResult | None, list[Any]]:
         """A page and its tools, or None if the server refuses an empty cursor, by which it meant "no more"."""
@@ -173,9 +170,7 @@ class Listing:
 
     async def _publish(self, definitions: list[Any]) -> None:
         if definitions != self._definitions:
-            self._offer(
-                await _in_thread(_tools.tools_of, self._server, definitions, self._send, self._legacy)
-            )
+            await self._offer(await _in_thread(_tools.targets_of, self._server, definitions, self._legacy))
             self._definitions = definitions
 
     async def _fetch_when_wanted(self) -> None:

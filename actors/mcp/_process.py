@@ -125,7 +125,7 @@ class _Child:
     async def read(self) -> None:
         assert self._process.stdout is not None
         try:
-            async for lines in _Lines(self._process.stdout):
+            async for lines in Lines(self._process.stdout):
                 for line in lines:
                     is_long = len(line) > _LONG_LINE
                     message = await trio.to_thread.run_sync(_message, line) if is_long else _message(line)
@@ -153,7 +153,7 @@ class _Child:
 
     async def log(self) -> None:
         assert self._process.stderr is not None
-        stream = _Lines(self._process.stderr)
+        stream = Lines(self._process.stderr)
         while not self._logged.is_set():
             with contextlib.suppress(OverflowError):
                 async for lines in stream:
@@ -212,14 +212,14 @@ class _Child:
                 await trio.sleep(0.02)
 
 
-class _Lines:
+class Lines:
     """A pipe's whole lines, a batch at a time. Raises `OverflowError` for one that is too long."""
 
     def __init__(self, stream: trio.abc.ReceiveStream) -> None:
         self._stream = stream
         self._rest = bytearray()
 
-    def __aiter__(self) -> _Lines:
+    def __aiter__(self) -> Lines:
         return self
 
     async def __anext__(self) -> list[bytes]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+import attrs
 import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
@@ -17,7 +18,25 @@ from ._schemas import modernised
 Answer: TypeAlias = types.ElicitResult | types.ErrorData
 
 
-async def put(context: ToolContext[Any], params: types.ElicitRequestParams, secrets: Secrets) -> Answer:
+@attrs.frozen
+class RunCaller:
+    """A run as the caller of a server's tool."""
+
+    _context: ToolContext[Any]
+    _secrets: Secrets
+
+    @property
+    def name(self) -> str:
+        return self._context.run_id
+
+    def progress(self, message: str, done: float, total: float | None) -> None:
+        self._context.progress(message, done=done, total=total)
+
+    async def answer(self, params: types.ElicitRequestParams) -> Answer:
+        return await _put(self._context, params, self._secrets)
+
+
+async def _put(context: ToolContext[Any], params: types.ElicitRequestParams, secrets: Secrets) -> Answer:
     """Ask on behalf of a call that is still in flight."""
     question = secrets.out_of(params.message)
     if isinstance(params, types.ElicitRequestURLParams):

@@ -7,12 +7,13 @@ import importlib
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import anyio
 import trio
 
 from .._core.data.errors import ToolError
+from .._core.data.events import Effect
 from .._core.data.limits import check_number
 from .._define.signatures import check_signature
 from .._define.tool import Toolset
@@ -34,7 +35,7 @@ class Server(Settings, Toolset):
             await trio.to_thread.run_sync(_load_sdk, abandon_on_cancel=True)
         except ImportError:
             raise ToolError("the mcp package is missing or too old: pip install 'trio-actors[mcp]'") from None
-        from ._connection import serve
+        from ._toolset import serve
 
         await serve(self, offer)
 
@@ -42,7 +43,7 @@ class Server(Settings, Toolset):
 @functools.cache
 def _load_sdk() -> None:
     """Import the SDK. That takes over a second, for which every run would stand still if it were on the loop."""
-    importlib.import_module(f"{__package__}._connection")
+    importlib.import_module(f"{__package__}._toolset")
     # AnyIO, on which the SDK runs, imports its backend for Trio only when that is first used.
     anyio.run(trio.lowlevel.checkpoint, backend="trio")
 
@@ -56,6 +57,7 @@ def define(
     timeout: float | None,
     name: str | None,
     background: Iterable[str] | None,
+    effects: Mapping[str, Effect] | None,
     exclude: Iterable[str] | None = None,
 ) -> Server:
     """Check the options that every kind of server takes."""
@@ -79,10 +81,18 @@ def define(
         background=_names(background, "background") or frozenset(),
         approval=rule,
         approval_by_tool=frozenset(by_tool.items()),
+        effects=_effects(effects),
         prefix=prefix if prefix[-1:] in "_-" else f"{prefix}_",
         trust_hints=trust_hints,
         timeout=timeout,
     )
+
+
+def _effects(effects: Mapping[str, Effect] | None) -> frozenset[tuple[str, Effect]]:
+    given = {} if effects is None else effects
+    if not isinstance(given, Mapping) or not all(effect in get_args(Effect) for effect in given.values()):
+        raise ValueError(f"effects maps tool names to 'read', 'idempotent' or 'write', not {effects!r:.80}")
+    return frozenset(given.items())
 
 
 def _names(names: Iterable[str] | None, what: str) -> frozenset[str] | None:
@@ -102,6 +112,7 @@ def stdio(
     include: Iterable[str] | None = None,
     approval: Approval = None,
     background: Iterable[str] | None = None,
+    effects: Mapping[str, Effect] | None = None,
     prefix: str = "",
     trust_hints: bool = False,
     timeout: float | None = TIMEOUT,
@@ -115,16 +126,16 @@ def stdio(
         cwd: The folder to start it in.
         include: The tools to offer, by the server's names for them. All, by default.
         approval: True, False or a predicate of the arguments; or a mapping to those from the server's names
-            for its tools. A tool that it does not cover asks, unless a trusted hint says that it only reads.
+            for its tools. A tool that it does not cover asks, unless it is known only to read.
         background: The tools that work in the background, by the server's names for them.
+        effects: `read`, `idempotent` or `write` for some tools, by the server's names. It beats any hint.
         prefix: Put before each tool's name, with `_` between.
         trust_hints: Believe `readOnlyHint` and `idempotentHint`. Otherwise every tool counts as a write.
         timeout: Seconds that a call may take, not counting the wait for a person's answer.
         name: Names the server in errors.
     """
-    return define(
-        Program.of(command, args, env, cwd), include, approval, prefix, trust_hints, timeout, name, background
-    )
+    program = Program.of(command, args, env, cwd)
+    return define(program, include, approval, prefix, trust_hints, timeout, name, background, effects)
 
 
 def http(
@@ -135,6 +146,7 @@ def http(
     include: Iterable[str] | None = None,
     approval: Approval = None,
     background: Iterable[str] | None = None,
+    effects: Mapping[str, Effect] | None = None,
     prefix: str = "",
     trust_hints: bool = False,
     timeout: float | None = TIMEOUT,
@@ -147,5 +159,5 @@ def http(
         sse: Use the older transport, HTTP with SSE.
     """
     return define(
-        Site.of(url, headers, sse), include, approval, prefix, trust_hints, timeout, name, background
+        Site.of(url, headers, sse), include, approval, prefix, trust_hints, timeout, name, background, effects
     )

@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
+from .._core.data.events import Effect
 from .._define.tool import AnyTool, Predicate
 from ._address import Program, Site
 
@@ -36,6 +37,7 @@ class Settings:
     background: frozenset[str]
     approval: Rule | None
     approval_by_tool: frozenset[tuple[str, Rule]]
+    effects: frozenset[tuple[str, Effect]]
     prefix: str
     trust_hints: bool
     timeout: float | None

@@ -6,7 +6,7 @@ needs the event loop, and it can all be called in a thread.
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import hashlib
 import logging
 import re
@@ -19,12 +19,13 @@ from mcp.shared.inbound import find_invalid_x_mcp_header, x_mcp_header_map
 
 from .._core.data.errors import InvalidArguments, LimitExceeded, ToolError
 from .._core.data.events import Effect
-from .._core.data.values import JsonObject
+from .._core.data.values import Json, JsonObject, same
 from .._define.context import ToolContext
+from .._define.schema.shape import Shape
 from .._define.tool import AnyTool, Tool
 from ..models._secrets import Secrets
 from ._schemas import modernised
-from ._settings import Settings
+from ._settings import Rule, Settings
 
 logger = logging.getLogger("actors.mcp")
 
@@ -33,11 +34,27 @@ _LONGEST_NAME = 64
 
 @attrs.frozen
 class Target:
-    """The tool that a call is for. `name` is what a model and a policy know it by."""
+    """A tool of a server that can be called. `name` is what a model and a policy know it by."""
 
     servers_name: str
     name: str
     effect: Effect
+    #: What the server's settings say of it, if anything.
+    approval: Rule | None
+    shape: Shape
+    #: As the server sent it.
+    definition: JsonObject
+
+    @property
+    def asks(self) -> Rule:
+        return self.effect != "read" if self.approval is None else self.approval
+
+    def may_return(self, value: Json) -> bool:
+        """Whether `value`, just as it is, fits the tool's output schema."""
+        with contextlib.suppress(InvalidArguments, LimitExceeded, RecursionError):
+            if isinstance(schema := self.definition.get("outputSchema"), dict):
+                return same(Shape.of_schema(modernised(schema)).parse(value), value)
+        return False
 
 
 Send: TypeAlias = Callable[[Target, ToolContext[Any], JsonObject], Awaitable[object]]
@@ -55,35 +72,46 @@ def check_included(server: Settings, definitions: list[Any]) -> None:
         raise ToolError(f"include names {', '.join(missing)}, but its tools are: {known}")
 
 
-def tools_of(server: Settings, definitions: list[Any], send: Send, legacy: bool) -> list[AnyTool]:
-    """The chosen tools, each of which calls `send`. One that cannot be used is left out with a warning."""
+def targets_of(server: Settings, definitions: list[Any], legacy: bool) -> list[Target]:
+    """The chosen tools. One that cannot be used is left out with a warning."""
     named = {each["name"]: each for each in definitions if _is_named(each)}
     if not all(map(_is_named, definitions)):
         logger.warning("a tool of the server %s is left out: it has no name", server.name)
-    secrets, rules = Secrets(server.address.settings()), dict(server.approval_by_tool)
+    rules, effects, targets = dict(server.approval_by_tool), dict(server.effects), []
+    for own, name in _names(server.prefix, named).items():
+        if (server.include is None or own in server.include) and own not in (server.exclude or ()):
+            effect = effects.get(own, _hinted_effect(named[own]) if server.trust_hints else "write")
+            try:
+                shape = Shape.of_schema(_schema(named[own], legacy))
+            except (InvalidArguments, LimitExceeded, RecursionError) as error:
+                logger.warning("the tool %.80r of the server %s is left out: %s", own, server.name, error)
+            else:
+                targets.append(Target(own, name, effect, rules.get(own, server.approval), shape, named[own]))
+    return targets
 
-    def tool_of(own: str, name: str) -> AnyTool:
-        effect = _hinted_effect(named[own]) if server.trust_hints else "write"
-        description, approval = named[own].get("description"), rules.get(own, server.approval)
-        return Tool.from_schema(
-            functools.partial(send, Target(own, name, effect)),
-            name=name,
-            schema=_schema(named[own], legacy),
+
+def tools_of(server: Settings, targets: Iterable[Target], send: Send) -> list[AnyTool]:
+    """Tools for an agent, each of which calls `send`."""
+    secrets = Secrets(server.address.settings())
+
+    def tool_of(target: Target) -> AnyTool:
+        async def call(context: ToolContext[Any], /, **arguments: object) -> object:
+            return await send(target, context, arguments)
+
+        description = target.definition.get("description")
+        return Tool(
+            function=call,
+            name=target.name,
             description=secrets.out_of(description) if isinstance(description, str) else "",
-            approval=effect != "read" if approval is None else approval,
-            effect=effect,
-            background=own in server.background,
+            shape=target.shape,
+            takes_context=True,
+            approval=target.asks,
+            effect=target.effect,
+            background=target.servers_name in server.background,
             timeout=server.timeout,
         )
 
-    tools = []
-    for own, name in _names(server.prefix, named).items():
-        if (server.include is None or own in server.include) and own not in (server.exclude or ()):
-            try:
-                tools.append(tool_of(own, name))
-            except (InvalidArguments, LimitExceeded, RecursionError) as error:
-                logger.warning("the tool %.80r of the server %s is left out: %s", own, server.name, error)
-    return tools
+    return list(map(tool_of, targets))
 
 
 def with_headers(definitions: list[Any]) -> list[JsonObject]:

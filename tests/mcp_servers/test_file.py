@@ -71,6 +71,7 @@ def test_vs_codes_form_is_read_with_its_comments_and_variables(read, tmp_path, m
             stdio("x", prefix="p", include=["t"], name="a"),
         ),
         ({"command": "x", "approval": {"t": False}}, stdio("x", approval={"t": False}, name="a")),
+        ({"command": "x", "effects": {"t": "read"}}, stdio("x", effects={"t": "read"}, name="a")),
         ({"command": "x", "trustHints": True}, stdio("x", trust_hints=True, name="a")),
         ({"serverUrl": "http://a.test", "type": "streamable-http"}, http("http://a.test", name="a")),
         ({"url": "http://a.test/sse"}, http("http://a.test/sse", sse=True, name="a")),
