@@ -11,7 +11,12 @@ from ._core.data.errors import (
     NotFound as NotFound,
     SessionBusy as SessionBusy,
 )
-from ._core.data.conflicts import AlreadyDecided as AlreadyDecided, StaleRevision as StaleRevision
+from ._core.data.approvers import Approver as Approver, Approvers as Approvers
+from ._core.data.conflicts import (
+    AlreadyDecided as AlreadyDecided,
+    NotAllowed as NotAllowed,
+    StaleRevision as StaleRevision,
+)
 from ._core.data.lifecycle import CallStatus as CallStatus, ResumeMode as ResumeMode, Status as Status
 from ._core.data.limits import Budget as Budget, Limits as Limits
 from ._core.fold.session import Grant as Grant

@@ -1,5 +1,6 @@
 """What a run waits on, the replies to it, and their JSON."""
 
+from ._core.data.approvers import Vote
 from ._core.data.records import (
     ApprovalDecision,
     ApprovalRecord,
@@ -37,6 +38,7 @@ __all__ = [
     "ToolApprovalDecision",
     "ToolReturnRecordInput",
     "TraceContext",
+    "Vote",
     "dump",
     "load",
 ]

@@ -17,6 +17,7 @@ PUBLIC = {
         JournalError LimitExceeded Limits NeedsApproval NeedsInput NeedsResult NotFound OutcomeUnknown Page
         Policy Replace ResumeMode Run RunState RunSummary Runtime SessionBusy StaleRevision Status Tool
         ToolContext ToolError ask_user open_runtime tool NeedsTime Spent Summarize background_calls
+        Approver Approvers NotAllowed
     """,
     "actors.abc": """
         ANY_LENGTH Append Commit Connection Due EventRow Fence Filter Host Journal Lease Model ModelError Need Observer
@@ -31,6 +32,7 @@ PUBLIC = {
         RunEnded RunFailed RunForked RunRecovered RunStarted SessionOpened StopRequested ToolCompleted
         ToolDenied ToolHeld ToolInterrupted ToolStarted TurnAdvanced TurnClosed TurnRequested TurnStarted
         WaitClosed WaitOpened dump load HistoryCompacted OutcomeArrived TimerEnded TimerSet ToolDetached
+        ApprovalUpheld RecordEscalated VoteCast WaitChanged
     """,
     "actors.http": "Action Authorize Token app serve",
     "actors.journals": """
@@ -47,7 +49,7 @@ PUBLIC = {
     "actors.records": """
         ApprovalDecision ApprovalRecord ApprovalStatus DeferredToolRecord DeferredToolRequest
         DeferredToolRequests DeferredToolResult DeferredToolResults ExecutionStatus InputRecord InputStatus
-        Record TimerRecord ToolApprovalDecision ToolReturnRecordInput TraceContext dump load
+        Record TimerRecord ToolApprovalDecision ToolReturnRecordInput TraceContext Vote dump load
     """,
     "actors.remote": "OpenAIAgents",
     "actors.testing": """

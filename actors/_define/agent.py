@@ -19,7 +19,7 @@ from .policy import Policy, PolicyFunction, ToolNames
 from .remote import RemoteLoop
 from .schema.shape import Shape, describe
 from .signatures import check_signature, is_async
-from .tool import AnyTool, Predicate, Tool, Tools, Toolset
+from .tool import AnyTool, Approval, Tool, Tools, Toolset
 from .verdicts import Halt, Replace
 
 Output_co = TypeVar("Output_co", covariant=True)
@@ -214,7 +214,7 @@ class Agent(Generic[Output_co]):
         *,
         name: str | None = None,
         description: str | None = None,
-        approval: bool | Predicate = False,
+        approval: Approval = False,
         background: bool = False,
     ) -> AnyTool:
         """A tool that takes a `prompt` and runs this agent as a child run, in the same journal."""

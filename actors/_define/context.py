@@ -10,7 +10,7 @@ import attrs
 from .._core.data import inputs
 from .._core.data.errors import InvalidArguments, LimitExceeded
 from .._core.data.events import Update
-from .._core.data.excerpts import quoted
+from .._core.data.excerpts import cut, quoted
 from .._core.data.limits import MAX_REMARK, Limits
 from .._core.data.messages import Progress
 from .._core.data.values import Json, JsonObject, encode
@@ -128,7 +128,7 @@ class ToolContext(Generic[Deps_co]):
 
     def progress(self, message: str = "", *, done: float | None = None, total: float | None = None) -> None:
         """Tell those who watch `run.stream()` how the work goes. It never blocks, and nothing is stored."""
-        self._progress(Progress(self.call_id, str(message)[:MAX_REMARK], done, total))
+        self._progress(Progress(self.call_id, cut(str(message), MAX_REMARK), done, total))
 
     def so_far(self, value: object) -> None:
         """Leave `value` under `so_far` in the error result, should the call be cancelled or a read time out.

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeAlias, get_args
 
 import attrs
 
+from .._core.data.approvers import Approvers
 from .._core.data.messages import ToolCall
 from .._core.data.values import Json
 from .._core.fold.view import RunState
@@ -21,7 +22,8 @@ from .verdicts import Allow, Deny, NeedsApproval, Verdict, as_one
 
 logger = logging.getLogger("actors")
 
-PolicyFunction: TypeAlias = Callable[[ToolCall, RunState[Any]], Verdict | bool | Awaitable[Verdict | bool]]
+_Answer: TypeAlias = Verdict | Approvers | bool
+PolicyFunction: TypeAlias = Callable[[ToolCall, RunState[Any]], _Answer | Awaitable[_Answer]]
 #: The names of each agent's tools, by its own name. None stands for tools that only a run can tell.
 ToolNames: TypeAlias = Mapping[str, set[str] | None]
 

@@ -11,6 +11,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, get_ar
 
 import attrs
 
+from .._core.data.approvers import Approvers
 from .._core.data.events import Effect
 from .._core.data.limits import check_number
 from .._core.data.values import JsonObject
@@ -18,14 +19,22 @@ from .context import ToolContext
 from .model import ToolSpec
 from .schema.shape import Shape, describe
 from .signatures import check_signature, is_async, signature_of
+from .verdicts import NeedsApproval
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-Predicate: TypeAlias = Callable[[JsonObject], bool | Awaitable[bool]]
+_Wanted: TypeAlias = bool | Approvers | NeedsApproval
+Approval: TypeAlias = bool | Approvers | Callable[[JsonObject], _Wanted | Awaitable[_Wanted]]
+Preview: TypeAlias = Callable[[JsonObject], str | Awaitable[str | None] | None]
 GrantKeys: TypeAlias = Callable[[JsonObject], Iterable[str]]
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def check_approval(approval: object, what: str) -> None:
+    if not isinstance(approval, bool | Approvers):
+        check_signature(approval, f"{what}, unless True, False or an Approvers,", "arguments")
 
 
 class SubAgent(Protocol):
@@ -44,7 +53,8 @@ class Tool(Generic[P, R]):
     function: Callable[P, R] = attrs.field(repr=False)
     name: str
     description: str = attrs.field(repr=False)
-    approval: bool | Predicate = False
+    approval: Approval = False
+    preview: Preview | None = attrs.field(default=None, repr=False)
     effect: Effect = "write"
     timeout: float | None = None
     alone: bool = False
@@ -62,8 +72,9 @@ class Tool(Generic[P, R]):
             raise ValueError(
                 f"a tool's name is 1 to 64 letters, digits, _ or -, not {self.name!r:.80}: pass name="
             )
-        if not isinstance(self.approval, bool):
-            check_signature(self.approval, f"approval= of {self.name}, unless True or False,", "arguments")
+        check_approval(self.approval, f"approval= of {self.name}")
+        if self.preview is not None:
+            check_signature(self.preview, f"preview= of {self.name}", "arguments")
         if not isinstance(self.description, str):
             raise TypeError(f"description= of {self.name} is text, not {self.description!r:.80}")
         if is_async(self.grant_keys):
@@ -159,7 +170,8 @@ def tool(
     function: Callable[P, R],
     /,
     *,
-    approval: bool | Predicate = False,
+    approval: Approval = False,
+    preview: Preview | None = None,
     effect: Effect = "write",
     timeout: float | None = None,
     alone: bool = False,
@@ -171,7 +183,8 @@ def tool(
 @overload
 def tool(
     *,
-    approval: bool | Predicate = False,
+    approval: Approval = False,
+    preview: Preview | None = None,
     effect: Effect = "write",
     timeout: float | None = None,
     alone: bool = False,
@@ -184,7 +197,8 @@ def tool(
     function: Callable[..., Any] | None = None,
     /,
     *,
-    approval: bool | Predicate = False,
+    approval: Approval = False,
+    preview: Preview | None = None,
     effect: Effect = "write",
     timeout: float | None = None,
     alone: bool = False,
@@ -196,7 +210,9 @@ def tool(
     """Make a tool of an async or a plain function or method. Its schema comes from the hints and the docstring.
 
     Args:
-        approval: True to ask a person before each call, or a predicate of the parsed arguments.
+        approval: True to ask a person before each call, an `Approvers` to say which people, or a function of the
+            parsed arguments that gives one of those, False or a `NeedsApproval`.
+        preview: A plain or async function of the parsed arguments. It gives text for the approver, such as a diff.
         effect: What to do when an attempt's outcome is unknown. A `read` or `idempotent` call runs again;
             a `write` waits until someone resolves or retries it.
         timeout: Seconds that the body may work. Time spent in `ctx.ask` does not count.
@@ -225,6 +241,7 @@ def tool(
             name=getattr(getattr(function, "func", function), "__name__", "") if name is None else name,
             description=said if description is None else description,
             approval=approval,
+            preview=preview,
             effect=effect,
             timeout=timeout,
             alone=alone,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import attrs
 
+from .._core.data.approvers import Approvers, merged
 from .._core.data.errors import InvalidArguments
 from .._core.data.excerpts import quoted
 from .._core.data.lifecycle import ResumeMode
@@ -22,6 +24,13 @@ def _text(instance: object, field: attrs.Attribute[Any], value: object) -> None:
 def _duration(instance: object, field: attrs.Attribute[float | None], value: float | None) -> None:
     if value is not None:
         check_number(field.name, value)
+
+
+def _rules(value: Approvers | Iterable[Approvers] | None) -> tuple[Approvers, ...]:
+    rules = tuple(value) if isinstance(value, Iterable) else () if value is None else (value,)
+    if not all(isinstance(rule, Approvers) for rule in rules):
+        raise TypeError(f"approvers= is an actors.Approvers, or a list of them, not {quoted(value)}")
+    return merged(rules)
 
 
 def _mode(value: ResumeMode | str) -> ResumeMode:
@@ -61,9 +70,15 @@ class NeedsApproval:
     """A policy's verdict, or a tool's return value: wait for approval, asleep.
 
     By default the tool is then called, or called again, with `ctx.approved` set.
+
+    Attributes:
+        approvers: Who must approve: one `Approvers`, or several that all hold. By default anyone may.
+        preview: Text to show beside the arguments, such as a diff.
     """
 
     reason: str | None = attrs.field(default=None, validator=attrs.validators.optional(_text))
+    approvers: tuple[Approvers, ...] = attrs.field(default=None, converter=_rules)
+    preview: str | None = attrs.field(default=None, validator=attrs.validators.optional(_text))
     expires_in: float | None = attrs.field(default=None, kw_only=True, validator=_duration)
     resume_mode: ResumeMode = attrs.field(default=ResumeMode.REPLAY_TOOL_CALL, kw_only=True, converter=_mode)
 
@@ -126,12 +141,14 @@ Verdict: TypeAlias = Allow | Deny | Halt | NeedsApproval
 
 
 def as_one(wanted: list[NeedsApproval]) -> NeedsApproval:
-    """One request for all who want an approval: it gives each one's reason, and has the earliest deadline."""
+    """One request for all who want an approval: it has each one's reason, rules and preview, and the first deadline."""
     if len(wanted) <= 1:
         return wanted[0] if wanted else _PLAIN
     modes = [one.resume_mode for one in wanted if one.resume_mode is not _PLAIN.resume_mode]
     return NeedsApproval(
         "; ".join(dict.fromkeys(one.reason for one in wanted if one.reason)) or None,
+        merged(*(one.approvers for one in wanted)),
+        "\n\n".join(dict.fromkeys(one.preview for one in wanted if one.preview)) or None,
         expires_in=min((one.expires_in for one in wanted if one.expires_in is not None), default=None),
         resume_mode=modes[-1] if modes else _PLAIN.resume_mode,
     )

@@ -15,8 +15,7 @@ import trio
 from .._core.data.errors import ToolError
 from .._core.data.events import Effect
 from .._core.data.limits import check_number
-from .._define.signatures import check_signature
-from .._define.tool import Toolset
+from .._define.tool import Toolset, check_approval
 from ._address import Program, Site
 from ._settings import Offer, Rule, Settings
 
@@ -71,8 +70,7 @@ def define(
         raise ValueError(f"a server's name is one line of text, not {name!r:.80}")
     by_tool, rule = (approval, None) if isinstance(approval, Mapping) else ({}, approval)
     for each in by_tool.values() if rule is None else [rule]:
-        if not isinstance(each, bool):
-            check_signature(each, "approval, unless true or false,", "arguments")
+        check_approval(each, "approval")
     return Server(
         address=address,
         name=name or address.label,
@@ -125,7 +123,7 @@ def stdio(
         env: Added to the few variables that a server inherits, such as `PATH` and `HOME`.
         cwd: The folder to start it in.
         include: The tools to offer, by the server's names for them. All, by default.
-        approval: True, False or a predicate of the arguments; or a mapping to those from the server's names
+        approval: What `actors.tool` takes as `approval=`; or a mapping to such values from the server's names
             for its tools. A tool that it does not cover asks, unless it is known only to read.
         background: The tools that work in the background, by the server's names for them.
         effects: `read`, `idempotent` or `write` for some tools, by the server's names. It beats any hint.

@@ -8,10 +8,10 @@ from typing import Protocol, TypeAlias, runtime_checkable
 import attrs
 
 from .._core.data.events import Effect
-from .._define.tool import AnyTool, Predicate
+from .._define.tool import AnyTool, Approval
 from ._address import Program, Site
 
-Rule: TypeAlias = bool | Predicate
+Rule: TypeAlias = Approval
 Offer: TypeAlias = Callable[[Sequence[AnyTool] | None], None]
 
 

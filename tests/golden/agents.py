@@ -25,6 +25,14 @@ async def hurry(ctx: actors.ToolContext, seconds: float) -> object:
     return "in time" if ctx.attempt > 1 else actors.NeedsApproval("soon", expires_in=seconds)
 
 
+TWO = actors.Approvers(2, roles=["finance"], exclude=["requester"], escalate_after=0, escalate_to=["board"])
+
+
+@actors.tool(preview=lambda arguments: f"- 0\n+ {arguments['cents']}")
+async def wire(ctx: actors.ToolContext, cents: int) -> object:
+    return f"wired {cents}" if ctx.approved else actors.NeedsApproval("large", TWO)
+
+
 @actors.tool(effect="read")
 async def look(what: str) -> object:
     return {"odd": ODD, "picture": ["a dot", Image.from_bytes(b"dot")]}[what]
@@ -98,6 +106,7 @@ helper = actors.Agent("helper", model=ScriptedModel(call("pay", cents=9), "helpe
 TOOLS = [
     pay,
     hurry,
+    wire,
     look,
     tidy,
     choose,

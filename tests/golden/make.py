@@ -50,7 +50,7 @@ async def ended_runs(runtime):
     await runtime.approve(await waiting(runtime, "delegated", [["helper", {"prompt": "pay"}]]))
     await runtime.approve(await waiting(runtime, "expired", [["hurry", {"seconds": 0}]]))
     await waiting(runtime, "cancelled", [PAY, ["choose", {}]])
-    await (await runtime.get("cancelled")).cancel("no longer needed")
+    await (await runtime.get("cancelled")).cancel("no longer needed", by="ops")
     await start(runtime, "odd", [["look", {"what": "odd"}], ["look", {"what": "picture"}], ["unknown", "{"]])
     await start(runtime, "spent", [["tidy", {}]], agent="miser")
     await runtime.start(
@@ -85,6 +85,14 @@ async def conversations(runtime):
     await (await runtime.get((await anext(starts)).run_id)).wait()
     await runtime.grant("chat", "any amount", agent="helper", tool="pay", by="settings")
     await waiting(runtime, "sleeping", [["nap", {"seconds": A_CENTURY}]])
+
+
+async def votes(runtime):
+    first, second = actors.Approver("first", roles=["finance"]), actors.Approver("second", roles=["board"])
+    record = await waiting(runtime, "voted", [["wire", {"cents": 10}]])
+    record = await runtime.approve(record, by=first, arguments={"cents": 9}, sandbox={"net": False})
+    await runtime.approve(record, by=second)
+    await (await runtime.get("voted")).wait()
 
 
 async def waiting_runs(runtime):
@@ -129,7 +137,7 @@ async def make(folder, golden):
     options = {"agents": AGENTS, "limits": actors.Limits(sleep_after=0, drain_timeout=0, shutdown_grace=0)}
     outside = Outside("doubt", "repeated")
     async with actors.open_runtime(first, deps=outside, **options) as runtime:
-        for part in (ended_runs, sessions, conversations, waiting_runs):
+        for part in (ended_runs, sessions, conversations, votes, waiting_runs):
             await part(runtime)
         await cut_off(runtime, outside, first, second, doubt="send", repeated="book")
     async with actors.open_runtime(second, agents=AGENTS, claim="none") as runtime:

@@ -35,6 +35,18 @@ async def test_the_providers_mcp_approval_is_ours_and_counts_as_one_call(decisio
     assert server.turns[0].mcp_calls_run == ["read", "erase"][: 1 + (decision == "approve")]
 
 
+async def test_the_providers_mcp_call_has_the_approvers_that_a_policy_names():
+    with Served(Mcp("crm", "erase"), "Done.") as server:
+        async with worker() as runtime:
+            run, approval = await waiting(
+                runtime, server.agent(policy=lambda call, state: actors.Approvers(2))
+            )
+            assert (await runtime.approve(approval, by="first")).is_pending
+            await runtime.approve(approval, by="second")
+            await run.wait()
+    assert server.told == [["approve"]]
+
+
 async def test_a_policy_denies_the_providers_mcp_call_without_asking():
     with Served(Mcp("crm", "erase"), "Done.") as server:
         async with worker() as runtime:

@@ -1,4 +1,4 @@
-"""The errors of a decision that came too late. Each carries the record as it now stands."""
+"""The errors of a decision that is refused. Each carries the record as it now stands."""
 
 from __future__ import annotations
 
@@ -30,3 +30,15 @@ class StaleRevision(ActorsError):
             f"{self.record.id} is at revision {self.record.revision}, not {self.seen}: "
             "read it again before you decide"
         )
+
+
+class NotAllowed(ActorsError):
+    """That person may not decide that `record`, by its `Approvers`. `reason` says why."""
+
+    def __init__(self, record: Record, reason: str) -> None:
+        super().__init__(record, reason)
+        self.record = record
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.record.id} cannot be decided so: {self.reason}"

@@ -46,4 +46,7 @@ class ToolError(ActorsError):
 
 
 class OutcomeUnknown(ActorsError):
-    """Raise this in a tool that cannot tell whether its effect happened. The call is then in doubt."""
+    """Raise this in a tool that cannot tell whether its effect happened. The call is then in doubt.
+
+    Its text is stored for the person who must find out. The model is not told it.
+    """

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 import attrs
 
+from .approvers import Approvers
 from .lifecycle import ResumeMode, Status
 from .messages import NO_USAGE, BackgroundResult, Image, Message, Part, Usage
 from .values import Json, JsonObject
@@ -200,6 +201,7 @@ class ToolStarted(Event):
     """A call's body is about to be entered, or its sub-agent's run `child_id` was made.
 
     The first start of a call carries its idempotency `key`. `share` is the sub-agent's part of the budget.
+    `approvers` are the rules that its approval had to satisfy.
     """
 
     kind = "tool_started"
@@ -210,6 +212,7 @@ class ToolStarted(Event):
     key: str | None = None
     child_id: str | None = None
     share: Allowance | None = None
+    approvers: tuple[Approvers, ...] = ()
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -276,7 +279,10 @@ class ToolCompleted(Spending):
 
 @attrs.frozen(slots=False, kw_only=True)
 class WaitOpened(Event):
-    """A call began to wait. `position` marks a question asked inside a tool that is still running."""
+    """A call began to wait. `position` marks a question asked inside a tool that is still running.
+
+    An approval, or a call in doubt, may have `approvers`.
+    """
 
     face: ClassVar[Face]
     call_id: str
@@ -289,6 +295,7 @@ class WaitOpened(Event):
     grant_keys: tuple[str, ...] = ()
     position: int | None = None
     in_doubt: bool = False
+    approvers: tuple[Approvers, ...] = ()
     updates: tuple[Update, ...] = ()
     ms: int = 0
 
@@ -305,6 +312,19 @@ class ApprovalRequested(WaitOpened):
     face = "approval"
     given: JsonObject | None = None
     again: bool = False
+    preview: str | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class ApprovalUpheld(Event):
+    """A tool was shown edited arguments and asked about them, for `request`. The votes for the edit answer that."""
+
+    kind = "approval_upheld"
+    call_id: str
+    request: str | None = None
+    approvers: tuple[Approvers, ...] = ()
+    updates: tuple[Update, ...] = ()
+    ms: int = 0
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -332,22 +352,49 @@ class TimerSet(WaitOpened):
 
 
 @attrs.frozen(slots=False, kw_only=True)
-class RecordAmended(Event):
-    """A waiting record got other arguments or another deadline."""
+class WaitChanged(Event):
+    """Something happened to a record, and it still waits."""
+
+    record_id: str
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class RecordAmended(WaitChanged):
+    """A waiting record got other arguments, another sandbox or another deadline. The first two clear its votes."""
 
     kind = "record_amended"
-    record_id: str
     arguments: JsonObject | None = None
+    sandbox: Json = None
     expires_at: int | None = None
     by: str | None = None
+    roles: tuple[str, ...] = ()
     decision_id: str | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class VoteCast(WaitChanged):
+    """Someone said yes, and more must."""
+
+    kind = "vote_cast"
+    by: str
+    roles: tuple[str, ...] = ()
+    reason: str | None = None
+    decision_id: str | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class RecordEscalated(WaitChanged):
+    """The record has waited for `after` seconds, so further roles may decide it."""
+
+    kind = "record_escalated"
+    after: float
 
 
 @attrs.frozen(slots=False, kw_only=True)
 class WaitClosed(Event):
     """A wait ended. `value` is the answer, the result, or an approver's edit of the arguments.
 
-    `images` are those that an outside result held.
+    `by` and `roles` are the last voter's, or say who cancelled the run. `images` are those that an outside result held.
     """
 
     outcome: Outcome
@@ -355,6 +402,7 @@ class WaitClosed(Event):
     call_id: str = ""
     value: Json = None
     by: str | None = None
+    roles: tuple[str, ...] = ()
     reason: str | None = None
     decision_id: str | None = None
     sandbox: Json = None
@@ -366,9 +414,13 @@ class WaitClosed(Event):
 
 @attrs.frozen(slots=False, kw_only=True)
 class ApprovalDecided(WaitClosed):
-    """An approval was given, denied, expired or cancelled. `grant` names a grant that gave it."""
+    """An approval was given, denied, expired or cancelled.
+
+    `grant` names a grant that gave it, and `grant_approval_id` the approval that made that grant.
+    """
 
     kind = "approval_decided"
+    grant_approval_id: str | None = None
 
     @property
     def approved(self) -> bool:
@@ -479,6 +531,7 @@ class StopRequested(Event):
     code: str | None = None
     policy: bool = False
     guardrail: str | None = None
+    by: str | None = None
 
     @property
     def ends_background(self) -> bool:
@@ -542,3 +595,4 @@ class RunCancelled(RunEnded):
     kind = "run_cancelled"
     status = Status.CANCELLED
     reason: str | None = None
+    by: str | None = None

@@ -1,4 +1,4 @@
-"""Quoting input in an error. However large the input is, the error is short and quickly made."""
+"""Quoting input in an error or a record. However large the input is, the quote is short and quickly made."""
 
 from __future__ import annotations
 
@@ -15,6 +15,12 @@ def located(path: Iterable[str | int], problem: str) -> str:
 def shortened(text: str, limit: int) -> str:
     """`text` with its middle cut out: what is wrong with a long value is said after the value."""
     return text if len(text) <= limit else f"{text[: limit // 2]}...{text[3 - limit // 2 :]}"
+
+
+def cut(text: str, limit: int) -> str:
+    """The start of a text, in at most `limit` characters. If that is not all of it, it ends by saying so."""
+    mark = f"... [cut: {len(text):,} characters in all]"
+    return text if len(text) <= limit else text[: limit - len(mark)] + mark
 
 
 def quoted(value: object) -> str:

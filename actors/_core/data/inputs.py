@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..data.log_names import RESERVED
+from .approvers import Approver
 from .coercion import unquoted
 from .errors import InvalidArguments, LimitExceeded
 from .excerpts import quoted
@@ -53,6 +54,11 @@ def remark(value: object, what: str) -> str | None:
     if value is not None and len(value) > MAX_REMARK:
         raise LimitExceeded(f"{what} is over the limit of {MAX_REMARK:,} characters")
     return value
+
+
+def person(by: object) -> tuple[str | None, tuple[str, ...]]:
+    """The name and the roles of whoever is given as `by=`."""
+    return (by.name, by.roles) if isinstance(by, Approver) else (remark(by, "by="), ())
 
 
 def argument_copy(value: object, what: str, limits: Limits) -> BoundedCopy:

@@ -20,6 +20,11 @@ MAX_ORIGINS = 8
 MAX_NAME = 200
 #: Characters kept of a reason, an error or an approver's name.
 MAX_REMARK = 10_000
+#: Characters kept of what an approver is shown beside a call's arguments.
+MAX_PREVIEW = 100_000
+#: The people whom one rule may ask for, and the roles or names in one list of a rule or a person.
+MAX_APPROVERS = 100
+MAX_NAMES = 1_000
 #: Keys at the top of a run's metadata. Each is a row of an index.
 MAX_METADATA_KEYS = 256
 #: Keys of metadata that one list may be filtered by.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
 from . import events as ev
+from .approvers import Approvers, person_key
 from .lifecycle import ResumeMode
 from .messages import BackgroundResult, Part, ToolCall
 from .values import Json, as_text, same
@@ -20,6 +21,9 @@ SLEEP = "a wait survives a restart and holds no task"
 
 #: The promise, and what broke it.
 _Findings = Iterator[tuple[str, str]]
+_OfCall = (
+    ev.ToolStarted | ev.ToolInterrupted | ev.ToolCompleted | ev.ToolDenied | ev.ApprovalUpheld | ev.WaitOpened
+)
 
 
 def broken_promises(events: Iterable[ev.Event]) -> list[str]:
@@ -34,6 +38,30 @@ def broken_promises(events: Iterable[ev.Event]) -> list[str]:
 
 
 @attrs.define
+class _Ballot:
+    """The votes for a record as it stands."""
+
+    opened_at: int
+    #: The roles of each person who said yes.
+    voters: dict[str, tuple[str, ...]] = attrs.Factory(dict)
+    sandbox: Json = None
+    escalated_after: float = -1
+
+    def counts_for(self, rule: Approvers, roles: Iterable[str]) -> bool:
+        has_escalated = rule.escalate_after is not None and rule.escalate_after <= self.escalated_after
+        return not rule.roles or bool({*rule.roles, *(rule.escalate_to * has_escalated)} & {*roles})
+
+    def admits(self, rules: Sequence[Approvers], name: str | None, roles: Iterable[str]) -> bool:
+        if not name or any(person_key(name) in map(person_key, rule.exclude) for rule in rules):
+            return False
+        return any(self.counts_for(rule, roles) for rule in rules)
+
+    def satisfies(self, rules: Sequence[Approvers]) -> bool:
+        admitted = [roles for name, roles in self.voters.items() if self.admits(rules, name, roles)]
+        return all(sum(self.counts_for(rule, roles) for roles in admitted) >= rule.count for rule in rules)
+
+
+@attrs.define
 class _Call:
     #: None if nobody was asked, "pending", or how the last request for approval ended.
     review: str | None = None
@@ -43,6 +71,9 @@ class _Call:
     unaccounted: bool = False
     key: str | None = None
     results: int = 0
+    #: The votes of its last approval, and the rules under which it last started.
+    ballot: _Ballot | None = None
+    approvers: Sequence[Approvers] = ()
 
 
 class _Audit:
@@ -51,6 +82,7 @@ class _Audit:
         self._calls: dict[str, _Call] = {}
         self._step: list[str] = []
         self._waits: dict[str, ev.WaitOpened] = {}
+        self._ballots: dict[str, _Ballot] = {}
         self._records: set[str] = set()
         self._outcomes: set[str] = set()
         self._stop: ev.StopRequested | None = None
@@ -74,10 +106,11 @@ class _Audit:
                 | ev.ToolInterrupted()
                 | ev.ToolCompleted()
                 | ev.ToolDenied()
+                | ev.ApprovalUpheld()
                 | ev.WaitOpened()
             ):
                 yield from self._of_call(event)
-            case ev.RecordAmended() | ev.WaitClosed():
+            case ev.WaitChanged() | ev.WaitClosed():
                 yield from self._of_record(event)
             case ev.OutcomeArrived():
                 yield from self._heard(event.result)
@@ -110,7 +143,13 @@ class _Audit:
 
     def _after_stop(self, event: ev.Event, stop: ev.StopRequested) -> _Findings:
         if isinstance(
-            event, ev.ToolStarted | ev.ToolDetached | ev.WaitOpened | ev.ModelCalled | ev.TurnRequested
+            event,
+            ev.ToolStarted
+            | ev.ToolDetached
+            | ev.WaitOpened
+            | ev.WaitChanged
+            | ev.ModelCalled
+            | ev.TurnRequested,
         ):
             yield CANCEL, f"{event.kind} came after the stop at event {stop.seq}"
         elif isinstance(event, ev.WaitClosed) and event.outcome != "cancelled":
@@ -138,10 +177,11 @@ class _Audit:
         for call_id in self._step:
             if self._calls[call_id].review == "approved":
                 self._calls[call_id].review = None
+            self._calls[call_id].ballot = None
+        for ballot in self._ballots.values():
+            ballot.voters.clear()
 
-    def _of_call(
-        self, event: ev.ToolStarted | ev.ToolInterrupted | ev.ToolCompleted | ev.ToolDenied | ev.WaitOpened
-    ) -> _Findings:
+    def _of_call(self, event: _OfCall) -> _Findings:
         call = self._calls.get(event.call_id)
         if call is None:
             yield ONE_RESULT, f"{event.kind} names {event.call_id}, a call that was never made"
@@ -151,9 +191,13 @@ class _Audit:
         match event:
             case ev.ToolStarted():
                 yield from _unapproved(call, event)
+                yield from _short_of_votes(call, event)
                 yield from _repeated(call, event)
                 call.running, call.unaccounted = True, event.effect == "write"
-                call.key = call.key or event.key
+                call.key, call.approvers = call.key or event.key, event.approvers
+            case ev.ApprovalUpheld():
+                yield from _short_of_votes(call, event)
+                call.running = call.unaccounted = False
             case ev.WaitOpened():
                 yield from self._opened(call, event)
             case ev.ToolInterrupted():
@@ -165,26 +209,65 @@ class _Audit:
         if event.record_id in self._records:
             yield _ORDER, f"the record {event.record_id} is opened again"
         self._records.add(event.record_id)
-        self._waits[event.record_id] = event
+        self._waits[event.record_id], self._ballots[event.record_id] = event, _Ballot(event.at)
+        if event.in_doubt and not set(call.approvers) <= set(event.approvers):
+            yield APPROVAL, f"{event.record_id} lacks the approvers of its call"
         if event.position is None:
             call.unaccounted = event.in_doubt or (call.unaccounted and not call.running)
             call.running = False
         if event.face == "approval":
             call.review, call.reviewed = "pending", event.arguments
 
-    def _of_record(self, event: ev.RecordAmended | ev.WaitClosed) -> _Findings:
+    def _of_record(self, event: ev.WaitChanged | ev.WaitClosed) -> _Findings:
         wait = self._waits.get(event.record_id)
         if wait is None:
             yield _ORDER, f"{event.kind} names {event.record_id}, which does not wait"
-        elif isinstance(event, ev.WaitClosed):
-            del self._waits[event.record_id]
+            return
+        call, ballot = self._calls[wait.call_id], self._ballots[event.record_id]
+        yield from _counted(ballot, wait, call, event)
+        if isinstance(event, ev.WaitClosed):
+            del self._waits[event.record_id], self._ballots[event.record_id]
             if wait.face == "timer" and event.outcome == "completed" and event.at < (wait.expires_at or 0):
                 yield SLEEP, f"{event.record_id} fired before its time"
-            _decide(self._calls[wait.call_id], wait, event)
-        else:
+            _decide(call, wait, event)
+            if wait.face == "approval":
+                call.ballot = ballot
+        elif isinstance(event, ev.RecordAmended):
             self._waits[event.record_id] = attrs.evolve(wait, expires_at=event.expires_at or wait.expires_at)
             if wait.face == "approval" and event.arguments is not None:
-                self._calls[wait.call_id].reviewed = event.arguments
+                call.reviewed = event.arguments
+
+
+def _counted(ballot: _Ballot, wait: ev.WaitOpened, call: _Call, event: ev.Event) -> _Findings:
+    """Enter in a record's ballot what happened to it, and check that its approvers allowed that."""
+    if isinstance(event, ev.RecordEscalated):
+        ballot.escalated_after = event.after
+        if event.at < ballot.opened_at + int(event.after * 1000):
+            yield APPROVAL, f"{event.record_id} escalated before its time"
+    if not isinstance(event, ev.RecordAmended | ev.VoteCast | ev.WaitClosed):
+        return
+    outcome = event.outcome if isinstance(event, ev.WaitClosed) else None
+    if outcome in ("expired", "cancelled"):
+        return
+    by_grant = isinstance(event, ev.WaitClosed) and event.grant is not None
+    if wait.approvers and (by_grant or not ballot.admits(wait.approvers, event.by, event.roles)):
+        yield APPROVAL, f"{'a grant' if by_grant else event.by} is no approver of {event.record_id}"
+    if wait.approvers and isinstance(event, ev.WaitClosed) and event.remembered is not None:
+        yield APPROVAL, f"{event.record_id} has approvers, and was remembered"
+    if wait.face == "approval" and not isinstance(event, ev.VoteCast):
+        edit = event.arguments if isinstance(event, ev.RecordAmended) else event.value
+        sandbox = ballot.sandbox if event.sandbox is None and outcome is None else event.sandbox
+        if not same(sandbox, ballot.sandbox) or not (edit is None or same(edit, call.reviewed)):
+            ballot.voters, ballot.sandbox = {}, sandbox
+    if event.by and not by_grant and not isinstance(event, ev.RecordAmended):
+        ballot.voters[person_key(event.by)] = event.roles
+    if outcome in ("approved", "retried") and not ballot.satisfies(wait.approvers):
+        yield APPROVAL, f"{event.record_id} was {outcome} with too few votes"
+
+
+def _short_of_votes(call: _Call, event: ev.ToolStarted | ev.ApprovalUpheld) -> _Findings:
+    if event.approvers and not (call.ballot and call.ballot.satisfies(event.approvers)):
+        yield APPROVAL, f"{event.call_id} went on with too few votes for its approvers"
 
 
 def _decide(call: _Call, wait: ev.WaitOpened, event: ev.WaitClosed) -> None:
@@ -194,6 +277,8 @@ def _decide(call: _Call, wait: ev.WaitOpened, event: ev.WaitClosed) -> None:
             call.reviewed = event.value
     elif event.outcome == "retried":
         call.unaccounted = False
+        if call.approvers and not wait.approvers:
+            call.ballot = None
     elif event.outcome in ("answered", "completed") and wait.mode is ResumeMode.PASS_DECISION_TO_TOOL:
         # The answer becomes the arguments, and they pass the gate anew.
         call.review = None

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import attrs
 
+from .approvers import Approver, Approvers, Quorum, Vote
 from .errors import InvalidArguments
 from .frozen import changed
 from .values import Json, JsonObject, copied
@@ -100,6 +101,31 @@ class _Expiring:
         return None if deadline is None else parse_time(deadline)
 
 
+class _VotedOn(_Expiring):
+    @property
+    def approvers(self) -> tuple[Approvers, ...]:
+        """The rules for who may decide it, all of which hold. With none, anyone may."""
+        return tuple(Approvers(**rule) for rule in self.metadata.get("approvers", ()))
+
+    @property
+    def votes(self) -> tuple[Vote, ...]:
+        """Those who have said yes to it as it now stands, if it has `approvers`."""
+        return tuple(
+            Vote(by=one["by"], roles=tuple(one["roles"]), at=parse_time(one["at"]), reason=one["reason"])
+            for one in self.metadata.get("votes", ())
+        )
+
+    @property
+    def votes_needed(self) -> int:
+        """The fewest further votes that its `approvers` call for. It is 0 if it has none, or is decided."""
+        return int(self.metadata.get("votes_needed", 0))
+
+    def why_not(self, by: Approver | str | None) -> str | None:
+        """Why that person would get `NotAllowed`, or None if they may decide it."""
+        name, roles = (by.name, by.roles) if isinstance(by, Approver) else (by, ())
+        return Quorum(self.approvers, self.metadata.get("escalated_after")).why_not(name, roles)
+
+
 @attrs.frozen(slots=False, kw_only=True)
 class ToolReturnRecordInput:
     """A tool's return, from which `from_tool_return` makes a record.
@@ -148,7 +174,7 @@ class ApprovalDecision:
 
 
 @attrs.frozen(slots=False, kw_only=True)
-class ApprovalRecord(_Expiring):
+class ApprovalRecord(_VotedOn):
     """A call that may run only once somebody has approved its `reviewed_arguments`."""
 
     approval_id: str
@@ -222,6 +248,12 @@ class ApprovalRecord(_Expiring):
     def tool_name(self) -> str:
         """The tool that was called."""
         return self.action_name
+
+    @property
+    def preview(self) -> str | None:
+        """What the tool or the policy shows of `reviewed_arguments`. An amendment of those drops it."""
+        preview: str | None = self.metadata.get("preview")
+        return preview
 
     @property
     def is_pending(self) -> bool:
@@ -310,7 +342,7 @@ class InputRecord(_Expiring):
 
 
 @attrs.frozen(slots=False, kw_only=True)
-class DeferredToolRecord(_Expiring):
+class DeferredToolRecord(_VotedOn):
     """A call whose result comes from outside, or whose outcome nobody knows."""
 
     deferred_id: str

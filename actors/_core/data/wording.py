@@ -22,10 +22,6 @@ NO_CLIENT_RESULT = "The client did not return a result for this tool call."
 EARLIER_ATTEMPT = "An earlier attempt may have taken effect."
 NO_REASON = "no reason given"
 WORKER_STOPPED = "its worker stopped"
-IN_DOUBT = (
-    "The call was interrupted ({why}). It may have taken effect, and may still be running. "
-    "Find out, then resolve it or retry it."
-)
 RECEIPT_KEY = "background_call"
 BUDGET_IS_LENT = "Other sub-agents hold all that is left of the budget, so this call did not run."
 NO_SUCH_BACKGROUND_CALL = "You have no background call of that name. It may have ended."
@@ -54,6 +50,14 @@ def not_approved(outcome: str) -> str:
 
 def interrupted(why: str) -> str:
     return f"The tool call was interrupted ({why}) and may have taken effect."
+
+
+def in_doubt(why: str, detail: str) -> str:
+    note = (
+        f"The call was interrupted ({why}). It may have taken effect, and may still be running. "
+        "Find out, then resolve it or retry it."
+    )
+    return f"{note} The tool said: {detail}" if detail else note
 
 
 def never_started(why: str) -> str:

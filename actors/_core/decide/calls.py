@@ -9,6 +9,7 @@ import attrs
 
 from ..data import events as ev
 from ..data import wording
+from ..data.approvers import Approvers, merged
 from ..data.frozen import changed
 from ..data.lifecycle import ResumeMode
 from ..data.limits import MAX_ATTEMPTS
@@ -19,6 +20,7 @@ from ..fold.call import Call
 from ..fold.session import call_key
 from ..fold.stages import HELD, READY, RUNNING
 from ..fold.state_map import readable
+from . import votes
 from .change import RunDraft
 from .ending import cancel_waits, cut_off, denial, error_result, give_result, questions_cut, stopped_result
 from .waits import open_wait
@@ -126,6 +128,7 @@ class Start:
     effect: ev.Effect
     alone: bool
     key: str
+    approvers: tuple[Approvers, ...] = ()
     delegation: Delegation | None = None
 
     def decide(self, run: RunDraft) -> None:
@@ -151,6 +154,7 @@ class Start:
                     key=key,
                     child_id=child_id,
                     share=None if self.delegation is None else self.delegation.share,
+                    approvers=self.approvers,
                 )
             )
 
@@ -249,17 +253,35 @@ class Suspended:
             give_result(run, error_result(call.call_id, said))
         else:
             cancel_waits(run, call.waits)
-            open_wait(run, self.request, self.expires_in)
+            self._wait(run, call)
+
+    def _wait(self, run: RunDraft, call: Call) -> None:
+        request = self.request
+        if request.face != "approval":
+            open_wait(run, request, self.expires_in)
+            return
+        # Whoever decides it may edit the call, so it needs those whom the gate asked for too.
+        rules = merged(call.approvers, request.approvers)
+        is_answered = call.must_ask_again and votes.satisfy(call, rules)
+        if is_answered and request.mode is ResumeMode.REPLAY_TOOL_CALL:
+            asked = {"request": request.request, "updates": request.updates, "ms": request.ms}
+            run.emit(ev.ApprovalUpheld(call_id=call.call_id, approvers=rules, **asked))
+        else:
+            open_wait(run, changed(request, approvers=rules), self.expires_in)
 
 
 @attrs.frozen
 class Interrupted:
-    """An attempt ended and nobody knows what it did. Only a call that is safe to repeat runs again."""
+    """An attempt ended and nobody knows what it did. Only a call that is safe to repeat runs again.
+
+    `detail` is the tool's own reason. It is for the person who must find out, and no model is told it.
+    """
 
     call_id: str
     attempt: int
     why: str
     ms: int = 0
+    detail: str = ""
 
     def decide(self, run: RunDraft) -> None:
         call = _running(run, self.call_id, self.attempt)
@@ -269,9 +291,10 @@ class Interrupted:
             cancel_waits(run, call.waits, wording.interrupted(self.why))
             doubt = ev.ResultRequested(
                 call_id=call.call_id,
-                request=wording.IN_DOUBT.format(why=self.why),
+                request=wording.in_doubt(self.why, self.detail),
                 mode=ResumeMode.USE_DECISION_AS_TOOL_RESULT,
                 in_doubt=True,
+                approvers=call.approvers,
                 ms=self.ms,
             )
             open_wait(run, doubt)

@@ -20,6 +20,7 @@ import attrs
 from ..data import events as ev
 from ..data import wording
 from ..data.errors import DamagedLog, NotFound
+from ..data.excerpts import cut
 from ..data.frozen import changed
 from ..data.lifecycle import Status
 from ..data.limits import MAX_NAME, MAX_REMARK
@@ -33,7 +34,7 @@ from ..fold.stages import DELEGATED, HELD, READY, RUNNING, WAITING
 from ..fold.state import State, TooBrief
 from . import outcomes
 from .change import Busy, Change, RunDraft
-from .orders import PARENT_STOPPED, order_stop, ordered_stop, relative
+from .orders import from_above, order_stop, ordered_stop, relative
 
 #: How many runs one commit stops, at most, for each run above them.
 RUNS_AT_ONCE = 16
@@ -57,10 +58,12 @@ def cut_off(call: Call, why: str) -> str:
     return wording.interrupted(why) if call.attempt else wording.never_started(why)
 
 
-def cancel_waits(run: RunDraft, waits: Sequence[Wait], reason: str | None = None) -> None:
+def cancel_waits(
+    run: RunDraft, waits: Sequence[Wait], reason: str | None = None, by: str | None = None
+) -> None:
     for wait in waits:
         closing = ev.CLOSING[wait.face]
-        run.emit(closing(record_id=wait.id, call_id=wait.call_id, outcome="cancelled", reason=reason))
+        run.emit(closing(record_id=wait.id, call_id=wait.call_id, outcome="cancelled", reason=reason, by=by))
 
 
 def give_result(run: RunDraft, result: ev.ToolCompleted | ev.ToolDenied) -> None:
@@ -86,7 +89,7 @@ def _end_of(stop: ev.StopRequested, streamed: str = "") -> ev.RunEnded:
     reason = stop.reason or ""
     match stop.status:
         case Status.CANCELLED:
-            return ev.RunCancelled(reason=stop.reason, streamed=streamed)
+            return ev.RunCancelled(reason=stop.reason, by=stop.by, streamed=streamed)
         case Status.BUDGET_EXCEEDED:
             return ev.BudgetExceeded(reason=reason, code=stop.code)
         case Status.COMPLETED:
@@ -197,7 +200,7 @@ def _why(stop: ev.StopRequested) -> str:
 def failure(error: str, code: str, *, policy: bool = False) -> Stop:
     return Stop(
         ev.StopRequested(
-            status=Status.FAILED, reason=str(error)[:MAX_REMARK], code=str(code)[:MAX_NAME], policy=policy
+            status=Status.FAILED, reason=cut(str(error), MAX_REMARK), code=str(code)[:MAX_NAME], policy=policy
         )
     )
 
@@ -244,7 +247,7 @@ class Stop:
         order_stop(change, run_id, self.request)
 
     def _reaches(self, change: Change, children: list[str]) -> bool:
-        below = attrs.evolve(self, request=PARENT_STOPPED, run_id=None)
+        below = attrs.evolve(self, request=from_above(self.request), run_id=None)
         if change.is_full or len(children) > RUNS_AT_ONCE:
             return False
         try:
@@ -276,7 +279,7 @@ def heeded(change: Change, run_id: str, identity: int | None = None) -> RunDraft
 def _request(run: RunDraft, request: ev.StopRequested) -> None:
     before = run.state
     run.emit(request)
-    cancel_waits(run, before.open_waits(), _why(request))
+    cancel_waits(run, before.open_waits(), _why(request), request.by)
     for call in before.calls.in_order():
         if call.stage in (READY, HELD, WAITING):
             run.emit(stopped_result(run.state, call, call.waits))

@@ -69,7 +69,7 @@ class Fork:
     def _renamed(self, event: ev.Event) -> ev.Event:
         if isinstance(event, ev.WaitOpened):
             self._names[event.record_id] = next_record_id(self.run.state, event)
-        if isinstance(event, ev.WaitOpened | ev.WaitClosed | ev.RecordAmended):
+        if isinstance(event, ev.WaitOpened | ev.WaitClosed | ev.WaitChanged):
             event = changed(event, record_id=self._names[event.record_id])
         return changed(event, run_id=self.run.log, identity=self.run.state.identity)
 

@@ -22,6 +22,8 @@ from .change import Change, Draft, RunDraft
 
 def remember(run: RunDraft, wait: Wait, decision: ev.WaitClosed, choice: bool | str) -> Granted:
     """Add a grant to the run's session."""
+    if wait.approvers:
+        raise InvalidArguments(f"{wait.id} has approvers, who decide each call, so it cannot be remembered")
     arguments: JsonObject | None = None
     given = None
     if choice is True:
@@ -55,7 +57,7 @@ def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
     state = run.state
     # A call that asks once more what it was granted has not got on, so this time a person looks.
     is_repeat = wait.again or (wait.from_tool and wait.request in state.calls[wait.call_id].approved_for)
-    if is_repeat or not (state.member or state.granted or state.parent):
+    if is_repeat or wait.approvers or not (state.member or state.granted or state.parent):
         return None
     try:
         grants = run.change.session(state.session_id).state.grants
@@ -65,7 +67,13 @@ def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
         for grant in reversed(grants.get((state.agent, wait.tool, key), ())):
             terms = _terms_of(grant, run.change)
             if terms is not None and _answers(terms, wait):
-                return ev.ApprovalDecided(outcome="approved", by=grant.by, grant=key, sandbox=terms.sandbox)
+                return ev.ApprovalDecided(
+                    outcome="approved",
+                    by=grant.by,
+                    grant=key,
+                    grant_approval_id=grant.approval_id or None,
+                    sandbox=terms.sandbox,
+                )
     return None
 
 

@@ -12,8 +12,12 @@ from ..data.log_names import RESERVED, with_ancestors
 from ..fold.stop_log import StopOrdered
 from .change import Change, RunDraft
 
-PARENT_STOPPED = ev.CancelRequested(reason="its parent run stopped")
 UNREADABLE = ev.CancelRequested(reason="its log is damaged")
+
+
+def from_above(stop: ev.StopRequested | None) -> ev.CancelRequested:
+    """The stop of a run that is below one which had `stop`."""
+    return ev.CancelRequested(reason="its parent run stopped", by=None if stop is None else stop.by)
 
 
 def _identity(change: Change, run_id: str) -> int | None:
@@ -33,7 +37,7 @@ def ordered_stop(change: Change, run_id: str) -> ev.StopRequested | None:
             if each == run_id:
                 return order.request()
             if _reaches_below(change, each, run_id, order):
-                return PARENT_STOPPED
+                return from_above(order)
     return None
 
 

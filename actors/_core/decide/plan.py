@@ -24,6 +24,7 @@ import attrs
 from ..data import events as ev
 from ..data import wording
 from ..data.append_only import EMPTY_MAP, AppendOnlyMap
+from ..data.approvers import Approvers
 from ..data.lifecycle import CallStatus
 from ..data.limits import Budget, Limits
 from ..data.log_names import RESERVED
@@ -50,6 +51,7 @@ class Cleared:
     effect: ev.Effect
     alone: bool
     key: str
+    approvers: tuple[Approvers, ...] = ()
     #: The agent that does its work, if it is a sub-agent, and the names of all the step's tools that are.
     sub_agent: str | None = None
     sub_agent_tools: frozenset[str] = frozenset()
@@ -261,7 +263,9 @@ def _start(run: RunDraft, call_id: str, verdict: Cleared, part: ev.Allowance | N
             FailCall(call_id, "Sub-agents are nested too deeply, so this one did not run.").decide(run)
             return False
         delegation = Delegation(verdict.sub_agent, verdict.arguments["prompt"], part)
-    Start(call_id, verdict.arguments, verdict.effect, verdict.alone, verdict.key, delegation).decide(run)
+    Start(
+        call_id, verdict.arguments, verdict.effect, verdict.alone, verdict.key, verdict.approvers, delegation
+    ).decide(run)
     return run.state.calls[call_id].stage is not DONE
 
 

@@ -21,12 +21,12 @@ from ..data.frozen import changed
 from ..data.records import rfc3339
 from ..data.validation import validation_error
 from ..data.values import Json, same
-from ..fold.call import Call, Wait
+from ..fold.call import Call, Wait, deadline
 from ..fold.record_ids import next_record_id
 from ..fold.record_views import moment, record_of
 from ..fold.session import Granted
 from ..fold.stages import CLOSING
-from . import grants
+from . import grants, votes
 from .change import RunDraft
 from .ending import denial, error_result, give_result
 
@@ -36,11 +36,6 @@ _NAMES: dict[ev.Face, str] = {
     "deferred": "a deferred call",
     "timer": "a timer",
 }
-
-
-def deadline(now: int, seconds: float | None) -> int | None:
-    # The cap keeps a far deadline inside the years that a datetime can hold.
-    return None if seconds is None else now + math.ceil(round(min(seconds, 1e11) * 1000, 3))
 
 
 def open_wait(run: RunDraft, event: ev.WaitOpened, expires_in: float | None = None) -> str:
@@ -110,16 +105,16 @@ def _result(
 
 @attrs.frozen
 class Expire:
-    """End each wait whose deadline has passed."""
+    """End each wait whose deadline has passed, and escalate each other whose time for that has come."""
 
     def decide(self, run: RunDraft) -> None:
         for wait in run.state.open_waits():
-            if (
-                wait.expires_at is not None
-                and wait.expires_at <= run.change.now
-                and run.state.open_wait(wait.id)
-            ):
+            if not run.state.open_wait(wait.id):
+                continue
+            if wait.expires_at is not None and wait.expires_at <= run.change.now:
                 close_wait(run, wait, _at_its_deadline(wait.face, run.change.now))
+            else:
+                votes.escalate_if_due(run, wait)
 
 
 def _at_its_deadline(face: ev.Face, now: int) -> ev.WaitClosed:
@@ -177,10 +172,10 @@ def _pending(run: RunDraft, record: str, face: ev.Face | None, revision: int) ->
 def _expired_just_now(run: RunDraft, record: str) -> AlreadyDecided | None:
     """The refusal is returned, not raised, so that the expiry is committed before the caller hears."""
     wait = run.state.open_wait(record)
-    if wait is None or wait.expires_at is None or wait.expires_at > run.change.now:
+    if wait is None or wait.due_at is None or wait.due_at > run.change.now:
         return None
     Expire().decide(run)
-    return AlreadyDecided(record_of(run.state.records[record]))
+    return None if run.state.open_wait(record) else AlreadyDecided(record_of(run.state.records[record]))
 
 
 def _check_edit(wait: Wait, arguments: Json) -> None:
@@ -200,7 +195,7 @@ def _check_edit(wait: Wait, arguments: Json) -> None:
 
 @attrs.frozen
 class Decide:
-    """Someone's decision on a record. Gives the closed wait, or a refusal to raise after the commit."""
+    """Someone's decision on a record. Gives the wait as it leaves it, or a refusal to raise after the commit."""
 
     record_id: str
     face: ev.Face
@@ -210,17 +205,14 @@ class Decide:
 
     def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
         decision = self.decision
-        if decision.decision_id is not None:
-            done = run.state.record(self.record_id)
-            if (
-                done is not None
-                and done.closed is not None
-                and done.closed.decision_id == decision.decision_id
-            ):
+        if decision.decision_id is not None and (done := run.state.record(self.record_id)) is not None:
+            made = [one.decision_id for one in (*done.votes, done.closed) if one is not None]
+            if decision.decision_id in made:
                 return done
         if (expired := _expired_just_now(run, self.record_id)) is not None:
             return expired
         wait = _pending(run, self.record_id, self.face, self.revision)
+        votes.check_allowed(wait, decision.by, decision.roles)
         if decision.outcome == "approved" and decision.value is not None:
             _check_edit(wait, decision.value)
         elif (
@@ -229,12 +221,14 @@ class Decide:
             and (problem := validation_error(wait.schema, decision.value))
         ):
             raise InvalidArguments(f"the answer does not fit the question: {problem}")
-        if self.remember is False:
-            close_wait(run, wait, decision)
-        else:
+        if self.remember is not False:
             grant = grants.remember(run, wait, decision, self.remember)
             close_wait(run, wait, changed(decision, remembered=grant.key))
             PassGranted(grant).decide(run)
+        elif not wait.approvers or decision.outcome not in votes.NEEDS_QUORUM:
+            close_wait(run, wait, decision)
+        elif (last := votes.count(run, wait, decision)) is not None:
+            close_wait(run, wait, last)
         return run.state.records[wait.id]
 
 
@@ -247,6 +241,7 @@ class Amend:
     arguments: Json
     expires_in: float | None
     by: str | None
+    roles: tuple[str, ...]
     decision_id: str | None
 
     def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
@@ -256,17 +251,19 @@ class Amend:
         if (expired := _expired_just_now(run, self.record_id)) is not None:
             return expired
         wait = _pending(run, self.record_id, None if self.arguments is None else "approval", self.revision)
+        votes.check_allowed(wait, self.by, self.roles)
         if self.arguments is not None:
             _check_edit(wait, self.arguments)
         if wait.in_doubt:
             raise InvalidArguments(f"{wait.id} is in doubt, and a call in doubt has no deadline")
-        expires_at = deadline(run.change.now, self.expires_in)
+        expires_at = None if self.expires_in is None else deadline(run.change.now, self.expires_in)
         run.emit(
             ev.RecordAmended(
                 record_id=wait.id,
                 arguments=self.arguments,
                 expires_at=expires_at,
                 by=self.by,
+                roles=self.roles,
                 decision_id=self.decision_id,
             )
         )

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 import attrs
 
 from ..data.append_only import EMPTY_MAP, AppendOnlyMap
+from ..data.approvers import Approvers, Quorum, Vote
 from ..data.events import Allowance, Effect, Face, Update, WaitClosed
 from ..data.lifecycle import CallStatus, ResumeMode
 from ..data.limits import MAX_ATTEMPTS
 from ..data.messages import Image, ToolResult
 from ..data.values import Json, JsonObject
 from .stages import READY, Stage
+
+
+def deadline(start: int, seconds: float) -> int:
+    # The cap keeps a far deadline inside the years that a datetime can hold.
+    return start + math.ceil(round(min(seconds, 1e11) * 1000, 3))
 
 
 @attrs.frozen(slots=False)
@@ -49,6 +56,10 @@ class Call:
     #: The approval that it was last given.
     approval: Wait | None = None
     edited: bool = False
+    #: The rules under which it last started. They hold for whatever would have its body entered again.
+    approvers: tuple[Approvers, ...] = ()
+    #: Whether its body named approvers for arguments that were then edited, and has yet to be asked about the edit.
+    must_ask_again: bool = False
     attempt: int = 0
     #: Whether an attempt was cut off, so that no result may say that the call did not run.
     interrupted: bool = False
@@ -118,7 +129,36 @@ class Wait:
     trace: JsonObject | None = None
     #: The `decision_id` of the latest amendment.
     amendment: str | None = None
+    #: Once its arguments have been edited: those that were first asked for, and who made the latest edit.
+    requested: JsonObject | None = None
+    edited_by: str | None = None
+    preview: str | None = None
+    #: The idempotency key of a call in doubt.
+    key: str | None = None
+    approvers: tuple[Approvers, ...] = ()
+    #: Who has said yes to it as it stands, the one who closed it too, and the sandbox that they said yes to.
+    votes: tuple[Vote, ...] = ()
+    sandbox: Json = None
+    #: How long it had to wait for its latest escalation, and when that was recorded.
+    escalated_after: float | None = None
+    escalated_at: int | None = None
     closed: WaitClosed | None = None
+
+    @property
+    def quorum(self) -> Quorum:
+        return Quorum(self.approvers, self.escalated_after)
+
+    @property
+    def escalates_at(self) -> int | None:
+        after = self.quorum.next_escalation() if self.approvers else None
+        return None if after is None else deadline(self.created_at, after)
+
+    @property
+    def due_at(self) -> int | None:
+        """When time next changes it, by its expiry or by an escalation."""
+        if (escalates_at := self.escalates_at) is None:
+            return self.expires_at
+        return escalates_at if self.expires_at is None else min(escalates_at, self.expires_at)
 
     @property
     def kind(self) -> str:

@@ -79,6 +79,7 @@ def started(state: State, event: ev.ToolStarted) -> State:
         alone=event.alone,
         child_id=event.child_id,
         share=event.share,
+        approvers=event.approvers,
         # A call that starts after a sibling has ended does not work side by side with it.
         ms=max(call.ms, state.step_ms),
         updated_at=event.at,
@@ -154,7 +155,7 @@ def _step_ended(state: State, calls: list[Call]) -> State:
 
 
 def unapproved(call: Call) -> Call:
-    return changed(call, approved=False, approved_for=(), approval=None, sandbox=None)
+    return changed(call, approved=False, approved_for=(), approval=None, must_ask_again=False, sandbox=None)
 
 
 def forked(state: State, event: ev.RunForked) -> State:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime
 import functools
 
+import attrs
+
 from ..data.errors import DamagedLog
 from ..data.events import Outcome
 from ..data.records import (
@@ -53,6 +55,8 @@ def record_of(wait: Wait) -> Record:
         common["metadata"]["identity"] = wait.identity
     if wait.expires_at is not None:
         common["metadata"]["expires_at"] = rfc3339(moment(wait.expires_at))
+    if wait.approvers:
+        common["metadata"] |= _team_notes(wait)
     if wait.face == "approval":
         return _approval(wait, common)
     common["metadata"] |= _closing_notes(wait)
@@ -63,7 +67,35 @@ def record_of(wait: Wait) -> Record:
     return _question(wait, common) if wait.face == "input" else _deferred(wait, common)
 
 
+def _team_notes(wait: Wait) -> JsonObject:
+    is_open = wait.closed is None
+    notes: JsonObject = {
+        "approvers": [attrs.asdict(rule, value_serializer=_as_list) for rule in wait.approvers],
+        "votes": [
+            {"by": one.by, "roles": list(one.roles), "at": rfc3339(one.at), "reason": one.reason}
+            for one in wait.votes
+        ],
+        # An escalation may make earlier votes enough, but only a person's decision closes a record.
+        "votes_needed": max(wait.quorum.missing(wait.votes), 1) if is_open else 0,
+    }
+    if is_open and (due := wait.escalates_at) is not None:
+        notes["escalates_at"] = rfc3339(moment(due))
+    if wait.escalated_at is not None:
+        notes |= {"escalated_at": rfc3339(moment(wait.escalated_at)), "escalated_after": wait.escalated_after}
+    if wait.sandbox is not None:
+        notes["sandbox"] = copied(wait.sandbox)
+    return notes
+
+
+def _as_list(instance: object, field: object, value: object) -> object:
+    return list(value) if isinstance(value, tuple) else value
+
+
 def _approval(wait: Wait, common: JsonObject) -> ApprovalRecord:
+    if wait.preview is not None:
+        common["metadata"]["preview"] = wait.preview
+    if wait.requested is not None:
+        common["metadata"] |= {"requested_arguments": copied(wait.requested), "edited_by": wait.edited_by}
     if wait.schema is not None:
         common["metadata"]["schema"] = copied(wait.schema)
     if wait.given is not None and not same(wait.given, wait.arguments):
@@ -78,6 +110,7 @@ def _approval(wait: Wait, common: JsonObject) -> ApprovalRecord:
             "decision_id": closed.decision_id,
             "sandbox": closed.sandbox,
             "grant": closed.grant,
+            "grant_approval_id": getattr(closed, "grant_approval_id", None),
             "remembered": closed.remembered,
         }
         common["status"] = ApprovalStatus(closed.outcome)
@@ -107,7 +140,11 @@ def _closing_notes(wait: Wait) -> JsonObject:
     return {**copied(theirs), **{key: value for key, value in notes.items() if value is not None}}
 
 
-_OURS = frozenset({"agent", "identity", "expires_at", "outcome_unknown", "arguments", "decided_by"})
+#: What an outside worker's metadata cannot set.
+_OURS = frozenset(
+    {"agent", "identity", "expires_at", "outcome_unknown", "arguments", "decided_by", "idempotency_key"}
+    | {"approvers", "votes", "votes_needed", "escalates_at", "escalated_at", "escalated_after"}
+)
 
 
 def _question(wait: Wait, common: JsonObject) -> InputRecord:
@@ -119,7 +156,7 @@ def _question(wait: Wait, common: JsonObject) -> InputRecord:
 def _deferred(wait: Wait, common: JsonObject) -> DeferredToolRecord:
     request = copied(wait.request)
     if wait.in_doubt:
-        common["metadata"] |= {"outcome_unknown": True, "note": request}
+        common["metadata"] |= {"outcome_unknown": True, "note": request, "idempotency_key": wait.key}
         request = copied(wait.arguments)
     else:
         common["metadata"]["arguments"] = copied(wait.arguments)

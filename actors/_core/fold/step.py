@@ -31,9 +31,12 @@ def _marks(call: Call) -> Sequence[str]:
     return (DONE, UNSENT) if call.stage is DONE and not call.submitted else (call.stage,)
 
 
+def _deadlines(call: Call) -> list[int]:
+    return [due for wait in call.waits if (due := wait.due_at) is not None]
+
+
 def _earliest(page: Sequence[Call]) -> float:
-    ends = (wait.expires_at for call in page for wait in call.waits if wait.expires_at is not None)
-    return min(ends, default=math.inf)
+    return min((due for call in page for due in _deadlines(call)), default=math.inf)
 
 
 class Step(Mapping[str, Call]):
@@ -44,7 +47,7 @@ class Step(Mapping[str, Call]):
     def __init__(self, calls: Sequence[Call]) -> None:
         """All of them are ready."""
         self._pages = [calls[start : start + _PAGE] for start in range(0, len(calls), _PAGE)]
-        #: For each page, when the first of its waits expires.
+        #: For each page, when the first of its waits is due.
         self._deadlines = [math.inf] * len(self._pages)
         self._by_mark: dict[str, CallSet] = {READY: (1 << len(calls)) - 1}
         self._by_name: dict[str, CallSet] = {}
@@ -67,11 +70,9 @@ class Step(Mapping[str, Call]):
         step._pages[number] = page
         for mark in (*_marks(old), *_marks(call)):
             step._by_mark[mark] = step._by_mark.get(mark, 0) ^ 1 << place
-        for wait in (*old.waits, *call.waits):
-            if wait.expires_at is not None:
-                step._deadlines = self._deadlines.copy()
-                step._deadlines[number] = _earliest(page)
-                break
+        if _deadlines(old) or _deadlines(call):
+            step._deadlines = self._deadlines.copy()
+            step._deadlines[number] = _earliest(page)
         return step
 
     def having(self, mark: str) -> CallSet:
@@ -94,7 +95,7 @@ class Step(Mapping[str, Call]):
 
     @property
     def deadline(self) -> int | None:
-        """When the first of its waits expires."""
+        """When the first of its waits is due."""
         earliest = min(self._deadlines, default=math.inf)
         return None if earliest == math.inf else int(earliest)
 

@@ -31,7 +31,7 @@ class StopOrdered(ev.StopRequested):
         return kind(**{name: getattr(self, name) for name in _ASKED})
 
 
-_ASKED = ("status", "reason", "code", "policy", "guardrail")
+_ASKED = ("status", "reason", "code", "policy", "guardrail", "by")
 
 
 @attrs.frozen(slots=False, kw_only=True)

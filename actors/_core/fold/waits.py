@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from ..data import events as ev
 from ..data.append_only import EMPTY_MAP
+from ..data.approvers import Vote, with_vote
 from ..data.edits import with_edit
 from ..data.errors import DamagedLog
 from ..data.frozen import changed
 from ..data.lifecycle import CallStatus, ResumeMode
-from ..data.values import same
+from ..data.values import JsonObject, same
+from . import calls
 from .call import Call, Resume, Wait
 from .calls import moved, open_call, unapproved
+from .record_views import moment
 from .stages import CLOSING, READY, RUNNING, WAITING
 from .state import State
 
@@ -36,8 +39,7 @@ def opened(state: State, event: ev.WaitOpened) -> State:
 
 
 def _wait_of(state: State, call: Call, event: ev.WaitOpened) -> Wait:
-    given, again = (event.given, event.again) if isinstance(event, ev.ApprovalRequested) else (None, False)
-    return Wait(
+    wait = Wait(
         id=event.record_id,
         face=event.face,
         run_id=state.run_id,
@@ -52,9 +54,7 @@ def _wait_of(state: State, call: Call, event: ev.WaitOpened) -> Wait:
         opened_seq=event.seq,
         request=event.request,
         arguments=call.arguments if event.arguments is None else event.arguments,
-        given=given,
-        again=again,
-        from_tool=call.approval.from_tool if again and call.approval else call.stage is RUNNING,
+        from_tool=call.stage is RUNNING,
         schema=event.schema,
         mode=event.mode,
         expires_at=event.expires_at,
@@ -62,7 +62,16 @@ def _wait_of(state: State, call: Call, event: ev.WaitOpened) -> Wait:
         inline=event.position is not None,
         in_doubt=event.in_doubt,
         trace=state.trace,
+        key=call.key if event.in_doubt else None,
+        approvers=event.approvers,
     )
+    if not isinstance(event, ev.ApprovalRequested):
+        return wait
+    wait = changed(wait, given=event.given, again=event.again, preview=event.preview)
+    if (last := call.approval) is None:
+        return wait
+    from_tool = last.from_tool if event.again else wait.from_tool
+    return changed(wait, from_tool=from_tool, requested=last.requested, edited_by=last.edited_by)
 
 
 def _suspended(call: Call, event: ev.WaitOpened) -> Call:
@@ -88,7 +97,7 @@ def _trimmed(text: object) -> str | None:
     return (text.strip() or None) if isinstance(text, str) else None
 
 
-def _open_wait(state: State, event: ev.WaitClosed | ev.RecordAmended) -> Wait:
+def _open_wait(state: State, event: ev.WaitClosed | ev.WaitChanged) -> Wait:
     if (wait := state.open_wait(event.record_id)) is None:
         raise DamagedLog(f"run {state.run_id}: event {event.seq} names a record that does not wait")
     return wait
@@ -98,23 +107,81 @@ def amended(state: State, event: ev.RecordAmended) -> State:
     wait = _open_wait(state, event)
     if event.arguments is not None:
         given = wait.given and with_edit(wait.given, wait.arguments, event.arguments)
-        wait = changed(wait, arguments=event.arguments, given=given)
+        wait = changed(_edited(wait, event.arguments, event.by), given=given)
+    if event.sandbox is not None:
+        wait = changed(wait, sandbox=event.sandbox, votes=())
     wait = changed(
         wait,
         expires_at=wait.expires_at if event.expires_at is None else event.expires_at,
         amendment=event.decision_id,
         revision=wait.revision + 1,
-        updated_at=event.at,
-        seq=event.seq,
     )
+    return _still_waiting(state, wait, event)
+
+
+def _edited(wait: Wait, arguments: JsonObject, by: str | None) -> Wait:
+    """Neither the votes nor the preview were made for other arguments."""
+    if same(arguments, wait.arguments):
+        return wait
+    requested = wait.arguments if wait.requested is None else wait.requested
+    return changed(wait, arguments=arguments, requested=requested, edited_by=by, votes=(), preview=None)
+
+
+def vote_of(event: ev.VoteCast | ev.WaitClosed) -> Vote:
+    return Vote(
+        by=event.by or "",
+        roles=event.roles,
+        at=moment(event.at),
+        reason=event.reason,
+        decision_id=event.decision_id,
+    )
+
+
+def voted(state: State, event: ev.VoteCast) -> State:
+    wait = _open_wait(state, event)
+    return _still_waiting(state, changed(wait, votes=with_vote(wait.votes, vote_of(event))), event)
+
+
+def escalated(state: State, event: ev.RecordEscalated) -> State:
+    wait = changed(_open_wait(state, event), escalated_after=event.after, escalated_at=event.at)
+    return _still_waiting(state, wait, event)
+
+
+def forked(state: State, event: ev.RunForked) -> State:
+    """A vote was for the source's call, so the fork has none."""
+    for wait in state.open_waits():
+        if wait.votes:
+            state = _still_waiting(state, changed(wait, votes=()), event)
+    return calls.forked(state, event)
+
+
+def _still_waiting(state: State, wait: Wait, event: ev.Event) -> State:
+    wait = changed(wait, updated_at=event.at, seq=event.seq)
     call = open_call(state, wait.call_id, event)
     call = changed(call, waits=tuple(wait if one.id == wait.id else one for one in call.waits))
     return moved(changed(state, records=state.records.plus(wait.id, wait)), call)
 
 
+def upheld(state: State, event: ev.ApprovalUpheld) -> State:
+    call = open_call(state, event.call_id, event)
+    call = changed(
+        call,
+        stage=READY,
+        must_ask_again=False,
+        approved_for=(*call.approved_for, event.request),
+        approvers=event.approvers,
+        asks=EMPTY_MAP,
+        updates=call.updates + event.updates,
+        ms=call.ms + event.ms,
+    )
+    return moved(state, call)
+
+
 def closed(state: State, event: ev.WaitClosed) -> State:
     wait = _open_wait(state, event)
     call = open_call(state, wait.call_id, event)
+    if event.by and event.grant is None and event.outcome in ("approved", "retried"):
+        wait = changed(wait, votes=with_vote(_votes_for(wait, event), vote_of(event)))
     if not wait.inline:
         call = _resumed(call, wait, event)
     elif call.stage is WAITING:
@@ -132,13 +199,23 @@ def closed(state: State, event: ev.WaitClosed) -> State:
     )
 
 
+def _votes_for(wait: Wait, event: ev.WaitClosed) -> tuple[Vote, ...]:
+    """The earlier votes, unless the last voter changed what they were for."""
+    is_edit = event.value is not None and not same(event.value, wait.arguments)
+    return () if is_edit or not same(event.sandbox, wait.sandbox) else wait.votes
+
+
 def _resumed(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
     """The call once its wait has ended: ready to run, or about to get its result."""
     goes_on = event.outcome in _GOES_ON
     resumes = goes_on or event.outcome == "failed"
     runs = goes_on and (event.outcome == "retried" or wait.mode is not ResumeMode.USE_DECISION_AS_TOOL_RESULT)
     if event.outcome == "approved":
-        call = _approved(call, wait if event.value is None else changed(wait, arguments=event.value), event)
+        approval = wait if event.value is None else _edited(wait, event.value, event.by)
+        call = _approved(call, changed(approval, votes=wait.votes), event)
+    elif event.outcome == "retried" and call.approvers and not wait.approvers:
+        # Anyone may retry a call that waits for an outside result, so it goes back to its approvers.
+        call = unapproved(call)
     elif runs and event.outcome != "retried" and wait.mode is ResumeMode.PASS_DECISION_TO_TOOL:
         call = changed(unapproved(call), arguments=event.value, given=event.value, fixed=False, edited=False)
     result = {"approved": goes_on} if wait.face == "approval" else event.value
@@ -161,14 +238,17 @@ def _resumed(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
 def _approved(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
     # What was approved on other arguments does not hold for these.
     earlier = call.approved_for if call.approval and same(call.approval.arguments, wait.arguments) else ()
+    is_edited = wait.arguments is not call.arguments and not same(wait.arguments, call.arguments)
+    # Only the body can tell whom the edit calls for.
+    must_ask_again = is_edited and wait.from_tool and bool(wait.approvers)
     return changed(
         call,
         approved=True,
         approval=wait,
-        approved_for=(*earlier, wait.request) if wait.from_tool else earlier,
+        approved_for=(*earlier, wait.request) if wait.from_tool and not must_ask_again else earlier,
+        must_ask_again=must_ask_again or (call.must_ask_again and not wait.from_tool),
         arguments=wait.arguments,
         given=with_edit(call.given, call.arguments, wait.arguments),
-        edited=call.edited
-        or (wait.arguments is not call.arguments and not same(wait.arguments, call.arguments)),
+        edited=call.edited or is_edited,
         sandbox=event.sandbox,
     )

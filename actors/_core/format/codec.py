@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ..data import events as ev
+from ..data.approvers import Approvers, Vote
 from ..data.errors import DamagedLog, InvalidArguments
 from ..data.excerpts import described, quoted
 from ..data.lifecycle import ResumeMode, Status
@@ -23,6 +25,7 @@ from ..data.messages import (
     ToolResult,
     Usage,
 )
+from ..data.records import parse_time, rfc3339
 from ..data.values import JsonObject, copied, decode, encode
 from ..fold import session, stop_log
 from ..fold.call import Wait
@@ -48,6 +51,7 @@ _PARTS: dict[str, type[Part]] = {
     "tool_result": ToolResult,
     "background_result": BackgroundResult,
 }
+_NESTED = (Message, Usage, ev.Allowance, ev.Parent, BackgroundCall, session.Terms, Approvers, Vote)
 _AS_THEY_ARE = [Any, JsonObject, JsonObject | None, str | None, int | None, float | None, tuple[str, ...]]
 
 
@@ -73,7 +77,9 @@ def _converter() -> cattrs.Converter:
     # JSON values are plain already, so neither direction needs to walk them.
     converter.register_unstructure_hook_func(lambda hint: hint in _AS_THEY_ARE, identity)
     converter.register_structure_hook_func(lambda hint: hint == JsonObject, _exactly(dict))
-    for cls in (*_PARTS.values(), Message, Usage, ev.Allowance, ev.Parent, BackgroundCall, session.Terms):
+    converter.register_unstructure_hook(datetime.datetime, rfc3339)
+    converter.register_structure_hook(datetime.datetime, lambda value, _: parse_time(value))
+    for cls in (*_PARTS.values(), *_NESTED):
         attrs.resolve_types(cls)
     writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
     readers = {tag: converter.get_structure_hook(cls) for tag, cls in _PARTS.items()}

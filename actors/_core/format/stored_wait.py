@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import attrs
 
+from ..data.approvers import Approvers, Vote
 from ..data.events import Face
 from ..data.lifecycle import ResumeMode
 from ..data.values import Json, JsonObject
@@ -40,6 +41,15 @@ class StoredWait:
     in_doubt: bool = False
     trace: JsonObject | None = None
     amendment: str | None = None
+    requested: JsonObject | None = None
+    edited_by: str | None = None
+    preview: str | None = None
+    key: str | None = None
+    approvers: tuple[Approvers, ...] = ()
+    votes: tuple[Vote, ...] = ()
+    sandbox: Json = None
+    escalated_after: float | None = None
+    escalated_at: int | None = None
 
     @classmethod
     def of(cls, wait: Wait) -> StoredWait:

@@ -16,8 +16,10 @@ from ..._core.data.events import (
     Event,
     InputRequested,
     RecordAmended,
+    RecordEscalated,
     ResultRequested,
     RunEnded,
+    VoteCast,
 )
 from ..._core.data.records import Record
 from ..._core.fold.record_views import record_of
@@ -34,6 +36,7 @@ logger = logging.getLogger("actors")
 T = TypeVar("T")
 Row = TypeVar("Row")
 
+_CHANGED_BY = (RecordAmended.kind, VoteCast.kind, RecordEscalated.kind)
 _OPENED_BY: dict[str, type[Event]] = {
     "approval": ApprovalRequested,
     "input": InputRequested,
@@ -170,7 +173,7 @@ def waiting_record(row: WaitRow, now: int) -> Record | None:
 
 class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
     def __init__(self, store: Store, kind: str, after: str | None) -> None:
-        super().__init__(store, after, (_OPENED_BY[kind].kind, RecordAmended.kind))
+        super().__init__(store, after, (_OPENED_BY[kind].kind, *_CHANGED_BY))
         self._kinds = (kind,)
 
     async def _query(self) -> tuple[Sequence[tuple[int, WaitRow]], bool]:

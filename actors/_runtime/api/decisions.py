@@ -9,6 +9,7 @@ import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
+from ..._core.data.approvers import Approver
 from ..._core.data.errors import DamagedLog, InvalidArguments, LimitExceeded, NotFound
 from ..._core.data.excerpts import quoted
 from ..._core.data.lifecycle import LIVE
@@ -44,7 +45,8 @@ class Decisions:
 
     `revision` is the one that its maker saw: by default the record's own, and 1 for a bare id. Another
     raises `StaleRevision`. A second decision raises `AlreadyDecided`, unless it repeats the first's
-    `decision_id`. A refused decision changes nothing, and a cancelled one is stored whole or not at all.
+    `decision_id`. If the record has `Approvers` and `by` is not one of them, it raises `NotAllowed`.
+    A refused decision changes nothing, and a cancelled one is stored whole or not at all.
     """
 
     def __init__(self, env: Environment, approvals: DecisionActor, inputs: DecisionActor) -> None:
@@ -56,7 +58,7 @@ class Decisions:
         }
 
     def approvals(self, *, after: str | None = None) -> Cursor[ApprovalRecord]:
-        """The approvals that wait now, then each new or amended one, without end."""
+        """The approvals that wait now, then each one that is new or has changed, without end."""
         return cast("Cursor[ApprovalRecord]", RecordCursor(self._env.store, "approval", after))
 
     def questions(self, *, after: str | None = None) -> Cursor[InputRecord]:
@@ -125,7 +127,7 @@ class Decisions:
         wait = None if state is None else state.records.get(id)
         if wait is None:
             raise NotFound(f"there is no record {id!r}")
-        if wait.closed is None and wait.expires_at is not None and wait.expires_at <= store.now():
+        if wait.closed is None and wait.due_at is not None and wait.due_at <= store.now():
             await store.decide(run_id, Expire())
             return await self.record(id)
         return record_of(wait)
@@ -134,7 +136,7 @@ class Decisions:
         self,
         approval: ApprovalRecord | str,
         *,
-        by: str | None = None,
+        by: Approver | str | None = None,
         reason: str | None = None,
         arguments: JsonObject | None = None,
         remember: bool | str = False,
@@ -142,7 +144,7 @@ class Decisions:
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> ApprovalRecord:
-        """Let the call run.
+        """Let the call run or, while its `Approvers` lack votes, add one. The record is then still pending.
 
         Args:
             arguments: Run it on these instead. They replace the whole object and must fit the tool's schema.
@@ -168,7 +170,7 @@ class Decisions:
         self,
         approval: ApprovalRecord | str,
         *,
-        by: str | None = None,
+        by: Approver | str | None = None,
         reason: str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
@@ -183,7 +185,7 @@ class Decisions:
         *,
         arguments: JsonObject | None = None,
         expires_in: float | None = None,
-        by: str | None = None,
+        by: Approver | str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> AnyRecord:
@@ -196,8 +198,10 @@ class Decisions:
             except ValueError as error:
                 raise InvalidArguments(str(error)) from None
         name, seen = _target(approval, revision)
-        edit, by = await self._json(arguments, "arguments="), inputs.remark(by, "by=")
-        amend = Amend(name, seen, edit, expires_in, by, inputs.remark(decision_id, "decision_id="))
+        edit = await self._json(arguments, "arguments=")
+        amend = Amend(
+            name, seen, edit, expires_in, *inputs.person(by), inputs.remark(decision_id, "decision_id=")
+        )
         return cast(AnyRecord, await self._actors["approval"].submit(amend, _identity(approval)))
 
     async def answer(
@@ -205,7 +209,7 @@ class Decisions:
         question: InputRecord | str,
         value: Json,
         *,
-        by: str | None = None,
+        by: Approver | str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> InputRecord:
@@ -219,7 +223,7 @@ class Decisions:
         self,
         question: InputRecord | str,
         *,
-        by: str | None = None,
+        by: Approver | str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> InputRecord:
@@ -233,7 +237,7 @@ class Decisions:
         result: Json = None,
         *,
         error: str | None = None,
-        by: str | None = None,
+        by: Approver | str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> DeferredToolRecord:
@@ -265,11 +269,14 @@ class Decisions:
         self,
         deferred: DeferredToolRecord | str,
         *,
-        by: str | None = None,
+        by: Approver | str | None = None,
         revision: int | None = None,
         decision_id: str | None = None,
     ) -> DeferredToolRecord:
-        """Run the call again, with the same idempotency key. For a call in doubt this may repeat its effect."""
+        """Run the call again, with the same idempotency key. For a call in doubt this may repeat its effect.
+
+        If the call had `Approvers`, it takes them all afresh, and a call in doubt stays pending until then.
+        """
         decision = _decision("deferred", "retried", by, None, decision_id, {})
         return cast(DeferredToolRecord, await self._decide(deferred, "deferred", decision, revision))
 
@@ -352,9 +359,11 @@ def _decision(
     decision_id: object,
     fields: dict[str, Any],
 ) -> ev.WaitClosed:
+    name, roles = inputs.person(by)
     return ev.CLOSING[face](
         outcome=outcome,
-        by=inputs.remark(by, "by="),
+        by=name,
+        roles=roles,
         reason=inputs.remark(reason, "reason="),
         decision_id=inputs.remark(decision_id, "decision_id="),
         **fields,

@@ -11,8 +11,9 @@ from typing import Any, Generic, Self, TypeVar, overload
 import trio
 
 from ..._core.data import inputs
+from ..._core.data.approvers import Approver
 from ..._core.data.errors import ActorsError, DamagedLog, JournalError, NotFound
-from ..._core.data.events import Event, RunCompleted
+from ..._core.data.events import CancelRequested, Event, RunCompleted
 from ..._core.data.log_names import session_log
 from ..._core.data.messages import Prompt, SubAgentText
 from ..._core.decide.forking import check_seq
@@ -184,15 +185,18 @@ class Run(Generic[Output_co]):
             self._env.store, self.id, self._identity, self._env.live(self.id, self._identity), after
         )
 
-    async def cancel(self, reason: str | None = None) -> RunState[Output_co]:
+    async def cancel(
+        self, reason: str | None = None, by: Approver | str | None = None
+    ) -> RunState[Output_co]:
         """Cancel the run and its sub-agents, and give its state once it has ended. An ended run stays as it is.
 
-        If this is itself cancelled, the request is stored whole or not at all, and a stored one holds.
+        `by` is recorded, and anyone may cancel. If this is itself cancelled, the request is stored whole or not
+        at all, and a stored one holds.
         """
-        reason = inputs.remark(reason, "reason=")
+        request = CancelRequested(reason=inputs.remark(reason, "reason="), by=inputs.person(by)[0])
         await trio.lowlevel.checkpoint()
         store = self._env.store
-        await cancelling.record(store, self._supervisor, self.id, self._identity, reason)
+        await cancelling.record(store, self._supervisor, self.id, self._identity, request)
         state = await cancelling.see_to_its_end(store, self._supervisor, self.id, self._identity)
         return await self._view(await store.state(self.id, self._identity) if state.is_brief else state)
 
@@ -241,7 +245,9 @@ class Run(Generic[Output_co]):
         try:
             with trio.CancelScope(shield=True):
                 with trio.fail_after(limits.cancel_grace + limits.journal_timeout):
-                    await cancelling.record(store, self._supervisor, self.id, self._identity, None)
+                    await cancelling.record(
+                        store, self._supervisor, self.id, self._identity, CancelRequested()
+                    )
                 outcome = "is cancelled, but was not seen to end"
                 with trio.fail_after(limits.cancel_grace + limits.journal_timeout):
                     await cancelling.see_to_its_end(store, self._supervisor, self.id, self._identity)

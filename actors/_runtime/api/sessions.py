@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import trio
 
 from ..._core.data import inputs
+from ..._core.data.approvers import Approver
 from ..._core.data.errors import NotFound
 from ..._core.data.messages import NO_USAGE, Message, Usage, detached
 from ..._core.decide import grants
@@ -71,7 +72,7 @@ class Sessions(Decisions):
         *,
         agent: Agent[Any] | str,
         tool: AnyTool | str,
-        by: str | None = None,
+        by: Approver | str | None = None,
         reason: str | None = None,
     ) -> None:
         """Let the calls of a tool that offer `key` among their `grant_keys` run in a session, those that wait too.
@@ -84,7 +85,7 @@ class Sessions(Decisions):
             agent=inputs.name(getattr(agent, "name", agent), "agent="),
             tool=inputs.name(getattr(tool, "name", tool), "tool="),
             approval_id="",
-            by=inputs.remark(by, "by="),
+            by=inputs.person(by)[0],
             terms=Terms(reason=inputs.remark(reason, "reason=")),
         )
         await trio.lowlevel.checkpoint()

@@ -15,13 +15,15 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 import trio
 
-from ..._core.data import events as ev
 from ..._core.data import wording
+from ..._core.data.approvers import Approvers, merged
 from ..._core.data.errors import InvalidArguments, LimitExceeded
+from ..._core.data.excerpts import cut
 from ..._core.data.frozen import changed
 from ..._core.data.limits import MAX_REMARK
 from ..._core.data.messages import ToolCall
 from ..._core.data.values import JsonObject, copied
+from ..._core.decide import votes
 from ..._core.decide.background import Detach, ListBackground
 from ..._core.decide.calls import AskApproval, DenyCall, FailCall, Permit
 from ..._core.decide.ending import Stop, failure
@@ -37,9 +39,9 @@ from ..._define.schema.form import has_model
 from ..._define.tool import AnyTool, Tools
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, as_one
 from ..channels import tell
+from .approval_requests import approval_request, plain_request
 from .assignment import Assignment
 from .reports import GateEnded, Invocation
-from .returns import approval_request
 from .toolbox import Unavailable
 from .user_code import Misdefined, ask, broke
 
@@ -114,13 +116,17 @@ class Gate:
         arguments = call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
         if not isinstance(wanted := await self._consult(call, arguments, None, frozenset()), list):
             return wanted
-        if call.approved:
+        asked = as_one(wanted)
+        if call.approved and votes.satisfy(call, asked.approvers):
             return Permit(call.call_id)
-        request = ev.ApprovalRequested(call_id=call.call_id, request=call.question, arguments=arguments)
-        return AskApproval(request, self._assignment.agent.approval_expires_in)
+        request = changed(plain_request(call, arguments, asked), request=call.question)
+        expires_in = (
+            self._assignment.agent.approval_expires_in if asked.expires_in is None else asked.expires_in
+        )
+        return AskApproval(request, expires_in)
 
     async def _on_our_tool(self, call: Call, tool: AnyTool, tools: Tools) -> Verdict:
-        services, agent, *_ = self._assignment
+        services = self._assignment.services
 
         def parse() -> tuple[Invocation, JsonObject]:
             keywords, form = parse_call(call, tool.shape, services.limits)
@@ -143,12 +149,15 @@ class Gate:
             return wanted
         if tool.background and self._has_conversation:
             return self._detached(call, arguments, tool, tools)
+        asked = as_one(wanted)
         if call.approval is not None and has_changed(call, tool.shape, arguments):
-            again = NeedsApproval(call.approval.request, expires_in=as_one(wanted).expires_in)
-            request, expires_in = approval_request(agent, call, invocation, arguments, again)
+            rules = merged(call.approval.approvers, asked.approvers)
+            again = NeedsApproval(call.approval.request, rules, asked.preview, expires_in=asked.expires_in)
+            request, expires_in = await approval_request(self._assignment, call, invocation, arguments, again)
             return AskApproval(changed(request, again=True), expires_in)
-        if not call.approved and (wanted or tool.approval is True):
-            return AskApproval(*approval_request(agent, call, invocation, arguments, as_one(wanted)))
+        if (wanted or tool.approval is True) and not (call.approved and votes.satisfy(call, asked.approvers)):
+            # An edit, or a change of the rules, may call for approvers that the votes do not satisfy.
+            return AskApproval(*await approval_request(self._assignment, call, invocation, arguments, asked))
         if tool.function is background_calls.function:
             return ListBackground(call.call_id, arguments.get("cancel"))
         if (refusal := self._if_hung(call)) is not None:
@@ -159,6 +168,7 @@ class Gate:
             effect=tool.effect,
             alone=tool.alone,
             key=call.key or secrets.token_hex(16),
+            approvers=_rules_of(call, asked),
             sub_agent=None if tool.agent is None else tool.agent.name,
             sub_agent_tools=tools.sub_agents,
         )
@@ -193,8 +203,10 @@ class Gate:
         self, call: Call, arguments: JsonObject, tool: AnyTool | None, offered: frozenset[str]
     ) -> Stop | DenyCall | list[NeedsApproval]:
         """Ask the predicate and each policy. The strictest answer wins; failing a refusal, all who want approval."""
-        answers = []
-        if tool is not None and not isinstance(tool.approval, bool):
+        answers: list[tuple[Ancestor, object]] = []
+        if tool is not None and isinstance(tool.approval, Approvers):
+            answers.append((self._lineage[0], NeedsApproval(approvers=tool.approval)))
+        elif tool is not None and callable(tool.approval):
             answer = await self._answer(call, "approval check", tool.approval, copied(arguments))
             answers.append((self._lineage[0], NeedsApproval() if answer is True else answer or Allow()))
         state, call_id = self._assignment.state, call.call_id
@@ -218,7 +230,7 @@ class Gate:
                 case Halt(message=message, code=code):
                     return attrs.evolve(failure(message, code, policy=True), run_id=ancestor.run_id)
                 case Deny(reason=reason):
-                    refusal = DenyCall(call.call_id, reason[:MAX_REMARK], arguments)
+                    refusal = DenyCall(call.call_id, cut(reason, MAX_REMARK), arguments)
                 case DenyCall():
                     refusal = refusal or answer
                 case NeedsApproval(expires_in=None):
@@ -236,8 +248,18 @@ class Gate:
         except BaseException as error:
             broke(f"the {who} of {call.name}", error)
             return DenyCall(call.call_id, f"the {who} raised {type(error).__name__}", None)
+        if isinstance(answer, Approvers):
+            return NeedsApproval(approvers=answer)
         if isinstance(answer, Allow | Deny | Halt | NeedsApproval | bool):
             return answer
         return DenyCall(
             call.call_id, f"the {who} returned {type(answer).__name__}, which is no verdict", None
         )
+
+
+def _rules_of(call: Call, asked: NeedsApproval) -> tuple[Approvers, ...]:
+    """All that hold for a call which is cleared: the gate's, its approval's, and those of its earlier attempts."""
+    if call.approval is None:
+        return ()
+    earlier = [rule for rule in call.approvers if votes.satisfy(call, (rule,))]
+    return merged(asked.approvers, call.approval.approvers, earlier)

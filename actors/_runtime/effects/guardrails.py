@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 from ..._core.data import events as ev
+from ..._core.data.excerpts import cut
 from ..._core.data.lifecycle import Status
 from ..._core.data.limits import MAX_REMARK
 from ..._core.decide.ending import Stop
@@ -33,7 +34,7 @@ async def guard(agent: Agent[Any], host: Host, text: str, state: State) -> Stop 
         if isinstance(verdict, Replace):
             status, reason, code = Status.COMPLETED, verdict.text, verdict.code
         elif isinstance(verdict, Halt):
-            status, reason, code = Status.FAILED, verdict.message[:MAX_REMARK], verdict.code
+            status, reason, code = Status.FAILED, cut(verdict.message, MAX_REMARK), verdict.code
         elif verdict is not None:
             status, reason, code = Status.FAILED, f"the guardrail {name} gave no verdict", "guardrail_error"
         else:

@@ -13,6 +13,7 @@ import trio
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.append_only import Mapped
+from ..._core.data.excerpts import cut
 from ..._core.data.limits import MAX_REMARK
 from ..._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage, detached
 from ..._core.data.values import copied
@@ -262,7 +263,7 @@ class Caller:
         if error.retry_after is not None:
             self.services.throttle.pause(provider, error.retry_after)
         failed = ev.ModelFailed(
-            error=str(error)[:MAX_REMARK],
+            error=cut(str(error), MAX_REMARK),
             model=str(provider.name),
             usage=usage or NO_USAGE,
             cost_usd=0.0 if usage == NO_USAGE else cost_of(provider, usage),

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import datetime
-import itertools
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import trio
 
@@ -14,20 +13,20 @@ from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import InvalidArguments, LimitExceeded
 from ..._core.data.frozen import changed
-from ..._core.data.limits import MAX_REMARK, Limits
+from ..._core.data.limits import Limits
 from ..._core.data.messages import Image
 from ..._core.data.results import ResultCopy, text_result
 from ..._core.data.validation import check_schema
-from ..._core.data.values import Json, JsonObject, PlainCopy, copied
+from ..._core.data.values import Json, PlainCopy
 from ..._core.decide.calls import Returned, Suspended
 from ..._core.decide.ending import error_result
 from ..._core.fold.call import Call
 from ..._core.fold.record_views import moment
-from ..._define.agent import Agent
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, NeedsTime, Replace
+from .approval_requests import approval_request
 from .assignment import Assignment, Services
 from .reports import Invocation
-from .user_code import broke, contain, is_cancelled
+from .user_code import contain, is_cancelled
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
@@ -40,7 +39,6 @@ _BYTES_AT_ONCE = 131_072
 # A larger one is copied in turns of a few milliseconds. While one is, only a small result goes before it.
 _STEPS_IN_A_TURN = 4_000
 _STEPS_OUT_OF_TURN = 500
-_MOST_GRANT_KEYS = 256
 # The year 9999, which a datetime can hold in every zone.
 _LATEST_MS = 253_370_764_800_000
 
@@ -118,7 +116,7 @@ async def _request(
 ) -> tuple[ev.WaitOpened, float | None]:
     limits = assignment.services.limits
     if isinstance(value, NeedsApproval):
-        return approval_request(assignment.agent, call, invocation, call.arguments, value)
+        return await approval_request(assignment, call, invocation, call.arguments, value)
     if isinstance(value, NeedsInput):
         return input_request(call.call_id, value, limits), value.expires_in
     if isinstance(value, NeedsTime):
@@ -132,41 +130,6 @@ async def _request(
 def _unix_ms(at: datetime.datetime) -> int:
     """Rounded up, so that a timer is never early. A time before 1970 is as much in the past as 1970 is."""
     return min(max(-((moment(0) - at) // datetime.timedelta(milliseconds=1)), 1), _LATEST_MS)
-
-
-def approval_request(
-    agent: Agent[Any], call: Call, invocation: Invocation, arguments: JsonObject, wanted: NeedsApproval
-) -> tuple[ev.ApprovalRequested, float | None]:
-    """The request to record, and its lifetime. The schema goes with it, so any process can check an edit."""
-    tool = invocation.tool
-    request = ev.ApprovalRequested(
-        call_id=call.call_id,
-        request=None if wanted.reason is None else wanted.reason[:MAX_REMARK],
-        arguments=arguments,
-        # A pydantic model knows which of its fields were set, and may show a field as other than it is.
-        given=(call.given if isinstance(call.given, dict) else arguments) if invocation.has_model else None,
-        schema=copied(tool.schema),
-        mode=wanted.resume_mode,
-        grant_keys=() if tool.grant_keys is None else _grant_keys(tool.grant_keys, tool.name, arguments),
-    )
-    return request, agent.approval_expires_in if wanted.expires_in is None else wanted.expires_in
-
-
-def _grant_keys(offer: Callable[[JsonObject], Any], tool: str, arguments: JsonObject) -> tuple[str, ...]:
-    """A function that breaks offers none."""
-    try:
-        offered = offer(copied(arguments))
-        keys = (
-            (offered,) if isinstance(offered, str) else tuple(itertools.islice(offered, _MOST_GRANT_KEYS + 1))
-        )
-        if len(keys) > _MOST_GRANT_KEYS or not all(
-            isinstance(key, str) and len(key) <= MAX_REMARK for key in keys
-        ):
-            raise TypeError(f"grant_keys must give at most {_MOST_GRANT_KEYS} strings")
-    except BaseException as error:
-        broke(f"grant_keys of {tool}", error)
-        return ()
-    return keys
 
 
 def input_request(call_id: str, asked: NeedsInput, limits: Limits) -> ev.InputRequested:

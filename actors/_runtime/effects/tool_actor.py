@@ -21,7 +21,9 @@ import trio
 
 from ..._core.data import wording
 from ..._core.data.errors import OutcomeUnknown, ToolError
+from ..._core.data.excerpts import cut
 from ..._core.data.frozen import changed
+from ..._core.data.limits import MAX_REMARK
 from ..._core.data.messages import Progress
 from ..._core.data.results import ResultCopy, text_result
 from ..._core.data.values import Json, copied
@@ -185,7 +187,9 @@ class ToolActor:
         call, run_id, causes = self._call, self._assignment.state.run_id, leaves(error)
         if unknown := [cause for cause in causes if isinstance(cause, OutcomeUnknown)]:
             logger.warning("%s of run %s does not know its outcome: %s", call.name, run_id, unknown[0])
-            return self._cut_off("the tool could not tell what happened", repeatable=True)
+            return self._cut_off(
+                "the tool could not tell what happened", repeatable=True, detail=str(unknown[0])
+            )
         if isinstance(causes[0], ToolError):
             said = text_result(str(causes[0]), self._services.limits, is_error=True)
         elif self._thread is not None and not self._thread.was_entered:
@@ -196,10 +200,10 @@ class ToolActor:
             said = f"The tool raised {type(causes[0]).__name__}."
         return Returned(call.attempt, error_result(call.call_id, said, ms=self._stop_clock()))
 
-    def _cut_off(self, why: str, *, repeatable: bool) -> Command[object]:
+    def _cut_off(self, why: str, *, repeatable: bool, detail: str = "") -> Command[object]:
         call, ms = self._call, self._stop_clock()
         if repeatable or call.effect == "write":
-            return Interrupted(call.call_id, call.attempt, why, ms)
+            return Interrupted(call.call_id, call.attempt, why, ms, cut(detail, MAX_REMARK))
         result = error_result(call.call_id, wording.interrupted(why), ms=ms)
         if (so_far := self._what_it_had()) is not None:
             result = changed(result, content={**result.content, "so_far": so_far})
@@ -218,7 +222,7 @@ class ToolActor:
             idempotency_key=call.key or "",
             metadata=copied(state.metadata),
             deps=services.deps,
-            approved=call.approved,
+            approved=call.approved and not call.must_ask_again,
             approved_for=call.approved_for,
             sandbox=copied(call.sandbox),
             resume=None if call.resume is None else changed(call.resume, result=copied(call.resume.result)),

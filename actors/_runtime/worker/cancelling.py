@@ -26,12 +26,12 @@ has_ended = operator.attrgetter("end")
 
 
 async def record(
-    store: Store, supervisor: Supervisor, run_id: str, identity: int, reason: str | None
+    store: Store, supervisor: Supervisor, run_id: str, identity: int, request: CancelRequested
 ) -> None:
     """Once this returns the cancel holds, whether or not anyone waits for the run's end."""
     await with_each_fence(
         store,
-        Stop(CancelRequested(reason=reason)),
+        Stop(request),
         supervisor.trees.is_unattended,
         lambda change, stop: stop.from_outside(change, run_id, identity),
     )
@@ -64,7 +64,7 @@ async def _see_one_to_its_end(store: Store, supervisor: Supervisor, run_id: str,
             return await store.until(run_id, identity, has_ended, whole=False)
         if run_id not in supervisor.orders:
             await supervisor.trees.walk(
-                run_id, lambda one: one.run_id not in supervisor.actors, is_ordered=False
+                run_id, state.stop, lambda one: one.run_id not in supervisor.actors, is_ordered=False
             )
 
 

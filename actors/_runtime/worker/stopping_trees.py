@@ -14,11 +14,12 @@ from collections import deque
 from collections.abc import Callable, Container
 from typing import TypeVar
 
+from ..._core.data.events import StopRequested
 from ..._core.data.lifecycle import LIVE
 from ..._core.data.log_names import session_log, stop_log
 from ..._core.decide.change import Change
 from ..._core.decide.ending import RUNS_AT_ONCE, Stop
-from ..._core.decide.orders import PARENT_STOPPED, UNREADABLE, order_stop
+from ..._core.decide.orders import UNREADABLE, from_above, order_stop
 from ..._core.decide.trees import do_without, stop_some
 from ..._core.fold.state import State
 from ..._core.fold.stop_log import StopLog
@@ -61,19 +62,26 @@ class TreeStopper:
         while (log := (await store.load([stop_log(run_id)]))[0]) is not None:
             rows = await store.connection.runs(Filter(run_ids=[run_id]), 0, 1)
             if not rows or log.order.target in (None, rows[0][1].identity):
-                await self.walk(run_id, self.is_unattended, is_ordered=True)
+                await self.walk(run_id, log.order, self.is_unattended, is_ordered=True)
             await store.transact(functools.partial(_withdraw, run_id, log))
 
-    async def walk(self, run_id: str, unattended: Callable[[State], bool], *, is_ordered: bool) -> None:
-        """Go through a tree from the top, a few runs at a time."""
+    async def walk(
+        self,
+        run_id: str,
+        stop: StopRequested | None,
+        unattended: Callable[[State], bool],
+        *,
+        is_ordered: bool,
+    ) -> None:
+        """Go through a tree from the top, a few runs at a time. `stop` is the top run's."""
         store, runs = self._store, deque([run_id])
         while runs:
             group = list(itertools.islice(runs, RUNS_AT_ONCE))
             done, children, unreadable = await with_each_fence(
                 store,
-                Stop(PARENT_STOPPED),
+                Stop(from_above(stop)),
                 unattended,
-                lambda change, stop: stop_some(change, group, stop),  # noqa: B023
+                lambda change, below: stop_some(change, group, below),  # noqa: B023
             )
             for each in [runs.popleft() for _ in range(done)]:
                 if is_ordered and (each in unreadable or each in self._set_aside):
