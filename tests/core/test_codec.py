@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors import InvalidArguments, events
+from actors import Approvers, InvalidArguments, events
 from actors._core.data.values import canonical
 from actors._core.format.codec import KINDS, decode_event, encode_event
 
@@ -25,6 +25,9 @@ def values_of(hint):
         return st.tuples(*map(values_of, inner))
     if origin is dict:
         return st.dictionaries(texts, json_values, max_size=2)
+    if hint is Approvers:
+        escalating = Approvers(2, roles=["a", "é"], exclude=["b"], escalate_after=0.5, escalate_to=["c"])
+        return st.sampled_from([Approvers(), escalating])
     if attrs.has(hint):
         hints = typing.get_type_hints(hint)
         return st.builds(hint, **{field.name: values_of(hints[field.name]) for field in attrs.fields(hint)})

@@ -39,7 +39,7 @@ async def test_retry_runs_it_again_with_the_same_key_and_no_second_approval(worl
     async def pay(ctx: actors.ToolContext, cents: int) -> str:
         seen.append((ctx.attempt, ctx.idempotency_key, cents))
         if ctx.attempt == 1:
-            raise actors.OutcomeUnknown("secret detail")
+            raise actors.OutcomeUnknown("for people only")
         return "paid"
 
     agent = scripted(call("pay", cents=5), tools=[pay])
@@ -51,7 +51,8 @@ async def test_retry_runs_it_again_with_the_same_key_and_no_second_approval(worl
         await runtime.retry(record)
         assert contents(await run.wait()) == ["paid"]
     assert seen == [(1, seen[0][1], 5), (2, seen[0][1], 5)]
-    assert b"secret detail" not in world.written()
+    assert "for people only" in record.metadata["note"]
+    assert "for people only" not in repr(agent.model.requests)
 
 
 @pytest.mark.parametrize("effect", ["read", "idempotent"])
