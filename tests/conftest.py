@@ -6,14 +6,9 @@ import os
 import pytest
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """Nearly all that is made while pytest gathers the tests stays alive, so a search for garbage is wasted."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.enable()
+def pytest_configure():
+    # By default Python looks for garbage after each 700 or 2,000 new objects, which takes a fifth of a large test.
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="module", autouse=True)

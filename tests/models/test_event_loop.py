@@ -1,6 +1,8 @@
 """A model's slow work leaves the event loop free."""
 
+import importlib.util
 import json
+import shutil
 import subprocess
 import sys
 
@@ -45,14 +47,17 @@ asyncio.run(main(actors.aio.open_runtime)) if sys.argv[2] == "asyncio" else trio
 
 
 @pytest.mark.parametrize("loop", ["trio", "asyncio"])
-def test_the_sdk_its_client_and_the_price_list_load_off_the_loop(server, loop):
-    done = subprocess.run(
-        [sys.executable, "-c", FIRST_RUN, server.url, loop], capture_output=True, check=True
-    )
+def test_the_sdk_its_client_and_the_price_list_load_off_the_loop(server, loop, tmp_path):
+    # The process finds a copy of the price list that has no bytecode, as in many containers.
+    [prices] = importlib.util.find_spec("genai_prices").submodule_search_locations
+    shutil.copytree(prices, tmp_path / "genai_prices", ignore=shutil.ignore_patterns("__pycache__"))
+    command = [sys.executable, "-c", FIRST_RUN, server.url, loop]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
     output, on_the_loop, compiled = json.loads(done.stdout)
     slow = ("openai", "genai_prices", "httpcore2", "_backends", "certificates")
     assert output == "Done."
     assert [path for path in on_the_loop if any(name in path for name in slow)] == []
+    assert any("genai_prices" in path for path in compiled)
     # The compiler holds up every thread, so not even another thread may compile the list.
     assert [path for path in compiled if "genai_prices" in path and path.endswith("data.py")] == []
 

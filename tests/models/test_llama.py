@@ -1,11 +1,14 @@
 """A real model, served by llama.cpp, through each endpoint that we speak."""
 
+import shutil
+
 import pytest
+import trio
 
 import actors
 from actors.messages import Image, Message, ToolCall, ToolResult
 from tests.models.llama import llama_server
-from tests.models.wire.server import model_at
+from tests.models.wire.server import APIS, model_at
 
 pytestmark = pytest.mark.xdist_group("llama")
 
@@ -28,8 +31,7 @@ def refunded():
     return []
 
 
-@pytest.fixture
-def agent(llama, api, refunded):
+def support(llama, api, refunded):
     @actors.tool(approval=True)
     async def refund(order: int) -> str:
         """Refund an order."""
@@ -40,20 +42,44 @@ def agent(llama, api, refunded):
     return actors.Agent("support", model=model_at(llama, api, settings={limit: 48}), tools=[refund])
 
 
-async def waiting(runtime, agent, **options):
-    run = await runtime.start(agent, "Refund order 7", **options)
-    state = await run.settle()
-    assert state.status == "awaiting_approval", (state.error, state.messages)
-    return run, state.pending[0]
+@pytest.fixture
+def agent(llama, api, refunded):
+    return support(llama, api, refunded)
+
+
+@pytest.fixture(scope="module")
+def asked(llama, tmp_path_factory):
+    """For each API, a folder with a journal whose run waits for approval. The model takes seconds to ask."""
+    folders, refunded = {api: tmp_path_factory.mktemp(api) for api in APIS}, []
+
+    async def ask(api):
+        agent = support(llama, api, refunded)
+        async with actors.open_runtime(folders[api] / "runs.db", agents=[agent]) as runtime:
+            state = await (await runtime.start(agent, "Refund order 7", run_id="r", session="s")).settle()
+        assert (state.status, refunded) == ("awaiting_approval", []), (state.error, state.messages)
+
+    for api in APIS:
+        trio.run(ask, api)
+    return folders
+
+
+@pytest.fixture
+def journal(asked, api, tmp_path):
+    return shutil.copytree(asked[api], tmp_path / "copy") / "runs.db"
+
+
+async def waiting(runtime):
+    [approval] = await runtime.pending()
+    return await runtime.get("r"), approval
 
 
 def results(state):
     return [result.content for message in state.messages for result in message.tool_results]
 
 
-async def test_an_approved_call_runs_and_the_model_answers(agent, refunded):
-    async with actors.open_runtime(agents=[agent]) as runtime:
-        run, approval = await waiting(runtime, agent)
+async def test_an_approved_call_runs_and_the_model_answers(journal, agent, refunded):
+    async with actors.open_runtime(journal, agents=[agent]) as runtime:
+        run, approval = await waiting(runtime)
         assert (approval.reviewed_arguments, refunded) == ({"order": 7}, [])
         await runtime.approve(approval)
         state = await run.wait()
@@ -62,18 +88,18 @@ async def test_an_approved_call_runs_and_the_model_answers(agent, refunded):
     assert state.usage.input_tokens > state.usage.cache_read_tokens > 0
 
 
-async def test_a_denied_call_does_not_run_and_the_model_answers(agent, refunded):
-    async with actors.open_runtime(agents=[agent]) as runtime:
-        run, approval = await waiting(runtime, agent)
+async def test_a_denied_call_does_not_run_and_the_model_answers(journal, agent, refunded):
+    async with actors.open_runtime(journal, agents=[agent]) as runtime:
+        run, approval = await waiting(runtime)
         await runtime.deny(approval, reason="too late")
         state = await run.wait()
     assert (state.status, refunded) == ("completed", []) and state.output
     assert results(state) == [{"error": "tool call denied: too late"}]
 
 
-async def test_a_cancelled_call_does_not_run_and_the_session_goes_on(agent, refunded):
-    async with actors.open_runtime(agents=[agent]) as runtime:
-        run, approval = await waiting(runtime, agent, session="s")
+async def test_a_cancelled_call_does_not_run_and_the_session_goes_on(journal, agent, refunded):
+    async with actors.open_runtime(journal, agents=[agent]) as runtime:
+        run, approval = await waiting(runtime)
         state = await run.cancel()
         with pytest.raises(actors.AlreadyDecided):
             await runtime.approve(approval)

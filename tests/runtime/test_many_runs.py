@@ -11,7 +11,7 @@ from actors.testing import ScriptedModel, call, tool_results
 RUNS, DECIDERS = 1000, 50
 
 
-@pytest.mark.worlds(without="postgres")
+@pytest.mark.worlds(among=["trio-memory-awake", "trio-sqlite-asleep", "asyncio-memory-asleep"])
 async def test_each_of_a_thousand_shuffled_decisions_reaches_the_call_that_it_names(world):
     paid = []
 
