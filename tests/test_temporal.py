@@ -17,7 +17,6 @@ from tests.outside import CACHE, ROOT, require
 from tests.runtime.kit import Bank
 
 EXAMPLE = ROOT / "docs/examples/temporal_workflow.py"
-pytestmark = pytest.mark.xdist_group("temporal")
 
 
 @pytest.fixture(scope="module")

@@ -183,7 +183,6 @@ async def test_polling_finds_what_no_notification_told_of(url):
         assert (await (await runtime.get(run.id)).wait()).output == "done"
 
 
-@pytest.mark.xdist_group("own_postgres")
 class TestOutages:
     @pytest.fixture
     def url(self, own_server):

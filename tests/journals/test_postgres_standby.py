@@ -13,7 +13,6 @@ from tests.postgres import Server
 from tests.postgres_proxy import Proxy
 from tests.processes.workers import until
 
-pytestmark = pytest.mark.xdist_group("postgres_standby")
 WAITING_FOR_THE_STANDBY = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 READS = {
     "read": lambda connection: connection.read({"r": 0}),

@@ -10,8 +10,6 @@ from actors.messages import Image, Message, ToolCall, ToolResult
 from tests.models.llama import llama_server
 from tests.models.wire.server import APIS, model_at
 
-pytestmark = pytest.mark.xdist_group("llama")
-
 
 @pytest.fixture(scope="module")
 def llama():
