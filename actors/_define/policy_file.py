@@ -10,18 +10,22 @@ import contextlib
 import difflib
 import math
 import os
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
+from .._core.data.approvers import Approvers
+from .._core.data.errors import InvalidArguments
 from .._core.data.excerpts import quoted
 from .._durations import parse_duration
 from .expressions import Expression
-from .rule import Action, Rule
+from .rule import Action, ApproversTemplate, Rule
 
 MAX_BYTES = 1 << 20
 
-Readers = Mapping[str, Callable[[Any], object]]
+#: For each key of a table, the function that checks its value and gives what it means.
+Readers: TypeAlias = dict[str, Callable[[Any], object]]
 
 
 def read_rules(path: str | os.PathLike[str]) -> tuple[tuple[Rule, ...], Rule]:
@@ -48,7 +52,7 @@ def read_rules(path: str | os.PathLike[str]) -> tuple[tuple[Rule, ...], Rule]:
 def _within(place: str) -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, InvalidArguments) as error:
         raise ValueError(f"{place}: {error}") from None
 
 
@@ -123,6 +127,8 @@ def _names(value: object) -> tuple[str, ...]:
     for name in names:
         if name != name.strip():
             raise ValueError(f"{quoted(name)} begins or ends with a space")
+        if "," in name and not isinstance(value, list):
+            raise ValueError(f'{quoted(name)} is not one name: write a list, as in ["one", "two"]')
     return names
 
 
@@ -146,10 +152,43 @@ def _seconds(value: object) -> float:
     return seconds
 
 
-_SCOPE: dict[str, Callable[[Any], object]] = {
-    "name": _text,
-    "tools": _patterns,
-    "agents": _patterns,
-    "when": _expression,
+def _excluded(value: object) -> tuple[str, ...]:
+    names = _names(value)
+    for name in names:
+        if re.search(r"^(metadata|arguments)[.\[]|^(owner|requester)$|[${]", name):
+            raise ValueError(
+                f"{quoted(name)} would be taken for a person's name. To take one from the run, write "
+                'exclude_from = "metadata.KEY"'
+            )
+    return names
+
+
+def _roles(value: object) -> tuple[str, ...]:
+    if not (roles := _names(value)):
+        raise ValueError("the list is empty: name a role, or leave the key out")
+    return roles
+
+
+def _approvers(value: object) -> tuple[ApproversTemplate, ...]:
+    templates = []
+    for table in value if isinstance(value, list) and value else [value]:
+        if not isinstance(table, dict):
+            raise ValueError(
+                f'it must be a table such as {{ count = 2, roles = ["finance"] }}, not {quoted(table)}'
+            )
+        fields = _fields(table, _APPROVERS)
+        exclude_from = fields.pop("exclude_from", None)
+        templates.append(ApproversTemplate(Approvers(**fields), exclude_from))
+    return tuple(templates)
+
+
+_SCOPE: Readers = {"name": _text, "tools": _patterns, "agents": _patterns, "when": _expression}
+_VERDICT: Readers = {"action": _action, "reason": _text, "expires_in": _seconds, "approvers": _approvers}
+_APPROVERS: Readers = {
+    "count": lambda count: count,  # `Approvers` checks it.
+    "roles": _roles,
+    "exclude": _excluded,
+    "exclude_from": _expression,
+    "escalate_after": _seconds,
+    "escalate_to": _roles,
 }
-_VERDICT: dict[str, Callable[[Any], object]] = {"action": _action, "reason": _text, "expires_in": _seconds}

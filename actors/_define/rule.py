@@ -8,11 +8,32 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from .._core.data.approvers import Approvers
+from .._core.data.errors import InvalidArguments
 from .._core.data.values import Json
 from .expressions import EvaluationFailed, Expression
 from .verdicts import Allow, Deny, NeedsApproval
 
 Action: TypeAlias = Literal["allow", "ask", "deny"]
+
+
+@attrs.frozen
+class ApproversTemplate:
+    """`approvers`, less the people whom `exclude_from` names for each call."""
+
+    approvers: Approvers
+    exclude_from: Expression | None = None
+
+    def filled(self, variables: Mapping[str, Json]) -> Approvers:
+        """Raises `EvaluationFailed`."""
+        if self.exclude_from is None:
+            return self.approvers
+        found = self.exclude_from.evaluate(variables)
+        names = found if isinstance(found, list) else [found]
+        try:
+            return attrs.evolve(self.approvers, exclude=(*self.approvers.exclude, *names))
+        except InvalidArguments:
+            raise EvaluationFailed("its exclude_from gives neither a name nor a list of names") from None
 
 
 @attrs.frozen(kw_only=True)
@@ -27,6 +48,7 @@ class Rule:
     when: Expression | None = None
     reason: str | None = None
     expires_in: float | None = None
+    approvers: tuple[ApproversTemplate, ...] = ()
 
     def is_for_agent(self, agent: str) -> bool:
         return self.agents is None or matches(agent, self.agents)
@@ -44,7 +66,8 @@ class Rule:
             case "deny":
                 return Deny(self.reason or f"the policy does not allow {variables['tool']}")
             case "ask":
-                return NeedsApproval(self.reason, expires_in=self.expires_in)
+                approvers = [one.filled(variables) for one in self.approvers]
+                return NeedsApproval(self.reason, approvers, expires_in=self.expires_in)
             case "allow":
                 return Allow()
 

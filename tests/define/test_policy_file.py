@@ -71,6 +71,36 @@ def test_all_rules_that_ask_hold(load):
     assert verdict(policy) == NeedsApproval("large; new", expires_in=90)
 
 
+def test_approvers_are_read_and_the_requester_is_taken_from_the_run(load):
+    policy = load(
+        rule("ask")
+        + """[rule.approvers]
+        count = 2
+        roles = ["finance"]
+        exclude = "bot"
+        exclude_from = "metadata.asked_by"
+        escalate_after = "1h"
+        escalate_to = "board"
+        """
+        + rule("ask")
+        + 'approvers = [{ roles = "legal" }, { roles = "sales", exclude_from = "[owner, \'cy\']" }]'
+    )
+    state = state_of(metadata={"asked_by": "ann"}, owner="bo")
+    assert verdict(policy, state=state).approvers == (
+        actors.Approvers(
+            2, roles=["finance"], exclude=["bot", "ann"], escalate_after=3600, escalate_to=["board"]
+        ),
+        actors.Approvers(roles=["legal"]),
+        actors.Approvers(roles=["sales"], exclude=["bo", "cy"]),
+    )
+
+
+@pytest.mark.parametrize("metadata", [{}, {"by": None}, {"by": ""}, {"by": 7}, {"by": ["ann", {}]}])
+def test_a_run_that_does_not_name_its_requester_is_denied(load, metadata):
+    policy = load(rule("ask") + 'approvers = { exclude_from = "metadata.by" }')
+    assert "rule 1 of rules.toml" in verdict(policy, state=state_of(metadata=metadata)).reason
+
+
 def test_the_default_may_ask_as_a_rule_does(load):
     policy = load('default = { action = "ask", reason = "unlisted", expires_in = "2h" }')
     assert verdict(policy) == NeedsApproval("unlisted", expires_in=7200)
@@ -155,6 +185,16 @@ def test_the_condition_of_another_tools_rule_is_not_evaluated(load):
         (rule(expires_in=5), 'expires_in needs action = "ask"'),
         (rule("ask", expires_in="soon"), "a number and a unit"),
         (rule("ask", expires_in=0), "above 0"),
+        (rule("allow") + "approvers = {}", 'approvers needs action = "ask"'),
+        (rule("ask", approvers=["ann"]), "approvers: it must be a table such as"),
+        (rule("ask", approvers=[]), "approvers: it must be a table such as"),
+        (rule("ask") + "approvers = { count = 0 }", "approvers: count= must be a whole number"),
+        (rule("ask") + 'approvers = { role = "a" }', "did you mean roles?"),
+        (rule("ask") + "approvers = { roles = [] }", "the list is empty"),
+        (rule("ask") + 'approvers = { exclude = "ann, bo" }', "not one name"),
+        (rule("ask") + 'approvers = { exclude = ["metadata.by"] }', "write exclude_from"),
+        (rule("ask") + 'approvers = { exclude_from = "by" }', "exclude_from: there is no variable 'by'"),
+        (rule("ask") + 'approvers = { escalate_after = "1h" }', "go together"),
         (rule("ask", expires_in=True), "above 0"),
     ],
 )
