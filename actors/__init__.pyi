@@ -54,6 +54,7 @@ if typing.TYPE_CHECKING:
         mcp as mcp,
         messages as messages,
         models as models,
+        notify as notify,
         otel as otel,
         records as records,
         remote as remote,

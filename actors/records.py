@@ -1,6 +1,7 @@
 """What a run waits on, the replies to it, and their JSON."""
 
 from ._core.data.approvers import Vote
+from ._core.data.record_change import RecordChange
 from ._core.data.records import (
     ApprovalDecision,
     ApprovalRecord,
@@ -34,6 +35,7 @@ __all__ = [
     "InputRecord",
     "InputStatus",
     "Record",
+    "RecordChange",
     "TimerRecord",
     "ToolApprovalDecision",
     "ToolReturnRecordInput",

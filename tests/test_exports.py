@@ -45,11 +45,13 @@ PUBLIC = {
         dump from_openai BackgroundResult SubAgentText
     """,
     "actors.models": "Anthropic Fallback OpenAI Price from_name",
+    "actors.notify": "Receiver announcing",
     "actors.otel": "Tracing",
     "actors.records": """
         ApprovalDecision ApprovalRecord ApprovalStatus DeferredToolRecord DeferredToolRequest
         DeferredToolRequests DeferredToolResult DeferredToolResults ExecutionStatus InputRecord InputStatus
         Record TimerRecord ToolApprovalDecision ToolReturnRecordInput TraceContext Vote dump load
+        RecordChange
     """,
     "actors.remote": "OpenAIAgents",
     "actors.testing": """
@@ -63,7 +65,7 @@ HOMES = {"actors.journals.memory", "actors.journals.postgres", "actors.journals.
 VALUES = {"Action", "Authorize", "JOURNAL_CHECKS", "Record"}
 EXTRAS = (
     "ag_ui anthropic genai_prices httpx2 hypercorn jsonyx mcp openai opentelemetry psutil psycopg pydantic "
-    "pytest starlette"
+    "apprise cel requests standardwebhooks pytest starlette"
 )
 
 

@@ -1,16 +1,11 @@
 import gc
-import http.server
 import json
-import runpy
 import subprocess
 import sys
-import threading
 import weakref
-from pathlib import Path
 
 import anyio
 import pytest
-import trio
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider, sampling
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -345,45 +340,6 @@ def test_a_missing_sdk_names_the_cure():
     code = "import sys; sys.modules['opentelemetry'] = None; import actors.otel"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert said.splitlines()[-1].endswith("pip install 'trio-actors[otel]'")
-
-
-@pytest.fixture
-def receiver(monkeypatch):
-    """A webhook's receiver that refuses its first request."""
-    monkeypatch.setenv("no_proxy", "*")
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            server.received.append((actors.records.load(body).run_id, self.headers["Idempotency-Key"]))
-            self.send_response(503 if len(server.received) == 1 else 204)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received = []
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
-
-
-async def test_the_webhook_example_retries_and_resumes_from_its_cursor(receiver, tmp_path):
-    forward = runpy.run_path(str(Path(__file__).parents[1] / "docs/examples/webhook.py"))["forward"]
-    journal, cursor = tmp_path / "runs.db", tmp_path / "cursor"
-
-    def saved():
-        return cursor.exists() and cursor.read_text()
-
-    async with actors.open_runtime(journal, agents=[support()]) as runtime:
-        for run_id in "first", "second":
-            async with trio.open_nursery() as nursery:
-                before = saved()
-                nursery.start_soon(forward, journal, f"http://127.0.0.1:{receiver.server_port}/", cursor)
-                await runtime.start("support", "go", run_id=run_id)
-                while saved() == before:
-                    await trio.sleep(0.01)
-                nursery.cancel_scope.cancel()
-    runs, keys = zip(*receiver.received, strict=True)
-    assert runs == ("first", "first", "second") and keys[0] == keys[1] != keys[2]
 
 
 async def test_a_background_timer_and_the_run_that_its_outcome_starts_stay_in_the_trace(

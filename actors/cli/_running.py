@@ -29,6 +29,7 @@ from ._hosting import Signals, catching_signals, on_loop, working
 from ._journal import command_line, journal_of
 from ._keyboard import Keyboard
 from ._narrator import Narrator
+from ._notifying import Notifier, notify_options
 from ._terminal import note_lines, out_json, out_prose
 from ._values import metadata_option
 
@@ -55,6 +56,7 @@ def attending_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print the last state as JSON, in place of the text"
     )
+    notify_options(parser)
 
 
 def run_options(parser: ArgumentParser) -> None:
@@ -117,10 +119,11 @@ def _names_a_file(word: str | None) -> bool:
 
 def carry_out(args: Namespace, job: Job) -> int:
     check_models(job.agents)
-    return on_loop(args, lambda: _carry_out(args, job))
+    notifier = Notifier(args)
+    return on_loop(args, lambda: _carry_out(args, job, notifier))
 
 
-async def _carry_out(args: Namespace, job: Job) -> int:
+async def _carry_out(args: Namespace, job: Job, notifier: Notifier) -> int:
     # The id is made here, so that Ctrl-C in the very moment of the start still finds the run.
     run_id: str = next(one for one in (args.resume, args.run_id, secrets.token_hex(6)) if one is not None)
     journal = journal_of(args, create=args.resume is None)
@@ -128,8 +131,12 @@ async def _carry_out(args: Namespace, job: Job) -> int:
     company = Company({agent.name for agent in job.agents})
     with catching_signals() as signals:
         with signals.hurry:
-            async with working(args, journal, agents=job.agents, claim="own") as runtime:
+            async with (
+                working(args, journal, agents=job.agents, claim="own") as runtime,
+                notifier.ready(runtime) as begin_notices,
+            ):
                 with signals.first:
+                    await begin_notices(None)
                     await company.include(*await _begin(args, job, runtime, run_id, company))
                     await Attendant(
                         runtime, company, narrator, None if args.unattended else Keyboard()

@@ -16,6 +16,7 @@ from ._agents import SOURCE_HELP, agent_options, agents_of, check_models
 from ._exits import UsageError
 from ._hosting import catching_signals, on_loop, working
 from ._journal import journal_of
+from ._notifying import Begin, Notifier, notify_options
 from ._terminal import note, out
 from ._values import count, seconds
 
@@ -29,6 +30,7 @@ _LIMITS = {
 def worker_options(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="FILE:AGENT", nargs="?", help=SOURCE_HELP)
     agent_options(parser)
+    notify_options(parser)
     defaults = actors.Limits()
     for name, (kind, metavar, meaning) in _LIMITS.items():
         parser.add_argument(
@@ -44,7 +46,8 @@ def worker_command(args: Namespace) -> int:
     if not (agents := agents_of(args, args.source)):
         raise UsageError("a worker needs agents: pass FILE:AGENT, or --model PROVIDER:NAME")
 
-    async def idle(runtime: actors.Runtime) -> None:
+    async def idle(runtime: actors.Runtime, begin_notices: Begin) -> None:
+        await begin_notices(None)
         note(
             f"Working on the runs of {', '.join(agent.name for agent in agents)}. SIGTERM or Ctrl-C stops it."
         )
@@ -75,10 +78,14 @@ def serve_command(args: Namespace) -> int:
     except (ImportError, ValueError) as error:
         raise UsageError(error) from None
 
-    async def listen(runtime: actors.Runtime) -> None:
+    async def listen(runtime: actors.Runtime, begin_notices: Begin) -> None:
+        async def ready(link: str) -> None:
+            await begin_notices(link)
+            out(link)
+
         try:
             await serve(
-                runtime, host=args.host, port=args.port, token=token, on_ready=out, hosts=args.allow_host
+                runtime, host=args.host, port=args.port, token=token, on_ready=ready, hosts=args.allow_host
             )
         except OSError as error:
             raise UsageError(
@@ -89,20 +96,24 @@ def serve_command(args: Namespace) -> int:
 
 
 def _until_stopped(
-    args: Namespace, agents: list[actors.Agent[Any]], body: Callable[[actors.Runtime], Awaitable[None]]
+    args: Namespace, agents: list[actors.Agent[Any]], body: Callable[[actors.Runtime, Begin], Awaitable[None]]
 ) -> int:
     try:
         limits = actors.Limits(**{name: getattr(args, name) for name in _LIMITS})
     except ValueError as error:
         raise UsageError(error) from None
     check_models(agents)
+    notifier = Notifier(args)
     journal = journal_of(args, create=bool(agents))
 
     async def work() -> int:
         with catching_signals() as signals, signals.hurry:
-            async with working(args, journal, agents=agents, limits=limits) as runtime:
+            async with (
+                working(args, journal, agents=agents, limits=limits) as runtime,
+                notifier.ready(runtime) as begin_notices,
+            ):
                 with signals.first:
-                    await body(runtime)
+                    await body(runtime, begin_notices)
                 note("Stopping once each run here has ended or waits. Signal again to start nothing more.")
         return exits.COMPLETED
 

@@ -46,7 +46,9 @@ def judge(commit: Commit, heads: Mapping[str, Head], me: str, alive: Callable[[s
                 outcome = FENCED
         elif head is None or head.owner is None:
             continue
-        elif fence is Fence.FREE or (fence is VACANT and alive(head.owner)):
+        elif fence is Fence.FREE or (
+            (fence is VACANT or (fence is TAKE and head.owner != me)) and alive(head.owner)
+        ):
             outcome = FENCED
     return outcome
 

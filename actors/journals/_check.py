@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from .._core.data.errors import DamagedLog, JournalError
 from .._core.data.events import Event
 from .._core.data.limits import MAX_FILTER_KEYS
-from .._core.data.log_names import RESERVED, is_session_log, is_stop_log, session_log
+from .._core.data.log_names import RESERVED, is_cursor_log, is_session_log, is_stop_log, session_log
 from .._core.fold.run import apply
 from .._core.fold.state import State
 from .._core.format.codec import decode_snapshot, decode_wait
@@ -136,7 +136,7 @@ async def _find_unindexed(connection: Connection, tally: Tally) -> None:
         indexed = {run.run_id for _, run in await connection.runs(Filter(run_ids=begun), 0, PAGE)}
         for log in begun:
             # An order that has outlived its run is harmless, and the next runtime deletes it.
-            if log in indexed or is_stop_log(log):
+            if log in indexed or is_stop_log(log) or is_cursor_log(log):
                 continue
             if is_session_log(log) and await connection.runs(
                 Filter(session_id=log.removeprefix(RESERVED)), 0, 1

@@ -113,7 +113,8 @@ class PostgresStore(SqlStore):
         self._link.commit()
 
     def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
-        if any(append.fence is Fence.VACANT for commit in commits for append in commit.appends):
+        appends = (append for commit in commits for append in commit.appends)
+        if any(one.fence is Fence.VACANT or (one.fence is Fence.TAKE and one.expected) for one in appends):
             self._bury_the_silent()
         outcomes = super().append(commits)
         # A transaction that wrote nothing has not waited for a standby.

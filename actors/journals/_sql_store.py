@@ -211,7 +211,12 @@ class SqlStore(Blocking):
             if append.retire:
                 # A hash, since the id of a run that was deleted may itself be something to forget.
                 writes.retired[hashed("run_id", append.log)] += 1
-        elif append.events or amends or append.snapshot is not None or append.fence is Fence.RELEASE:
+        elif (
+            append.events
+            or amends
+            or append.snapshot is not None
+            or append.fence in (Fence.RELEASE, Fence.TAKE)
+        ):
             advance(log, append, self.id)
             writes.add(log, append, commit_id)
 

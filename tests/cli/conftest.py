@@ -15,7 +15,7 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name in _SETTINGS:
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "ACTORS_NOTIFY")) or name in _SETTINGS:
             monkeypatch.delenv(name)
 
 

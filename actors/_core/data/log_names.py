@@ -3,6 +3,7 @@
 #: No run id may hold this. It starts the name of any log but a run's, and joins a child's id to its parent's.
 RESERVED = "~"
 _STOP = 2 * RESERVED
+_CURSOR = 3 * RESERVED
 
 
 def session_log(session_id: str) -> str:
@@ -13,16 +14,24 @@ def stop_log(run_id: str) -> str:
     return _STOP + run_id
 
 
+def cursor_log(name: str) -> str:
+    return _CURSOR + name
+
+
 def is_run_log(log: str) -> bool:
     return not log.startswith(RESERVED)
 
 
 def is_stop_log(log: str) -> bool:
-    return log.startswith(_STOP)
+    return log.startswith(_STOP) and not is_cursor_log(log)
+
+
+def is_cursor_log(log: str) -> bool:
+    return log.startswith(_CURSOR)
 
 
 def is_session_log(log: str) -> bool:
-    return not is_run_log(log) and not is_stop_log(log)
+    return not is_run_log(log) and not log.startswith(_STOP)
 
 
 def subject_of(log: str) -> str:

@@ -75,7 +75,8 @@ class Fence(enum.Enum):
 
     #: Anyone may append. The lease is left as it is.
     NONE = "none"
-    #: The append makes the run, and this connection takes its lease with the token 1.
+    #: This connection takes the lease, with the token 1, unless another that is alive holds it. The append makes a
+    #: run, or is to a stored cursor.
     TAKE = "take"
     #: This connection must hold the lease, with the append's token.
     HOLD = "hold"

@@ -25,6 +25,7 @@ from ..._core.data.records import (
 from ..._core.data.values import Json, JsonObject
 from ..._core.data.wording import DISMISSED
 from ..._core.decide.waits import Amend, CloseChannel, Decide, Expire
+from ..._core.fold.call import Wait
 from ..._core.fold.record_ids import run_of
 from ..._core.fold.record_views import record_of
 from ..._core.fold.session import Granted
@@ -120,17 +121,20 @@ class Decisions:
     async def record(self, id: str) -> Record:
         """A record by its id, waiting or decided."""
         await trio.lowlevel.checkpoint()
+        return record_of(await self._wait_of(id))
+
+    async def _wait_of(self, id: str) -> Wait:
         store, run_id = self._env.store, run_of(id)
         [state] = await store.load([run_id], whole=False)
         if state is not None and state.is_brief and state.records.get(id) is None:
             [state] = await store.load([run_id])
-        wait = None if state is None else state.records.get(id)
+        wait: Wait | None = None if state is None else state.records.get(id)
         if wait is None:
             raise NotFound(f"there is no record {id!r}")
         if wait.closed is None and wait.due_at is not None and wait.due_at <= store.now():
             await store.decide(run_id, Expire())
-            return await self.record(id)
-        return record_of(wait)
+            return await self._wait_of(id)
+        return wait
 
     async def approve(
         self,

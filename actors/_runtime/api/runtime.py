@@ -21,6 +21,7 @@ from ..._core.data.lifecycle import Status
 from ..._core.data.limits import MAX_FILTER_KEYS
 from ..._core.data.log_names import RESERVED, session_log
 from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult
+from ..._core.data.record_change import RecordChange
 from ..._core.data.values import JsonObject
 from ..._core.decide import grants
 from ..._core.decide.change import Change
@@ -38,10 +39,12 @@ from ..run.environment import Environment
 from ..store.history import runs_before
 from ..worker import cancelling
 from ..worker.decision_actors import DecisionActor
+from ..worker.stored_cursor import StoredCursor
 from ..worker.supervisor import Supervisor
 from . import preflight
 from .cursors import Cursor, FeedCursor, Page, position_of
 from .handle import Run
+from .record_changes import RecordChanges
 from .sessions import Sessions
 from .summary import RunSummary, find_summary, summary_of
 
@@ -327,6 +330,20 @@ class Runtime(Sessions):
                 raise InvalidArguments(f"{kind!r:.80} is not a kind of event: see actors.events")
         session = None if session is None else inputs.name(session, "session=")
         return FeedCursor(self._env.store, None if wanted is None else frozenset(wanted), after, session)
+
+    async def record_changes(self, reader: str) -> Cursor[RecordChange]:
+        """What has happened to records that `reader` has yet to hear of, in order, up to this moment.
+
+        The journal keeps each reader's place, from the first time that its name is given. Asking for the next
+        change marks the last as heard, so after a crash or an `aclose` that one comes again. One cursor of a name
+        yields at a time, in any process, and the others wait: close one that you do not read to its end.
+        """
+        await trio.lowlevel.checkpoint()
+        store = self._env.store
+        store.check_open()
+        stored = StoredCursor(store, self._supervisor, inputs.name(reader, "a reader's name"))
+        await stored.open()
+        return RecordChanges(store, stored, await store.connection.position(), self._wait_of)
 
     async def latest(self) -> str:
         """The cursor of this moment: as `after=`, it makes `events` and the like yield only what is new."""

@@ -30,7 +30,7 @@ async def watch(store: Store, supervisor: Supervisor) -> None:
 async def beat(store: Store, supervisor: Supervisor, limits: Limits) -> None:
     """One heartbeat for all of the runtime's leases, and none while it holds none."""
     while True:
-        while not supervisor.actors:
+        while not supervisor.actors and not supervisor.cursors:
             await supervisor.activity.next().wait()
         await trio.sleep(limits.lease / 3)
         try:

@@ -69,6 +69,8 @@ class Supervisor:
         self._claim = claim
         self.spawn = spawn
         self.actors: dict[str, RunActor] = {}
+        #: The reader here that holds the lease of each stored cursor, by the cursor's log.
+        self.cursors: dict[str, object] = {}
         #: Set once the runtime is being left.
         self._leave: Leave | None = None
         #: The slot of each start that is on its way to take a lease.
@@ -86,7 +88,7 @@ class Supervisor:
         self._has_stray_leases = self._is_releasing = self._is_sweeping = False
         self._quarantine = Quarantine(env.run_slots, env.limits)
         self._nudged = trio.Event()
-        #: Fired when the first actor starts, when the last exits, and after each sweep.
+        #: Fired when the first actor starts, when the last exits, when a stored cursor is taken, and after each sweep.
         self.activity = Signal()
         env.store.listener, env.store.interests.spawn = self, spawn
 
@@ -293,7 +295,7 @@ class Supervisor:
         if self._has_stray_leases:
             self._has_stray_leases, self._is_releasing = False, True
             try:
-                await self._connection.release({*self.actors, *self._starting, *self.damaged})
+                await self._connection.release({*self.actors, *self._starting, *self.damaged, *self.cursors})
             finally:
                 self._is_releasing = False
         # This is also when another worker's lease may have run out.

@@ -83,6 +83,27 @@ async def a_free_append_needs_no_holder_at_all(bench: Bench) -> None:
     )
 
 
+async def a_cursors_lease_is_taken_by_an_append_unless_its_holder_lives(bench: Bench) -> None:
+    def append(fence: Fence, place: bytes | None = None) -> Append:
+        return Append("~~~reader", 1, fence=fence, token=1, snapshot=place)
+
+    one, other = bench.one, bench.other
+    await one.store(add("~~~reader", run=None))
+    for _ in range(2):
+        await one.store(append(Fence.TAKE))
+    await other.refused(FENCED, "taking a lease that is held", append(Fence.TAKE))
+    await one.store(append(Fence.RELEASE, b"7"))
+    await other.store(append(Fence.TAKE))
+    await one.refused(FENCED, "a save by the last holder", append(Fence.HOLD, b"8"))
+    expect(await other.connection.snapshot("~~~reader"), b"7", "the cursor's place")
+    await other.close()
+    silent = await bench.connect(SHORT)
+    await silent.store(append(Fence.TAKE))
+    await silent.outlast(SHORT)
+    await one.store(append(Fence.TAKE))
+    await silent.refused(FENCED, "a save by a holder that went silent", append(Fence.HOLD, b"9"))
+
+
 async def claims_take_the_oldest_runs_with_that_need(bench: Bench) -> None:
     needs = {"z": Need.WORK, "idle": Need.NOTHING, "y": Need.WORK, "a": Need.WORK, "end": Need.FINISH}
     for name, need in needs.items():
