@@ -17,6 +17,7 @@ from ._core.data.conflicts import (
     NotAllowed as NotAllowed,
     StaleRevision as StaleRevision,
 )
+from ._core.data.counts import Counts as Counts, Histogram as Histogram
 from ._core.data.lifecycle import CallStatus as CallStatus, ResumeMode as ResumeMode, Status as Status
 from ._core.data.limits import Budget as Budget, Limits as Limits
 from ._core.fold.session import Grant as Grant

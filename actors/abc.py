@@ -1,6 +1,7 @@
 """What users may implement: a model, a remote loop, a toolset, a journal, a host's bridge, an observer."""
 
 from ._core.fold.need import Need
+from ._core.format.audit_rows import AuditFilter, AuditRow
 from ._core.format.rows import (
     ANY_LENGTH,
     Append,
@@ -8,10 +9,12 @@ from ._core.format.rows import (
     Due,
     EventRow,
     Fence,
+    Figures,
     Filter,
     Lease,
     Outcome,
     RunRow,
+    Voter,
     WaitRow,
 )
 from ._define.host import Host, Observer
@@ -23,11 +26,14 @@ from ._define.tool import Toolset
 __all__ = [
     "ANY_LENGTH",
     "Append",
+    "AuditFilter",
+    "AuditRow",
     "Commit",
     "Connection",
     "Due",
     "EventRow",
     "Fence",
+    "Figures",
     "Filter",
     "Host",
     "Journal",
@@ -46,5 +52,6 @@ __all__ = [
     "RunRow",
     "ToolSpec",
     "Toolset",
+    "Voter",
     "WaitRow",
 ]

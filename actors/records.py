@@ -1,6 +1,7 @@
 """What a run waits on, the replies to it, and their JSON."""
 
 from ._core.data.approvers import Vote
+from ._core.data.audit import AuditEntry
 from ._core.data.record_change import RecordChange
 from ._core.data.records import (
     ApprovalDecision,
@@ -26,6 +27,7 @@ __all__ = [
     "ApprovalDecision",
     "ApprovalRecord",
     "ApprovalStatus",
+    "AuditEntry",
     "DeferredToolRecord",
     "DeferredToolRequest",
     "DeferredToolRequests",

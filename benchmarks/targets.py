@@ -138,7 +138,9 @@ TARGETS = (
     _within("tasks for sleeping runs", "timers", "tasks", must=0),
     _within("resident MB", "timers", "resident_mb", must=150, goal=80),
     _within("idle, % of a core", "timers", "idle_cpu_percent", must=1),
-    *(_within("time for a page, over the same with few", f"pages-{store}", "page_ms", "page_few_ms", must=2)
+    *(_within("time for a page, over the same with few", f"{case}-{store}", "page_ms", "page_few_ms", must=2)
+      for case in ("pages", "audit") for store in ("sqlite", "postgres")),
+    *(_within("ms for the slowest search or count", f"queue-{store}", "page_ms", must=500, goal=100)
       for store in ("sqlite", "postgres")),
     _within("memory at the end over that after a tenth", "finished", "last_mb", "first_mb", must=1.1),
     _within("runs/s of four workers over one's", "scale", "four_runs_per_s", "one_runs_per_s",

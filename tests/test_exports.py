@@ -16,12 +16,13 @@ PUBLIC = {
         ActorsError Agent Allow AlreadyDecided Budget CallStatus Cursor Deny Grant Halt InvalidArguments
         JournalError LimitExceeded Limits NeedsApproval NeedsInput NeedsResult NotFound OutcomeUnknown Page
         Policy Replace ResumeMode Run RunState RunSummary Runtime SessionBusy StaleRevision Status Tool
-        ToolContext ToolError ask_user open_runtime tool NeedsTime Spent Summarize background_calls
+        ToolContext ToolError ask_user open_runtime tool NeedsTime Spent Summarize background_calls Counts Histogram
         Approver Approvers NotAllowed
     """,
     "actors.abc": """
         ANY_LENGTH Append Commit Connection Due EventRow Fence Filter Host Journal Lease Model ModelError Need Observer
         Outcome RemoteAction RemoteLoop RemoteStep Reply Request ResultsMissing RunRow ToolSpec Toolset WaitRow
+        AuditFilter AuditRow Figures Voter
     """,
     "actors.aio": "open_runtime run_trio",
     "actors.cli": "main",
@@ -48,7 +49,7 @@ PUBLIC = {
     "actors.notify": "Receiver announcing",
     "actors.otel": "Tracing",
     "actors.records": """
-        ApprovalDecision ApprovalRecord ApprovalStatus DeferredToolRecord DeferredToolRequest
+        AuditEntry ApprovalDecision ApprovalRecord ApprovalStatus DeferredToolRecord DeferredToolRequest
         DeferredToolRequests DeferredToolResult DeferredToolResults ExecutionStatus InputRecord InputStatus
         Record TimerRecord ToolApprovalDecision ToolReturnRecordInput TraceContext Vote dump load
         RecordChange

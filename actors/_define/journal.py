@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from .._core.fold.need import Need
-from .._core.format.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
+from .._core.format.audit_rows import AuditFilter, AuditPlace, AuditRow
+from .._core.format.rows import Commit, Due, EventRow, Figures, Filter, Lease, Outcome, RunRow, WaitRow
 
 
 class Journal(ABC):
@@ -81,7 +82,34 @@ class Connection(ABC):
     async def waiting(
         self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, WaitRow]]:
-        """Waiting records past the position `after`, in order, each with its position."""
+        """Waiting records past the position `after`, in order, each with its position.
+
+        That is the position of the event `seq` of the row with which a record was first stored or, with
+        `where.by_change`, of the row that it has now.
+        """
+
+    @abstractmethod
+    async def count_waiting(self, where: Filter, kinds: Collection[str] | None) -> int:
+        """How many records `waiting` would give in all."""
+
+    @abstractmethod
+    async def audit(
+        self, where: AuditFilter, after: AuditPlace | None, limit: int, size: int | None = None
+    ) -> Sequence[tuple[int, AuditRow]]:
+        """Decisions, each with the position of its event, in the order of `at` and then of that position.
+
+        `after` is those two of the last decision that is not wanted.
+        """
+
+    @abstractmethod
+    async def figures(self) -> Figures:
+        """Its cost must not grow with the runs that have ended."""
+
+    async def scrub(self) -> None:  # noqa: B027
+        """Overwrite what the store's files still hold of deleted logs, if this journal can.
+
+        It follows a deletion that has been stored, so it logs a failure and does not raise.
+        """
 
     @abstractmethod
     async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:

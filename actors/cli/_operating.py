@@ -187,6 +187,9 @@ def prune_options(parser: ArgumentParser) -> None:
         required=True,
         help="a number and s, m, h, d or w, as in 30d",
     )
+    parser.add_argument(
+        "--keep-audit", action="store_true", help="keep who decided what, without the arguments"
+    )
     parser.add_argument("--dry-run", action="store_true", help="list the sessions, and delete nothing")
     _json_option(parser)
 
@@ -197,6 +200,7 @@ async def prune_command(args: Namespace) -> int:
         report = await journals.prune(
             journal_name(args),
             older_than=args.older_than,
+            keep_audit=args.keep_audit,
             dry_run=args.dry_run,
             on_session=listing,
             progress=None if listing else progress,

@@ -9,20 +9,29 @@ from collections.abc import Iterator, Sequence
 from .._core.data.errors import DamagedLog, JournalError
 from .._core.data.events import Event
 from .._core.data.limits import MAX_FILTER_KEYS
-from .._core.data.log_names import RESERVED, is_cursor_log, is_session_log, is_stop_log, session_log
+from .._core.data.log_names import (
+    RESERVED,
+    is_cursor_log,
+    is_kept_log,
+    is_run_log,
+    is_session_log,
+    is_stop_log,
+    session_log,
+)
 from .._core.fold.run import apply
 from .._core.fold.state import State
 from .._core.format.codec import decode_snapshot, decode_wait
-from .._core.format.rows import Append, Commit, Filter, Outcome, RunRow, WaitRow, run_row
+from .._core.format.rows import Append, Commit, Filter, Outcome, RunRow, WaitRow, run_row, wait_row
 from .._core.format.snapshot import SNAPSHOT_FROM, Snapshot
 from .._core.format.stored_wait import StoredWait
 from .._define.journal import Connection
-from ._audit import Audit
+from ._check_audit import audit_problems, is_listed
+from ._session_logs import SessionLogs
 from ._survey import PAGE, JournalName, Problem, Progress, Report, Tally, connect, each_session, read_session
 
 
 async def check(journal: JournalName, *, progress: Progress | None = None) -> Report:
-    """Verify the numbering and fold of every log, the promises, sessions, sub-agents, snapshots and indexes.
+    """Verify the numbering and fold of every log, the promises, sessions, sub-agents, snapshots, indexes and the audit.
 
     It changes nothing, holds one session in memory at a time, and may run beside workers: the index
     entries of a run that moves while it is read are passed over. Damage is reported, never raised.
@@ -37,40 +46,56 @@ async def check(journal: JournalName, *, progress: Progress | None = None) -> Re
 async def _check_session(connection: Connection, tally: Tally, session_id: str) -> None:
     try:
         logs, runs = await read_session(connection, session_id)
-        audit = Audit.of_rows(session_id, logs)
-        audit.check_promises()
-        doubts = await _index_problems(connection, audit, runs)
-        audit.problems += [doubt for doubt in doubts if await _is_unmoved(connection, audit, doubt.run_id)]
+        session = SessionLogs.of_rows(session_id, logs)
+        session.check_promises()
+        doubts = await _index_problems(connection, session, runs)
+        doubts += await audit_problems(connection, session, logs)
+        session.problems += [
+            doubt for doubt in doubts if await _is_unmoved(connection, session, doubt.run_id)
+        ]
     except JournalError as error:
         tally.complain([Problem(session_log(session_id), f"it cannot be read: {error}")])
         return
-    if runs:
-        audit.count(tally)
-        tally.count(runs=len(runs) - len(audit.states))
-        tally.complain(audit.problems)
+    if runs or any(logs.values()):
+        session.count(tally)
+        tally.count(runs=len(runs) - len(session.states))
+        tally.complain(session.problems)
 
 
-async def _is_unmoved(connection: Connection, audit: Audit, log: str) -> bool:
+async def _is_unmoved(connection: Connection, session: SessionLogs, log: str) -> bool:
     """Whether the log has neither grown nor been deleted since it was read."""
-    length = len(audit.events[log])
+    length = len(session.events[log])
     return len((await connection.read({log: max(length - 1, 0)}))[log]) == min(length, 1)
 
 
-async def _index_problems(connection: Connection, audit: Audit, runs: dict[str, RunRow]) -> list[Problem]:
-    waits, after = dict[str, list[WaitRow]](), 0
-    while page := await connection.waiting(Filter(session_id=audit.session_id), None, after, PAGE):
+async def _index_problems(
+    connection: Connection, session: SessionLogs, runs: dict[str, RunRow]
+) -> list[Problem]:
+    waits, positions, after = dict[str, list[WaitRow]](), dict[str, int](), 0
+    while page := await connection.waiting(Filter(session_id=session.session_id), None, after, PAGE):
         after = page[-1][0]
-        for _, row in page:
+        for position, row in page:
+            positions[row.id] = position
             waits.setdefault(row.run_id, []).append(row)
-    found = [Problem(log, "events are missing from its end") for log in await _cut_short(connection, audit)]
-    for run_id, state in audit.states.items():
+    found = [Problem(log, "events are missing from its end") for log in await _cut_short(connection, session)]
+    for run_id, state in session.states.items():
         found += [Problem(run_id, said) for said in _differences(state, runs[run_id], waits.get(run_id, []))]
         if not await _is_found_by(connection, run_id, list(state.metadata.items())):
             found.append(Problem(run_id, "it cannot be found by its metadata"))
-        events = audit.events[run_id]
+        for wait in state.open_waits():
+            if wait.id in positions and not await _is_searchable(
+                connection, wait_row(state, wait), positions[wait.id]
+            ):
+                found.append(Problem(run_id, f"a search does not find {wait.id}"))
+        events = session.events[run_id]
         if len(events) >= SNAPSHOT_FROM and not _fits(await connection.snapshot(run_id), events):
             found.append(Problem(run_id, "its snapshot differs from its events"))
     return found
+
+
+async def _is_searchable(connection: Connection, row: WaitRow, position: int) -> bool:
+    where = Filter(run_ids=[row.run_id], tools=[row.tool], words=[row.text])
+    return [at for at, _ in await connection.waiting(where, None, position - 1, 1)] == [position]
 
 
 def _fits(stored: bytes | None, events: Sequence[Event]) -> bool:
@@ -92,17 +117,17 @@ async def _is_found_by(connection: Connection, run_id: str, pairs: list[tuple[st
     return True
 
 
-async def _cut_short(connection: Connection, audit: Audit) -> list[str]:
+async def _cut_short(connection: Connection, session: SessionLogs) -> list[str]:
     """An append of no events stores nothing, and tells whether the journal expects the number that comes next."""
     logs = [
         log
-        for log, events in audit.events.items()
-        if events and (is_session_log(log) or (log in audit.states and audit.states[log].end is None))
+        for log, events in session.events.items()
+        if events and (session.states[log].end is None if is_run_log(log) else not is_stop_log(log))
     ]
     if logs:
         with contextlib.suppress(JournalError):  # as for a file that is read-only
             checks = [
-                Append(log, len(audit.events[log]), identity=audit.fold_of(log).identity) for log in logs
+                Append(log, len(session.events[log]), identity=session.fold_of(log).identity) for log in logs
             ]
             outcomes = await connection.append([Commit(0, [check]) for check in checks])
             return [log for log, outcome in zip(logs, outcomes, strict=True) if outcome is Outcome.CONFLICT]
@@ -141,6 +166,11 @@ async def _find_unindexed(connection: Connection, tally: Tally) -> None:
             if is_session_log(log) and await connection.runs(
                 Filter(session_id=log.removeprefix(RESERVED)), 0, 1
             ):
+                continue
+            if is_kept_log(log):
+                first = (await connection.read({log: 0}, 1))[log]
+                if first and not await is_listed(connection, first[0]):
+                    tally.complain([Problem(log, "no entry of the audit leads to it")])
                 continue
             # It may have been pruned just now. And a host may give a session grants before it has any run.
             if any(row.kind not in ("granted", "revoked") for row in (await connection.read({log: 0}))[log]):

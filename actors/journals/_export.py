@@ -8,8 +8,10 @@ from typing import BinaryIO
 import trio
 
 from .._core.data.errors import NotFound
+from .._core.data.log_names import kept_log
+from .._define.journal import Connection
 from . import _lines
-from ._audit import Audit
+from ._session_logs import SessionLogs
 from ._survey import JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of
 
 _WRITE_BYTES = 1 << 20
@@ -22,7 +24,8 @@ async def export_sessions(
     sessions: Iterable[str] | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Write all sessions, or those named, to a binary file: their runs, sub-agents, histories and grants.
+    """Write all sessions, or those named, to a binary file: their runs, sub-agents, histories, grants
+    and the decisions that were kept of them.
 
     It may run beside workers: each session is written as it was at one moment. A damaged session is left
     out and reported. If this fails or is cancelled, the file lacks its last line and cannot be imported.
@@ -30,11 +33,11 @@ async def export_sessions(
     tally, unwritten = Tally(), bytearray(_lines.header())
 
     async def write(session_id: str) -> None:
-        audit = Audit.of_rows(session_id, (await read_session(connection, session_id))[0])
-        tally.complain(audit.problems)
-        if audit.states and not audit.problems:
-            audit.count(tally)
-            for events in audit.events.values():
+        session = SessionLogs.of_rows(session_id, (await read_session(connection, session_id))[0])
+        tally.complain(session.problems)
+        if not session.is_empty and not session.problems:
+            session.count(tally)
+            for events in session.events.values():
                 unwritten.extend(_lines.body(events))
         if len(unwritten) >= _WRITE_BYTES:
             await trio.to_thread.run_sync(file.write, bytes(unwritten))
@@ -45,7 +48,7 @@ async def export_sessions(
             await each_session(connection, write, progress)
         names = list(dict.fromkeys([sessions] if isinstance(sessions, str) else sessions or ()))
         for name in names:
-            if not await runs_of(connection, name):
+            if not await runs_of(connection, name) and not await _has_kept(connection, name):
                 raise NotFound(f"there is no session {name!r}")
         for done, name in enumerate(names, 1):
             await write(name)
@@ -55,3 +58,7 @@ async def export_sessions(
     await trio.to_thread.run_sync(file.write, bytes(unwritten) + _lines.footer(report.events))
     await trio.to_thread.run_sync(file.flush)
     return report
+
+
+async def _has_kept(connection: Connection, session_id: str) -> bool:
+    return bool((await connection.read({kept_log(session_id): 0}, 1))[kept_log(session_id)])

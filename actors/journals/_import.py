@@ -11,12 +11,15 @@ import trio
 
 from .._core.data.errors import InvalidArguments
 from .._core.data.events import Event, RunStarted
-from .._core.data.log_names import is_session_log, session_log, subject_of
+from .._core.data.log_names import is_kept_log, is_run_log, is_stop_log, kept_log, session_log, subject_of
 from .._core.decide.change import Draft
-from .._core.format.rows import Append, Commit, Outcome, append_of
+from .._core.fold.kept_log import DecisionKept
+from .._core.format.audit_rows import AuditRow
+from .._core.format.codec import decode_facts
+from .._core.format.rows import Append, Commit, Outcome, append_of, stored_form
 from .._define.journal import Connection
 from . import _lines
-from ._audit import Audit
+from ._session_logs import SessionLogs
 from ._survey import PAGE, JournalName, Progress, Report, Tally, connect
 
 _MAX_BYTES = 256 * 1024 * 1024
@@ -44,11 +47,12 @@ async def import_sessions(
         lambda: _appends(_lines.read_events(file, max_bytes, tick), tally), abandon_on_cancel=True
     )
     async with connect(journal, create=True) as connection:
+        appends += await _replaced_by(connection, appends)
         if (
             appends
             and (await connection.append([Commit(secrets.randbits(46), appends)]))[0] is not Outcome.COMMITTED
         ):
-            taken = await _first_taken(connection, [append.log for append in appends])
+            taken = await _first_taken(connection, [append.log for append in appends if not append.delete])
             raise InvalidArguments(
                 f"the journal already has {taken}: import into another, or export other sessions"
             )
@@ -59,11 +63,11 @@ def _appends(events: Iterable[Event], tally: Tally) -> list[Append]:
     sessions, appends = _by_session(events), dict[str, Append]()
     for session_id, logs in sessions.items():
         trio.from_thread.check_cancelled()
-        audit = _audited(session_id, logs)
-        audit.count(tally)
-        appends |= {log: _append(log, audit) for log in logs}
+        session = _verified(session_id, logs)
+        session.count(tally)
+        appends |= {log: _append(log, session) for log in logs}
     # A run that names no session is its own, so a session's name must be free as a run's id too.
-    for session_id in sessions:
+    for session_id in {append.run.session_id for append in appends.values() if append.run is not None}:
         for log in (session_id, session_log(session_id)):
             appends.setdefault(log, Append(log, 0))
     return sorted(appends.values(), key=lambda append: 0 if append.run is None else append.run.created_at)
@@ -78,38 +82,61 @@ def _by_session(events: Iterable[Event]) -> dict[str, dict[str, list[Event]]]:
         own.sort(key=lambda event: event.seq)
     for log, own in logs.items():
         name = subject_of(log)
-        first = own[0] if is_session_log(log) else logs.get(name, own)[0]
+        first = logs.get(name, own)[0] if is_stop_log(log) else own[0]
         named = first.session_id if isinstance(first, RunStarted) else None
         sessions.setdefault(named or name, {})[log] = own
     return sessions
 
 
-def _audited(session_id: str, logs: dict[str, list[Event]]) -> Audit:
-    audit = Audit(session_id)
+def _verified(session_id: str, logs: dict[str, list[Event]]) -> SessionLogs:
+    session = SessionLogs(session_id)
     for log, events in logs.items():
-        audit.add(log, events)
-    audit.cross_check()
-    audit.check_promises()
-    if audit.problems:
-        first = audit.problems[0]
+        session.add(log, events)
+    session.cross_check()
+    session.check_promises()
+    if session.problems:
+        first = session.problems[0]
         raise InvalidArguments(
             f"the export is damaged at {_named(first.run_id)} ({first.message}): export it again"
         )
-    if not audit.states:
+    if session.is_empty or (not session.states and len(logs) > 1):
         raise InvalidArguments(f"the export has no run of the session {session_id}: export it again")
-    return audit
+    return session
 
 
-def _append(log: str, audit: Audit) -> Append:
+def _append(log: str, session: SessionLogs) -> Append:
     unused: Any = None  # nothing more is decided on this draft
-    draft: Draft[Any] = Draft(unused, log, None, audit.fold_of(log), unused)
-    draft.events += audit.events[log]
-    draft.before_reply = audit.before_reply.get(log)
-    return append_of(draft)
+    draft: Draft[Any] = Draft(unused, log, None, session.fold_of(log), unused)
+    draft.events += session.events[log]
+    draft.before_reply = session.before_reply.get(log)
+    return append_of(draft, list(map(stored_form, draft.events[: session.copied(log)])))
 
 
 def _named(log: str) -> str:
-    return f"the {'session' if is_session_log(log) else 'run'} {subject_of(log)}"
+    if is_kept_log(log):
+        return f"the kept audit of the session {subject_of(log)}"
+    return f"the {'run' if is_run_log(log) or is_stop_log(log) else 'session'} {subject_of(log)}"
+
+
+async def _replaced_by(connection: Connection, appends: list[Append]) -> list[Append]:
+    """A session that comes back after a deletion with `keep_audit` takes the place of what was kept of it."""
+    coming: dict[str, list[AuditRow]] = {}
+    for append in appends:
+        if append.run is not None and append.decided:
+            coming.setdefault(kept_log(append.run.session_id), []).extend(append.decided)
+    logs, deletions = list(coming.keys() - {append.log for append in appends}), []
+    for start in range(0, len(logs), PAGE):
+        for log, rows in (await connection.read(dict.fromkeys(logs[start : start + PAGE], 0))).items():
+            events = (row.event() for row in rows)
+            kept = {(one.facts.record_id, one.facts.at) for one in events if isinstance(one, DecisionKept)}
+            back = {(decode_facts(row.log, row.data).record_id, row.at) for row in coming[log] if kept}
+            if kept & back and kept - back:
+                raise InvalidArguments(
+                    f"{_named(log)} has some of the export's decisions, and others: import into another journal"
+                )
+            if kept & back:
+                deletions.append(Append(log, len(rows), delete=True, identity=rows[0].identity))
+    return deletions
 
 
 async def _first_taken(connection: Connection, logs: list[str]) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
 from .._core.data.errors import JournalError
 from . import _upgrade
 from ._pg_address import Address
 from ._pg_session import Session
-from ._sql import FORMAT_VERSION, TABLES
+from ._sql import FORMAT_VERSION, POSTGRES, TABLES, Execute, define
 
 _OWN_TABLES = (
     "CREATE INDEX logs_by_owner ON logs (owner) WHERE owner IS NOT NULL",
@@ -38,14 +37,19 @@ def find_format(session: Session, address: Address) -> int | None:
     return _upgrade.check_known(version, address)
 
 
-def prepare(session: Session, address: Address, now: float) -> None:
+def prepare(session: Session, execute: Execute, address: Address, now: float) -> None:
     """Make or upgrade the journal, unless another process was quicker. Called in a writer's turn."""
     version = find_format(session, address)
     if version is None:
-        _make(session, address)
+        _make(session, execute, address)
     elif version < FORMAT_VERSION:
         _refuse_if_in_use(session, address, version, now)
-        _run(session, (*_upgrade.steps_from(version), f"UPDATE actors_format SET version = {FORMAT_VERSION}"))
+        # Folding a long run can take long enough to look like a stall.
+        session.send("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+        _upgrade.upgrade(version, execute, POSTGRES)
+        session.send(f"UPDATE actors_format SET version = {FORMAT_VERSION}")
+    # A failure that comes before the commit was sent may be tried again.
+    session.finish()
 
 
 def _refuse_if_in_use(session: Session, address: Address, version: int, now: float) -> None:
@@ -67,16 +71,9 @@ def _refuse_if_in_use(session: Session, address: Address, version: int, now: flo
         raise JournalError(_upgrade.in_use(version, address, user))
 
 
-def _make(session: Session, address: Address) -> None:
+def _make(session: Session, execute: Execute, address: Address) -> None:
     # IF NOT EXISTS would need the right to make schemas even where this one was made for us.
     session.send("SELECT 1 FROM pg_namespace WHERE nspname = ?", [address.schema])
     if not session.finish()[-1]:
         session.send(f'CREATE SCHEMA "{address.schema}"')
-    _run(session, (*TABLES, *_OWN_TABLES))
-
-
-def _run(session: Session, statements: Iterable[str]) -> None:
-    for statement in statements:
-        session.send(statement.format(int="bigint", text='text COLLATE "C"', blob="bytea", all_key=""))
-    # A failure that comes before the commit was sent may be tried again.
-    session.finish()
+    define(execute, POSTGRES, (*TABLES, *_OWN_TABLES))

@@ -24,8 +24,7 @@ from ._pg_address import Address
 from ._pg_link import LOCKS, Link
 from ._pg_listener import Listener
 from ._pg_lives import Lives, Look
-from ._sql import FORMAT_VERSION, POSTGRES, storable
-from ._sql_filter import Sql
+from ._sql import FORMAT_VERSION, POSTGRES, Sql, storable
 from ._sql_store import UPSERT_HEARTBEAT, SqlStore, _Log
 
 T = TypeVar("T")
@@ -141,7 +140,7 @@ class PostgresStore(SqlStore):
             )
         if version != FORMAT_VERSION:
             with self.writing():
-                _pg_schema.prepare(self._link.session, self._address, self.now())
+                _pg_schema.prepare(self._link.session, self.execute, self._address, self.now())
         self.seen = self.position()
         self._look()
 
@@ -201,6 +200,10 @@ class PostgresStore(SqlStore):
 
     def living(self) -> Sql:
         return Sql("true")
+
+    def heard_from(self) -> Sql:
+        # The row of a silent connection stays until a worker looks, and there may be no worker left.
+        return Sql("expires_at > ?", [round(self.now() * 1000)])
 
     def next_death(self) -> float | None:
         self._look()

@@ -7,9 +7,11 @@ from collections.abc import Callable
 
 from .._core.data.lifecycle import RUN_TRANSITIONS
 from .._core.data.limits import check_number
+from .._core.data.log_names import kept_log
+from .._core.format.keeping import Keeping
 from .._core.format.rows import Commit, Outcome, deletion
 from .._define.journal import Connection
-from ._audit import Audit
+from ._session_logs import SessionLogs
 from ._survey import PAGE, JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of
 
 _ENDED = {str(status) for status, following in RUN_TRANSITIONS.items() if not following}
@@ -21,6 +23,7 @@ async def prune(
     journal: JournalName,
     *,
     older_than: float,
+    keep_audit: bool = False,
     dry_run: bool = False,
     on_session: Callable[[str], None] | None = None,
     progress: Progress | None = None,
@@ -29,54 +32,82 @@ async def prune(
 
     A session goes whole or not at all, also if this is cancelled. One that gains a run meanwhile stays,
     and so does a damaged one, which is reported. `on_session` is told the name of each that goes.
+
+    With `keep_audit`, its decisions stay in the audit, as for `Runtime.delete_session`. Without it, decisions
+    that were kept so go too, once the latest of their session is that old.
     """
     check_number("older_than=", older_than)
     async with connect(journal) as connection:
-        pruner = _Pruner(connection, (connection.now() - older_than) * 1000, dry_run, on_session)
+        pruner = _Pruner(connection, (connection.now() - older_than) * 1000, keep_audit, dry_run, on_session)
         await each_session(connection, pruner.consider, progress)
         await pruner.delete()
-    return pruner.tally.report()
+        report = pruner.tally.report()
+        if report.sessions and not dry_run:
+            await connection.scrub()
+    return report
 
 
 class _Pruner:
     def __init__(
-        self, connection: Connection, cutoff: float, dry_run: bool, on_session: Callable[[str], None] | None
+        self,
+        connection: Connection,
+        cutoff: float,
+        keep_audit: bool,
+        dry_run: bool,
+        on_session: Callable[[str], None] | None,
     ) -> None:
         self._connection = connection
         self._cutoff = cutoff + 1  # events' times are rounded to the millisecond
+        self._keep_audit = keep_audit
         self._dry_run = dry_run
         self._on_session = on_session
-        self._group: list[Audit] = []
+        self._group: list[SessionLogs] = []
         self._events = 0
         self.tally = Tally()
 
     async def consider(self, session_id: str) -> None:
         entries = (await runs_of(self._connection, session_id)).values()
+        if self._keep_audit and not entries:
+            return
         if not all(run.status in _ENDED and run.updated_at < self._cutoff for run in entries):
             return
         # The index only narrows the search. The events decide.
-        audit = Audit.of_rows(session_id, (await read_session(self._connection, session_id))[0])
-        self.tally.complain(audit.problems)
-        states = audit.states.values()
-        if states and not audit.problems and all(one.end and one.updated_at < self._cutoff for one in states):
-            self._group.append(audit)
-            self._events += sum(map(len, audit.events.values()))
+        session = SessionLogs.of_rows(session_id, (await read_session(self._connection, session_id))[0])
+        self.tally.complain(session.problems)
+        if not session.is_empty and not session.problems and self._is_old(session):
+            self._group.append(session)
+            self._events += sum(map(len, session.events.values()))
             if self._events >= _GROUP_EVENTS:
                 await self.delete()
+
+    def _is_old(self, session: SessionLogs) -> bool:
+        has_ended = all(one.end and one.updated_at < self._cutoff for one in session.states.values())
+        return has_ended and (self._keep_audit or session.kept.decided_at < self._cutoff)
 
     async def delete(self) -> None:
         group, self._group, self._events = self._group, [], 0
         if group and not self._dry_run:
-            outcomes = await self._connection.append([_deletion(audit) for audit in group])
+            outcomes = await self._connection.append([self._deletion(session) for session in group])
             group = [
-                audit for audit, outcome in zip(group, outcomes, strict=True) if outcome is Outcome.COMMITTED
+                session
+                for session, outcome in zip(group, outcomes, strict=True)
+                if outcome is Outcome.COMMITTED
             ]
-        for audit in group:
-            audit.count(self.tally)
+        for session in group:
+            session.count(self.tally)
             if self._on_session is not None:
-                self._on_session(audit.session_id)
+                self._on_session(session.session_id)
 
-
-def _deletion(audit: Audit) -> Commit:
-    """It names the session's log even where there is none, as a run that joins makes one."""
-    return Commit(secrets.randbits(46), [deletion(log, audit.fold_of(log)) for log in audit.events])
+    def _deletion(self, session: SessionLogs) -> Commit:
+        """It names the session's log even where there is none, as a run that joins makes one."""
+        commit_id, kept = secrets.randbits(46), kept_log(session.session_id)
+        appends = {log: deletion(log, session.fold_of(log)) for log in session.events}
+        if self._keep_audit:
+            keeping = Keeping(
+                session.session_id, session.kept, round(self._connection.now() * 1000), commit_id
+            )
+            rows = [row for run_id in session.states for row in session.decisions(run_id)]
+            for row in sorted(rows, key=lambda row: row.at):
+                keeping.keep(row)
+            appends[kept] = keeping.append
+        return Commit(commit_id, list(appends.values()))

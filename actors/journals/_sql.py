@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 FORMAT_VERSION = 2
 
@@ -22,7 +22,7 @@ TABLES = (
     """CREATE TABLE runs (
         number {int} PRIMARY KEY, agent {text} NOT NULL, root_agent {text} NOT NULL,
         session {text} NOT NULL, parent {text}, metadata {text} NOT NULL, created_at {int} NOT NULL,
-        owner {text})""",
+        owner {text}, prompt {blob}, text {text})""",
     "CREATE INDEX runs_by_agent ON runs (agent, number)",
     "CREATE TABLE tags (log {int} NOT NULL, tag {text} NOT NULL, PRIMARY KEY (log, tag)){all_key}",
     "CREATE INDEX tags_by_tag ON tags (tag, log)",
@@ -31,13 +31,25 @@ TABLES = (
         commit_id {int} NOT NULL, data {blob} NOT NULL, UNIQUE (log, seq))""",
     """CREATE TABLE waiting (
         position {int} PRIMARY KEY, log {int} NOT NULL, id {text} NOT NULL, kind {text} NOT NULL,
-        seq {int} NOT NULL, expires_at {int}, data {blob} NOT NULL)""",
+        created_at {int} NOT NULL, tool {text} NOT NULL, changed {int} NOT NULL, seq {int} NOT NULL,
+        expires_at {int}, roles {text} NOT NULL, barred {text} NOT NULL, text {text} NOT NULL,
+        data {blob} NOT NULL)""",
     "CREATE INDEX waiting_by_log ON waiting (log, position)",
-    "CREATE INDEX waiting_by_id ON waiting (id)",
+    "CREATE UNIQUE INDEX waiting_by_id ON waiting (id)",
     "CREATE INDEX waiting_by_kind ON waiting (kind, position)",
+    "CREATE INDEX waiting_by_change ON waiting (kind, changed)",
     """CREATE TABLE waiting_tags (
         position {int} NOT NULL, tag {text} NOT NULL, PRIMARY KEY (position, tag)){all_key}""",
     "CREATE INDEX waiting_tags_by_tag ON waiting_tags (tag, position)",
+    """CREATE TABLE audit (
+        position {int} PRIMARY KEY, log {int} NOT NULL, seq {int} NOT NULL, at {int} NOT NULL,
+        result {text} NOT NULL, text {text} NOT NULL, data {blob} NOT NULL)""",
+    "CREATE INDEX audit_by_log ON audit (log, seq)",
+    "CREATE INDEX audit_by_time ON audit (at, position)",
+    """CREATE TABLE audit_tags (
+        position {int} NOT NULL, tag {text} NOT NULL, at {int} NOT NULL, PRIMARY KEY (position, tag)){all_key}""",
+    "CREATE INDEX audit_tags_by_tag ON audit_tags (tag, at, position)",
+    "CREATE TABLE totals (name {text} PRIMARY KEY, amount {int} NOT NULL){all_key}",
     "CREATE TABLE heartbeats (id {text} PRIMARY KEY, expires_at {int} NOT NULL, lease {int} NOT NULL)",
     "CREATE TABLE retired (tag {text} PRIMARY KEY, times {int} NOT NULL)",
     "CREATE TABLE snapshots (log {int} PRIMARY KEY, data {blob} NOT NULL)",
@@ -54,10 +66,50 @@ class Dialect(NamedTuple):
     among: str
     #: A table whose column `value` holds the strings of a JSON array, which is its parameter.
     each: str
+    #: The function that gives the place of its second argument in its first, or 0.
+    find: str
+    #: What fills the braces in `TABLES`.
+    types: Mapping[str, str]
 
 
-SQLITE = Dialect("IN ({})", "json_each(?)")
-POSTGRES = Dialect("= ANY(ARRAY({}))", "json_array_elements_text(?)")
+SQLITE = Dialect(
+    "IN ({})",
+    "json_each(?)",
+    "instr",
+    {"int": "INTEGER", "text": "TEXT", "blob": "BLOB", "all_key": " WITHOUT ROWID"},
+)
+POSTGRES = Dialect(
+    "= ANY(ARRAY({}))",
+    "json_array_elements_text(?)",
+    "strpos",
+    {"int": "bigint", "text": 'text COLLATE "C"', "blob": "bytea", "all_key": ""},
+)
+#: It runs one statement, whose parameters are `?`, and gives its rows.
+Execute: TypeAlias = Callable[[str, Sequence[object]], list[Any]]
+
+
+class Sql(NamedTuple):
+    text: str
+    values: Sequence[object] = ()
+
+    def inside(self, around: str) -> Sql:
+        """In the place of the braces in `around`."""
+        return Sql(around.format(self.text), self.values)
+
+
+def joined(word: str, parts: Sequence[Sql]) -> Sql:
+    return Sql(f" {word} ".join(part.text for part in parts), [one for part in parts for one in part.values])
+
+
+def define(execute: Execute, dialect: Dialect, statements: Iterable[str]) -> None:
+    for statement in statements:
+        execute(statement.format_map(dialect.types), ())
+
+
+def insert(execute: Execute, table: str, rows: Iterable[Sequence[object]], tail: str = "") -> None:
+    for chunk in chunks(rows):
+        groups = ",".join([marks(len(chunk[0]))] * len(chunk))
+        execute(f"INSERT INTO {table} VALUES {groups} {tail}", [one for row in chunk for one in row])
 
 
 def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:

@@ -7,12 +7,15 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from .._core.data.values import decode
 from .._core.fold.need import Need
+from .._core.format.audit_rows import AuditFilter, AuditPlace, AuditRow
 from .._core.format.rows import EventRow, Filter, RunRow, WaitRow
+from .._core.format.tags import hashed
 from ._lane import Blocking
 from ._sql import Dialect, marks, storable
+from ._sql_audit import AuditPage
 from ._sql_filter import Page
-from ._tags import hashed
 
 #: The columns of an `EventRow`, from `events e` and `logs l`. The braces stand for its data.
 EVENT = "l.name, e.seq, e.kind, {} AS data, e.commit_id, e.position, l.identity"
@@ -69,7 +72,7 @@ class SqlReader(Blocking):
         keys = page.keys(self.execute)
         rows = self.execute(
             "SELECT r.number, l.name, r.agent, r.root_agent, r.session, r.parent, r.metadata, r.created_at,"
-            " l.updated_at, l.status, l.need, l.deadline, l.origins, l.identity, r.owner"
+            " l.updated_at, l.status, l.need, l.deadline, l.origins, l.identity, r.owner, r.prompt"
             " FROM runs r JOIN logs l ON l.number = r.number"
             f" WHERE r.number {self.dialect.among.format(keys.text)} ORDER BY r.number {page.order} LIMIT ?",
             [*keys.values, limit],
@@ -79,19 +82,40 @@ class SqlReader(Blocking):
     def waiting(
         self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None
     ) -> Sequence[tuple[int, WaitRow]]:
-        keys = Page(self.dialect, where, after, limit, of_records=True, kinds=kinds).keys(self.execute)
+        page = Page(self.dialect, where, after, limit, of_records=True, kinds=kinds)
+        keys = page.keys(self.execute)
         rows = self.rows(
-            "SELECT w.position, w.id, l.name, w.kind, w.seq, w.expires_at, w.data"
+            f"SELECT w.{page.place}, w.id, l.name, w.kind, w.seq, w.expires_at, w.data"
             " FROM waiting w JOIN logs l ON l.number = w.log"
-            f" WHERE w.position {self.dialect.among.format(keys.text)} ORDER BY w.position LIMIT ?",
+            f" WHERE w.position {self.dialect.among.format(keys.text)} ORDER BY w.{page.place} LIMIT ?",
             [*keys.values, limit],
             size,
         )
-        return [(row[0], WaitRow._make(row[1:])) for row in rows]
+        return [(row[0], WaitRow(*row[1:])) for row in rows]
+
+    def count_waiting(self, where: Filter, kinds: Collection[str] | None) -> int:
+        keys = Page(self.dialect, where, 0, None, of_records=True, kinds=kinds).keys(self.execute)
+        return int(self.execute(*keys.inside("SELECT count(*) FROM ({}) found"))[0][0])
+
+    def audit(
+        self, where: AuditFilter, after: AuditPlace | None, limit: int, size: int | None
+    ) -> Sequence[tuple[int, AuditRow]]:
+        page = AuditPage(self.dialect, where, after, limit)
+        keys = page.positions(self.execute)
+        rows = self.rows(
+            "SELECT e.position, l.name, e.seq, e.at, e.result, e.data FROM audit e JOIN logs l ON l.number = e.log"
+            f" WHERE e.position {self.dialect.among.format(keys.text)} ORDER BY {page.ordered('e.at', 'e.position')}",
+            keys.values,
+            size,
+        )
+        return [(row[0], AuditRow(*row[1:])) for row in rows]
 
 
 def _run_row(*row: Any) -> RunRow:
     run = RunRow._make(row)
     return run._replace(
-        metadata=json.loads(row[5]), need=Need(row[9]), origins=tuple((row[11] or "").split())
+        metadata=json.loads(row[5]),
+        need=Need(row[9]),
+        origins=tuple((row[11] or "").split()),
+        prompt=decode(row[14] or b'""'),
     )

@@ -12,18 +12,25 @@ from typing import Any
 
 import attrs
 
+from .._core.data.values import encode
 from .._core.fold.need import Need
-from .._core.format.rows import Append, Commit, Due, Fence, Filter, Lease, Outcome
+from .._core.format.rows import Append, Commit, Due, Fence, Filter, Lease, Outcome, RunRow, WaitRow
+from .._core.format.tags import hashed
 from ._arbiter import advance, is_amendment, judge
 from ._lane import Blocking
 from ._news import MAX_UNREAD
-from ._sql import Dialect, chunks, marks, storable
-from ._sql_filter import Sql, conditions
-from ._tags import hashed, tags_of
+from ._sql import Dialect, Sql, chunks, insert, joined, marks, storable
+from ._sql_audit_writes import AuditWrites, delete_audit
+from ._sql_conditions import conditions, spaced
+from ._sql_counts import add_to_totals, count_run
+from ._tags import tags_of
 
 _MUTABLE = ("next_seq", "owner", "token", "updated_at", "status", "need", "deadline", "origins")
 _UPSERT_LOGS = "ON CONFLICT (number) DO UPDATE SET " + ", ".join(
     f"{one} = excluded.{one}" for one in _MUTABLE
+)
+_UPSERT_WAITING = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(
+    f"{one} = excluded.{one}" for one in ("changed", "seq", "expires_at", "roles", "barred", "text", "data")
 )
 _UPSERT_RETIRED = "ON CONFLICT (tag) DO UPDATE SET times = retired.times + excluded.times"
 _UPSERT_SNAPSHOTS = "ON CONFLICT (log) DO UPDATE SET data = excluded.data"
@@ -61,11 +68,13 @@ class _Writes:
     runs: list[tuple[object, ...]] = attrs.field(factory=list)
     tags: list[tuple[object, ...]] = attrs.field(factory=list)
     events: list[tuple[object, ...]] = attrs.field(factory=list)
-    opened: dict[str, tuple[object, ...]] = attrs.field(factory=dict)
+    opened: dict[str, tuple[Any, ...]] = attrs.field(factory=dict)
     closed: set[str] = attrs.field(factory=set)
     snapshots: dict[int, bytes] = attrs.field(factory=dict)
-    deleted: list[int] = attrs.field(factory=list)
+    deleted: set[int] = attrs.field(factory=set)
     retired: Counter[str] = attrs.field(factory=Counter)
+    audit: AuditWrites = attrs.field(factory=AuditWrites)
+    totals: Counter[str] = attrs.field(factory=Counter)
 
     def add(self, log: _Log, append: Append, commit_id: int) -> None:
         first = self.position + 1 - append.expected
@@ -73,14 +82,8 @@ class _Writes:
             self.events.append((first + seq, log.number, seq, kind, commit_id, data))
         self.position += len(append.events)
         self.logs[log.name] = log
-        if (run := append.run) is not None:
-            log.updated_at, log.status, log.need = run.updated_at, str(run.status), int(run.need)
-            log.deadline, log.origins = run.deadline, " ".join(run.origins)
-            if append.expected == 0:
-                fixed = (run.agent, run.root_agent, run.session_id, run.parent_id)
-                metadata = json.dumps(run.metadata) if run.metadata else "{}"
-                self.runs.append((log.number, *fixed, metadata, run.created_at, run.owner))
-                self.tags += [(log.number, tag) for tag in tags_of(run)]
+        if append.run is not None:
+            self._add_run(log, append.run, is_new=append.expected == 0)
         elif append.due_at is not None:
             log.deadline = append.due_at
         if append.snapshot is not None:
@@ -89,9 +92,38 @@ class _Writes:
             self.closed.add(record_id)
             self.opened.pop(record_id, None)
         for wait in append.opened:
-            self.closed.add(wait.id)
-            place = (first + wait.seq, log.number)
-            self.opened[wait.id] = (*place, wait.id, wait.kind, wait.seq, wait.expires_at, wait.data)
+            self._add_wait(log, wait, first + wait.seq)
+        for row in append.decided:
+            self.audit.add(first + row.seq, log.number, row)
+        for seq, result in append.results:
+            self.audit.set_result(log.number, seq, result)
+        if append.counted:
+            self.totals.update(append.counted)
+
+    def _add_run(self, log: _Log, run: RunRow, *, is_new: bool) -> None:
+        if (status := str(run.status)) != log.status:
+            count_run(self.totals, log.status, -1)
+            count_run(self.totals, status, 1)
+        log.updated_at, log.status, log.need = run.updated_at, status, int(run.need)
+        log.deadline, log.origins = run.deadline, " ".join(run.origins)
+        if is_new:
+            names = (run.agent, run.root_agent, run.session_id, run.parent_id)
+            metadata = json.dumps(run.metadata) if run.metadata else "{}"
+            self.runs.append(
+                (log.number, *names, metadata, run.created_at, run.owner, encode(run.prompt), run.text())
+            )
+            self.tags += [(log.number, tag) for tag in tags_of(run)]
+
+    def _add_wait(self, log: _Log, wait: WaitRow, changed: int) -> None:
+        """A record keeps its first position, whether that is stored already or comes with this group."""
+        position = self.opened[wait.id][0] if wait.id in self.opened else changed
+        fixed = (position, log.number, wait.id, wait.kind, wait.created_at, storable(wait.tool))
+        voters = spaced(wait.roles), spaced(wait.barred)
+        self.opened[wait.id] = (*fixed, changed, wait.seq, wait.expires_at, *voters, wait.text, wait.data)
+
+    def delete(self, log: _Log) -> None:
+        self.deleted.add(log.number)
+        count_run(self.totals, log.status, -1)
 
 
 class SqlStore(Blocking):
@@ -137,14 +169,20 @@ class SqlStore(Blocking):
     def living(self) -> Sql:
         """A condition on a row of `heartbeats`: that its connection counts as alive."""
 
+    def heard_from(self) -> Sql:
+        """As `living`, for a reader, which may ask from its own thread."""
+        return self.living()
+
+    def scrub(self, start: int) -> int | None:
+        """Do a short part of `Connection.scrub`. Gives where to go on, which is `start` if it was held up."""
+        return None
+
     @abstractmethod
     def next_death(self) -> float | None:
         """In how many seconds another connection will die, unless it is heard from."""
 
     def _insert(self, table: str, rows: Iterable[Sequence[object]], tail: str = "") -> None:
-        for chunk in chunks(rows):
-            groups = ",".join([marks(len(chunk[0]))] * len(chunk))
-            self.execute(f"INSERT INTO {table} VALUES {groups} {tail}", [one for row in chunk for one in row])
+        insert(self.execute, table, rows, tail)
 
     def _logs(self, names: Iterable[str]) -> dict[str, _Log]:
         return {
@@ -207,7 +245,7 @@ class SqlStore(Blocking):
             # The others learn of a change by the last position alone.
             writes.position += 1
         if append.delete:
-            writes.deleted.append(heads.pop(append.log).number)
+            writes.delete(heads.pop(append.log))
             if append.retire:
                 # A hash, since the id of a run that was deleted may itself be something to forget.
                 writes.retired[hashed("run_id", append.log)] += 1
@@ -221,32 +259,43 @@ class SqlStore(Blocking):
             writes.add(log, append, commit_id)
 
     def _write(self, writes: _Writes) -> None:
-        for chunk in chunks(writes.closed):
-            self._delete_records(f"id IN {marks(len(chunk))}", chunk)
         self._insert("runs", writes.runs)
         self._insert("tags", writes.tags)
+        self._write_records(writes)
         self._insert("events", writes.events)
-        self._insert("waiting", writes.opened.values())
-        for chunk in chunks(row[0] for row in writes.opened.values()):
-            self.execute(
-                "INSERT INTO waiting_tags SELECT w.position, t.tag FROM waiting w, tags t"
-                f" WHERE w.position IN {marks(len(chunk))} AND t.log = w.log",
-                chunk,
-            )
         self._insert("snapshots", writes.snapshots.items(), _UPSERT_SNAPSHOTS)
+        writes.audit.write(self.execute, self.dialect)
+        add_to_totals(self.execute, writes.totals)
         for chunk in chunks(writes.deleted):
-            self._delete_records(f"log IN {marks(len(chunk))}", chunk)
+            delete_audit(self.execute, self.dialect, chunk)
             for table in ("events", "tags", "snapshots"):
                 self.execute(f"DELETE FROM {table} WHERE log IN {marks(len(chunk))}", chunk)
             for table in ("runs", "logs"):
                 self.execute(f"DELETE FROM {table} WHERE number IN {marks(len(chunk))}", chunk)
         self._insert("retired", writes.retired.items(), _UPSERT_RETIRED)
-        deleted = set(writes.deleted)
         self._insert(
-            "logs", (log.row() for log in writes.logs.values() if log.number not in deleted), _UPSERT_LOGS
+            "logs",
+            (log.row() for log in writes.logs.values() if log.number not in writes.deleted),
+            _UPSERT_LOGS,
         )
         if writes.position != self.seen:
             self.execute("UPDATE counter SET last_position = ?", [writes.position])
+
+    def _write_records(self, writes: _Writes) -> None:
+        """The old go first, as a new record may have the id of one whose log was deleted."""
+        for chunk in chunks(writes.closed):
+            self._delete_records(f"id IN {marks(len(chunk))}", chunk)
+        for chunk in chunks(writes.deleted):
+            self._delete_records(f"log IN {marks(len(chunk))}", chunk)
+        opened = [row for row in writes.opened.values() if row[1] not in writes.deleted]
+        self._insert("waiting", opened, _UPSERT_WAITING)
+        # A record that was there already is at none of these positions, and has its tags.
+        for chunk in chunks(row[0] for row in opened):
+            self.execute(
+                "INSERT INTO waiting_tags SELECT w.position, t.tag FROM waiting w, tags t"
+                f" WHERE w.position IN {marks(len(chunk))} AND t.log = w.log",
+                chunk,
+            )
 
     def _delete_records(self, which: str, values: Sequence[object]) -> None:
         theirs = self.dialect.among.format(f"SELECT position FROM waiting WHERE {which}")
@@ -267,7 +316,8 @@ class SqlStore(Blocking):
 
     def claimable_query(self, where: Filter, need: Need, limit: int) -> tuple[str, list[object]]:
         """As for a page, the order is that of one index alone, so that a long queue is walked and not sorted."""
-        living, test = self.living(), conditions(where, self.dialect)
+        living, tests = self.living(), conditions(where, self.dialect)
+        test = joined("AND", [*tests.runs, *tests.logs] or [Sql("1 = 1")])
         return (
             "SELECT l.number, l.name, l.token, l.owner FROM logs l JOIN runs r ON r.number = l.number"
             f" WHERE l.need > 0 AND l.need {self.dialect.among.format('SELECT CAST(? AS bigint)')}"

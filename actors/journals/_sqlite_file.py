@@ -20,6 +20,7 @@ from typing import Any
 
 from .._core.data.errors import JournalError
 from ._sqlite_locks import Busy, Locks
+from ._sqlite_scrub import clear_gaps
 
 #: A WAL that has grown past this many bytes is checkpointed before the next write that finds no read under way.
 WAL_LIMIT = 4 << 20
@@ -27,7 +28,9 @@ WAL_LIMIT = 4 << 20
 #: write waits up to `_READERS_PATIENCE` seconds for the reads that have begun.
 WAL_CEILING = 32 << 20
 _READERS_PATIENCE = 0.25
-_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "wal_autocheckpoint = 0")
+_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "wal_autocheckpoint = 0", "secure_delete = ON")
+#: The bytes of the file that are scrubbed in one turn, for which all other writers wait.
+_SCRUBBED_AT_ONCE = 16 << 20
 
 
 @contextlib.contextmanager
@@ -166,3 +169,23 @@ class SQLiteFile:
             transaction(self._db, "BEGIN IMMEDIATE"),
         ):
             copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def scrub(self, start: int) -> int | None:
+        """Empty the WAL, and clear the file from the byte `start` for a while. Gives where to go on, if anywhere.
+
+        Raises `Busy` if a read keeps the WAL from being emptied.
+        """
+        assert self._db is not None
+        [(page_size,)] = self.execute("PRAGMA page_size")
+        with self._locks.turn():
+            self._checkpoint(_READERS_PATIENCE)
+            with self._locks.no_readers(_READERS_PATIENCE):
+                # Every connection sees by this that the pages in its cache, gaps and all, must be read again.
+                with contextlib.closing(self._connect()) as emptier:
+                    emptier.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                with transaction(self._db, "BEGIN IMMEDIATE"):
+                    # With an empty WAL that nobody can add to, no checkpoint can write to the file.
+                    if os.stat(self._wal).st_size:
+                        raise Busy
+                    is_done = clear_gaps(self._path, page_size, start, _SCRUBBED_AT_ONCE)
+        return None if is_done else start + _SCRUBBED_AT_ONCE

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
-from collections.abc import Iterable
 from pathlib import Path
 
 from .._core.data.errors import JournalError
 from . import _upgrade
 from ._life_lock import LifeLock
-from ._sql import FORMAT_VERSION, TABLES
+from ._sql import FORMAT_VERSION, SQLITE, TABLES, Execute, define
 from ._sqlite_file import transaction
 from ._sqlite_locks import Busy
 
@@ -39,12 +38,17 @@ def prepare(db: sqlite3.Connection, path: Path, shown: str, *, create: bool) -> 
     if version is None:
         with transaction(db, "BEGIN IMMEDIATE"):
             if _format(db, path, shown) is None:
-                _commit(db, (*TABLES, f"PRAGMA application_id = {APPLICATION_ID}"))
+                define(_executing(db), SQLITE, (*TABLES, f"PRAGMA application_id = {APPLICATION_ID}"))
+                _commit(db)
 
 
-def _commit(db: sqlite3.Connection, statements: Iterable[str]) -> None:
-    for statement in (*statements, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"):
-        db.execute(statement.format(int="INTEGER", text="TEXT", blob="BLOB", all_key=" WITHOUT ROWID"))
+def _executing(db: sqlite3.Connection) -> Execute:
+    return lambda sql, values: db.execute(sql, values).fetchall()
+
+
+def _commit(db: sqlite3.Connection) -> None:
+    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    db.execute("COMMIT")
 
 
 def _bring_up_to_date(db: sqlite3.Connection, path: Path, shown: str, version: int) -> None:
@@ -59,7 +63,8 @@ def _bring_up_to_date(db: sqlite3.Connection, path: Path, shown: str, version: i
     try:
         with transaction(db, "BEGIN IMMEDIATE"):
             # Where there is no door to hold, another process may have been quicker.
-            _commit(db, _upgrade.steps_from(_format(db, path, shown) or version))
+            _upgrade.upgrade(_format(db, path, shown) or version, _executing(db), SQLITE)
+            _commit(db)
     except sqlite3.OperationalError as error:
         if error.sqlite_errorname.startswith("SQLITE_BUSY"):
             raise Busy(_upgrade.in_use(version, shown, "another program has it open")) from error
@@ -67,6 +72,9 @@ def _bring_up_to_date(db: sqlite3.Connection, path: Path, shown: str, version: i
             obstacle = "it is read-only: make it, its side files and its folder writable, or open a copy"
             raise JournalError(_upgrade.refusal(version, shown, obstacle)) from error
         raise
+    # An earlier release left deleted rows in free pages, where no later deletion would reach them.
+    with contextlib.suppress(sqlite3.OperationalError):  # as when the disk has no room for a copy
+        db.execute("VACUUM")
     db.execute("PRAGMA locking_mode = NORMAL").fetchall()
 
 

@@ -13,7 +13,8 @@ import trio
 from .._core.data.errors import JournalError
 from .._core.data.lifecycle import LIVE
 from .._core.data.limits import Limits
-from .._core.data.log_names import session_log, stop_log
+from .._core.data.log_names import kept_log, session_log, stop_log, subject_of
+from .._core.format.audit_rows import ERASED, AuditFilter, AuditRow
 from .._core.format.rows import EventRow, Filter, RunRow
 from .._define.journal import Connection, Journal
 from ._locate import locate
@@ -23,13 +24,17 @@ JournalName: TypeAlias = Journal | str | os.PathLike[str]
 Progress: TypeAlias = Callable[[int, int], None]
 
 PAGE = 256
+_PAGE_BYTES = 1 << 20
 _MAX_PROBLEMS = 1000
 _MAX_READS = 50
 
 
 @attrs.frozen
 class Problem:
-    """Something wrong with a run. For a session's own log, `run_id` is `~` and the session's name."""
+    """Something wrong with a run. For a session's own log, `run_id` is `~` and the session's name.
+
+    For the decisions that were kept of a session, it is `~~~~` and that name.
+    """
 
     run_id: str
     message: str
@@ -81,11 +86,20 @@ async def each_session(
 ) -> None:
     """Visit each session once, at its first run, so that no list of those seen is needed.
 
-    Runs that are made meanwhile are passed over, or a busy journal would have no end.
+    Runs that are made meanwhile are passed over, or a busy journal would have no end. Sessions of which only
+    the audit is left come first, since a visit may leave another so.
     """
     total = last = done = after = 0
     while page := await connection.runs(Filter(), last, 16 * PAGE):
         total, last = total + len(page), page[-1][0]
+
+    async def visit_if_only_kept(_: int, row: AuditRow) -> None:
+        if row.seq == 0:
+            runs = await connection.runs(Filter(session_id=subject_of(row.log)), 0, 1)
+            if not runs or runs[0][0] > last:
+                await visit(subject_of(row.log))
+
+    await each_decision(connection, AuditFilter(tags=[ERASED]), visit_if_only_kept)
     while page := [entry for entry in await connection.runs(Filter(), after, PAGE) if entry[0] <= last]:
         for after, run in page:
             first = await connection.runs(Filter(session_id=run.session_id), 0, 1)
@@ -94,6 +108,16 @@ async def each_session(
             done += 1
             if progress is not None:
                 progress(done, max(done, total))
+
+
+async def each_decision(
+    connection: Connection, where: AuditFilter, visit: Callable[[int, AuditRow], Awaitable[None]]
+) -> None:
+    after = None
+    while page := await connection.audit(where, after, PAGE, _PAGE_BYTES):
+        after = page[-1][1].at, page[-1][0]
+        for position, row in page:
+            await visit(position, row)
 
 
 async def runs_of(connection: Connection, session_id: str) -> dict[str, RunRow]:
@@ -113,8 +137,9 @@ async def read_session(
     runs = await runs_of(connection, session_id)
     for _ in range(_MAX_READS):
         orders = [stop_log(run_id) for run_id, run in runs.items() if run.status in LIVE]
-        logs = await connection.read(dict.fromkeys([session_log(session_id), *runs, *orders], 0))
+        own = [session_log(session_id), *runs, *orders] if runs else []
+        logs = await connection.read(dict.fromkeys([*own, kept_log(session_id)], 0))
         before, runs = runs, await runs_of(connection, session_id)
         if before.keys() == runs.keys():
-            return (logs if runs else {}), runs
+            return logs, runs
     raise JournalError(f"the session {session_id} gains runs faster than it can be read: try again later")

@@ -7,19 +7,9 @@ is alone in its session and has no metadata, costs a commit nothing here.
 
 from __future__ import annotations
 
-import hashlib
-
 from .._core.data.log_names import RESERVED
-from .._core.data.values import JsonObject, canonical
 from .._core.format.rows import RunRow
-
-
-def hashed(key: str, value: object) -> str:
-    return hashlib.sha256(canonical([key, value]).encode()).hexdigest()[:32]
-
-
-def metadata_tags(metadata: JsonObject | None) -> list[str]:
-    return [hashed(key, value) for key, value in metadata.items()] if metadata else []
+from .._core.format.tags import metadata_tags
 
 
 def session_tag(session_id: str) -> str:

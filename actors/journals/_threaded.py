@@ -4,7 +4,7 @@ There are three, each in a lane of its own, so that a slow call holds up only ca
 
     writes   appends, heartbeats, claims and what else keeps runs going
     logs     events, snapshots and the index entries of named runs and trees, which a cancel needs
-    lists    pages of runs and of waiting records
+    lists    pages of runs, of waiting records and of the audit, and counts
 
 No write waits for a read. A read first waits for the appends that were asked for before it, because a caller who
 lost the reply to one reads its logs to learn whether it was stored.
@@ -13,6 +13,8 @@ lost the reply to one reads its logs to learn whether it was stored.
 from __future__ import annotations
 
 import contextlib
+import functools
+import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from typing import Any, Self, TypeVar
@@ -21,14 +23,20 @@ import trio
 
 from .._core.data.errors import JournalError
 from .._core.fold.need import Need
-from .._core.format.rows import Commit, Due, EventRow, Filter, Lease, Outcome, RunRow, WaitRow
+from .._core.format.audit_rows import AuditFilter, AuditPlace, AuditRow
+from .._core.format.rows import Commit, Due, EventRow, Figures, Filter, Lease, Outcome, RunRow, WaitRow
 from .._define.journal import Connection
 from ._lane import Job, Lane
 from ._news import News
+from ._sql_counts import figures
 from ._sql_reader import SqlReader
 from ._sql_store import SqlStore
 
+logger = logging.getLogger("actors")
 T = TypeVar("T")
+
+#: For how many seconds a scrub that is held up tries again.
+_SCRUB_PATIENCE = 5.0
 
 
 class ThreadedConnection(Connection):
@@ -116,6 +124,33 @@ class ThreadedConnection(Connection):
         return await self._read_in(
             self._list_lane, lambda: self._lists.waiting(where, kinds, after, limit, size)
         )
+
+    async def count_waiting(self, where: Filter, kinds: Collection[str] | None) -> int:
+        return await self._read_in(self._list_lane, lambda: self._lists.count_waiting(where, kinds))
+
+    async def audit(
+        self, where: AuditFilter, after: AuditPlace | None, limit: int, size: int | None = None
+    ) -> Sequence[tuple[int, AuditRow]]:
+        return await self._read_in(self._list_lane, lambda: self._lists.audit(where, after, limit, size))
+
+    async def figures(self) -> Figures:
+        return await self._read_in(
+            self._list_lane, lambda: figures(self._lists.execute, self._store.heard_from())
+        )
+
+    async def scrub(self) -> None:
+        """Each part is a job of its own, so commits go on in between."""
+        start, moved_at = 0, time.monotonic()
+        try:
+            while (reached := await self._write(functools.partial(self._store.scrub, start))) is not None:
+                if reached != start:
+                    start, moved_at = reached, time.monotonic()
+                elif time.monotonic() > moved_at + _SCRUB_PATIENCE:
+                    raise JournalError("a long read, such as a backup, is in the way")
+        except JournalError as error:
+            logger.warning(
+                "what was deleted may stay in the journal's files until the next deletion: %s", error
+            )
 
     async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
         return await self._write(lambda: self._store.claim(where, need, limit))

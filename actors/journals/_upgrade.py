@@ -11,7 +11,8 @@ take away something that every write of that format needs.
 from __future__ import annotations
 
 from .._core.data.errors import JournalError
-from ._sql import FORMAT_VERSION
+from ._reindex import reindex
+from ._sql import FORMAT_VERSION, Dialect, Execute, define
 
 #: The statements that lead from each format to the next. The braces are filled in as for `TABLES`.
 #: Add a column at the end of its table in both places, since rows are inserted by position.
@@ -19,6 +20,8 @@ _STEPS = {
     1: (
         "ALTER TABLE logs ADD COLUMN identity {int} NOT NULL DEFAULT 0",
         "ALTER TABLE runs ADD COLUMN owner {text}",
+        "ALTER TABLE runs ADD COLUMN prompt {blob}",
+        "ALTER TABLE runs ADD COLUMN text {text}",
         "CREATE TABLE retired (tag {text} PRIMARY KEY, times {int} NOT NULL)",
         "CREATE TABLE snapshots (log {int} PRIMARY KEY, data {blob} NOT NULL)",
         # An append of format 1 begins by reading this column.
@@ -32,9 +35,21 @@ _STEPS = {
         "UPDATE logs SET owner = 'format-1' WHERE owner IS NOT NULL",
         "CREATE INDEX logs_by_status ON logs (status, number) WHERE status IS NOT NULL",
         "CREATE INDEX runs_by_agent ON runs (agent, number)",
-        "DROP INDEX waiting_by_log",
+        # A search reads the new columns of every record, so they must come before its data.
+        "CREATE TABLE records AS SELECT * FROM waiting",
+        "DROP TABLE waiting",
+        """CREATE TABLE waiting (
+            position {int} PRIMARY KEY, log {int} NOT NULL, id {text} NOT NULL, kind {text} NOT NULL,
+            created_at {int} NOT NULL, tool {text} NOT NULL, changed {int} NOT NULL, seq {int} NOT NULL,
+            expires_at {int}, roles {text} NOT NULL, barred {text} NOT NULL, text {text} NOT NULL,
+            data {blob} NOT NULL)""",
+        """INSERT INTO waiting SELECT position, log, id, kind, (SELECT updated_at FROM logs WHERE number = log),
+            '', position, seq, expires_at, '', '', '', data FROM records""",
+        "DROP TABLE records",
         "CREATE INDEX waiting_by_log ON waiting (log, position)",
-        "CREATE INDEX waiting_by_id ON waiting (id)",
+        "CREATE UNIQUE INDEX waiting_by_id ON waiting (id)",
+        "CREATE INDEX waiting_by_kind ON waiting (kind, position)",
+        "CREATE INDEX waiting_by_change ON waiting (kind, changed)",
         # Sessions and trees become tags, and each waiting record gets the tags of its run.
         "DROP INDEX runs_by_session",
         "CREATE TABLE hashes AS SELECT * FROM tags",
@@ -54,12 +69,26 @@ _STEPS = {
             position {int} NOT NULL, tag {text} NOT NULL, PRIMARY KEY (position, tag)){all_key}""",
         "INSERT INTO waiting_tags SELECT w.position, t.tag FROM waiting w JOIN tags t ON t.log = w.log",
         "CREATE INDEX waiting_tags_by_tag ON waiting_tags (tag, position)",
+        """CREATE TABLE audit (
+            position {int} PRIMARY KEY, log {int} NOT NULL, seq {int} NOT NULL, at {int} NOT NULL,
+            result {text} NOT NULL, text {text} NOT NULL, data {blob} NOT NULL)""",
+        "CREATE INDEX audit_by_log ON audit (log, seq)",
+        "CREATE INDEX audit_by_time ON audit (at, position)",
+        """CREATE TABLE audit_tags (
+            position {int} NOT NULL, tag {text} NOT NULL, at {int} NOT NULL, PRIMARY KEY (position, tag)){all_key}""",
+        "CREATE INDEX audit_tags_by_tag ON audit_tags (tag, at, position)",
+        "CREATE TABLE totals (name {text} PRIMARY KEY, amount {int} NOT NULL){all_key}",
+        """INSERT INTO totals SELECT 'runs ' || status, count(*) FROM logs
+            WHERE status IN ('completed', 'failed', 'budget_exceeded', 'cancelled') GROUP BY status""",
     ),
 }
 
 
-def steps_from(version: int) -> list[str]:
-    return [step for earlier in range(version, FORMAT_VERSION) for step in _STEPS[earlier]]
+def upgrade(version: int, execute: Execute, dialect: Dialect) -> None:
+    for earlier in range(version, FORMAT_VERSION):
+        define(execute, dialect, _STEPS[earlier])
+    if version == 1:
+        reindex(execute, dialect)
 
 
 def check_known(version: object, journal: object) -> int:

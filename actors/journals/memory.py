@@ -7,25 +7,28 @@ import itertools
 import math
 import operator
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Mapping, Reversible, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Reversible, Sequence
 from typing import TypeAlias
 
 import attrs
 import trio
-from sortedcontainers import SortedDict, SortedList
+from sortedcontainers import SortedList
 
 from .._core.data.log_names import RESERVED
 from .._core.data.values import canonical
 from .._core.fold.need import Need
+from .._core.format.audit_rows import AuditFilter, AuditPlace, AuditRow
 from .._core.format.rows import (
     COMMITTED,
     HOLD,
     RELEASE,
+    RUNNABLE,
     TAKE,
     Append,
     Commit,
     Due,
     EventRow,
+    Figures,
     Filter,
     Lease,
     Outcome,
@@ -35,6 +38,8 @@ from .._core.format.rows import (
 from .._define.journal import Connection, Journal
 from ._arbiter import advance, judge
 from ._clock import steady_clock, wall_clock
+from ._memory_audit import MemoryAudit
+from ._memory_waiting import MemoryWaiting, fits
 from ._news import News
 from ._portion import portion
 
@@ -55,6 +60,9 @@ class _Log:
     owner: str | None = None
     token: int = 0
 
+    def position_of(self, seq: int) -> int:
+        return self.events[seq][5]
+
 
 class MemoryJournal(Journal):
     """A journal that lasts as long as this object, and holds every run until its session is deleted.
@@ -67,8 +75,9 @@ class MemoryJournal(Journal):
         # The event at position p is `_feed[p - 1]`. A deleted one leaves None.
         self._feed: list[_Stored | None] = []
         self._needy: dict[str, _Log] = {}
-        self._waiting: SortedDict[int, WaitRow] = SortedDict()
-        self._wait_positions: dict[str, int] = {}
+        self._waiting = MemoryWaiting()
+        self._audit = MemoryAudit()
+        self._statuses, self._totals = Counter[str](), Counter[str]()
         self._deadlines: SortedList[tuple[int, str]] = SortedList()
         self._retired = Counter[str]()
         self._connections: dict[str, _MemoryConnection] = {}
@@ -102,28 +111,39 @@ class MemoryJournal(Journal):
             log.events.append(row)
         advance(log, append, me)
         if (run := append.run) is not None:
-            log.run = run
-            if run.need:
-                self._needy[name] = log
-            else:
-                self._needy.pop(name, None)
-            if run.deadline != log.deadline:
-                self._move_deadline(name, log, run.deadline)
+            self._index_run(name, log, run)
         elif append.due_at is not None:
             self._move_deadline(name, log, append.due_at)
         if append.snapshot is not None:
             log.snapshot = append.snapshot
-        if append.closed or append.opened:
-            self._index_waits(log, append)
+        if append.closed or append.opened or append.decided or append.results or append.counted:
+            self._index_records(log, append)
 
-    def _index_waits(self, log: _Log, append: Append) -> None:
+    def _index_run(self, name: str, log: _Log, run: RunRow) -> None:
+        if log.run is None:
+            self._statuses[run.status] += 1
+        elif log.run.status != run.status:
+            self._statuses[log.run.status] -= 1
+            self._statuses[run.status] += 1
+        log.run = run
+        if run.need:
+            self._needy[name] = log
+        else:
+            self._needy.pop(name, None)
+        if run.deadline != log.deadline:
+            self._move_deadline(name, log, run.deadline)
+
+    def _index_records(self, log: _Log, append: Append) -> None:
         for record_id in append.closed:
-            self._waiting.pop(self._wait_positions.pop(record_id, 0), None)
+            self._waiting.discard(record_id)
         for wait in append.opened:
-            if wait.id in self._wait_positions:
-                del self._waiting[self._wait_positions[wait.id]]
-            position = self._wait_positions[wait.id] = EventRow._make(log.events[wait.seq]).position
-            self._waiting[position] = wait
+            self._waiting.put(log.position_of(wait.seq), wait)
+        for row in append.decided:
+            self._audit.add(log.position_of(row.seq), row)
+        for seq, result in append.results:
+            self._audit.set_result(log.position_of(seq), result)
+        for name, amount in append.counted.items():
+            self._totals[name] += amount
 
     def _move_deadline(self, name: str, log: _Log, deadline: int | None) -> None:
         if log.deadline is not None:
@@ -138,8 +158,10 @@ class MemoryJournal(Journal):
         del self._logs[name]
         for *_, position, _ in log.events:
             self._feed[position - 1] = None
-            if (wait := self._waiting.pop(position, None)) is not None:
-                del self._wait_positions[wait.id]
+            self._waiting.discard_at(position)
+            self._audit.discard(position)
+        if log.run is not None:
+            self._statuses[log.run.status] -= 1
 
 
 def _matches(run: RunRow | None, where: Filter) -> bool:
@@ -250,17 +272,44 @@ class _MemoryConnection(Connection):
         else:
             past = (log for log in logs if log.number > after)
         found = ((log.number, log.run) for log in past if log.run and _matches(log.run, where))
+        if where.words:
+            found = (one for one in found if all(map(one[1].text().__contains__, where.words)))
         return list(itertools.islice(found, limit))
 
     async def waiting(
         self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, WaitRow]]:
-        waiting, logs = self._journal._waiting, self._journal._logs
-        rows = ((position, waiting[position]) for position in waiting.irange(after + 1))
-        found = (one for one in rows if kinds is None or one[1].kind in kinds)
-        if where != Filter():
-            found = (one for one in found if _matches(logs[one[1].run_id].run, where))
-        return portion(itertools.islice(found, limit), size, lambda one: one[1].data)
+        found = itertools.islice(self._records(where, kinds, after), limit)
+        return portion(((at, WaitRow(*row[:6])) for at, row in found), size, lambda one: one[1].data)
+
+    def _records(
+        self, where: Filter, kinds: Collection[str] | None, after: int
+    ) -> Iterable[tuple[int, WaitRow]]:
+        logs, rows = self._journal._logs, self._journal._waiting.past(after, by_change=where.by_change)
+        return (
+            one for one in rows if fits(one[1], where, kinds) and _matches(logs[one[1].run_id].run, where)
+        )
+
+    async def count_waiting(self, where: Filter, kinds: Collection[str] | None) -> int:
+        return sum(1 for _ in self._records(where, kinds, 0))
+
+    async def audit(
+        self, where: AuditFilter, after: AuditPlace | None, limit: int, size: int | None = None
+    ) -> Sequence[tuple[int, AuditRow]]:
+        found = itertools.islice(self._journal._audit.matching(where, after), limit)
+        return portion(found, size, lambda one: one[1].data)
+
+    async def figures(self) -> Figures:
+        journal = self._journal
+        idle_since = [
+            log.run.updated_at
+            for log in journal._needy.values()
+            if log.run and log.run.need in RUNNABLE and (log.owner is None or not self._alive(log.owner))
+        ]
+        unattended = len(idle_since), min(idle_since, default=None)
+        return Figures(
+            dict(+journal._statuses), journal._waiting.by_kind(), unattended, dict(journal._totals)
+        )
 
     async def claim(self, where: Filter, need: Need, limit: int) -> Sequence[Lease]:
         needy = self._journal._needy

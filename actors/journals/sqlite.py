@@ -20,8 +20,7 @@ from ._clock import steady_clock, wall_clock
 from ._lane import Blocking
 from ._life_lock import LifeLock
 from ._portion import portion
-from ._sql import SQLITE, storable
-from ._sql_filter import Sql
+from ._sql import SQLITE, Sql, storable
 from ._sql_reader import EVENT, SqlReader
 from ._sql_store import UPSERT_HEARTBEAT, SqlStore
 from ._sqlite_file import SQLiteFile
@@ -160,6 +159,13 @@ class _Store(_Session, SqlStore):
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
         return self._file.writing()
+
+    def scrub(self, start: int) -> int | None:
+        # Waiting here for someone's long read, as `attempt` would, would hold up this runtime's commits.
+        with contextlib.suppress(Busy):
+            return self._file.scrub(start)
+        time.sleep(RETRY_AFTER)
+        return start
 
     def settle(self) -> None:
         """A transaction is over once the operation that began it has failed."""

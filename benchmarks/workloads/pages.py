@@ -10,7 +10,9 @@ import sys
 import time
 
 import actors
-from actors.abc import Append, Commit, Filter
+from actors._core.fold.run import fold
+from actors._core.format.rows import index_run
+from actors.abc import Append, Commit
 from actors.journals import locate
 
 from ..work import PROMPT, Work, expect
@@ -56,56 +58,71 @@ PAGES = [
 
 async def measure(contender, store, *, runs, few):
     """The figures are the least times of the page that grows most. Every page's are printed."""
-    if min(runs, few) < PAGE + RARE:
-        raise ValueError(f"runs and few must be {PAGE + RARE} or more, to fill a page")
-    entry, record = await _entries_of_a_waiting_run(contender)
-    small = store.beside("few")
-    for each, count in (store, runs), (small, few):
-        await _fill(each, count, entry, record)
+    copy, small = await copier(contender), store.beside("few")
+    await fill(store, runs, copy)
+    await fill(small, few, copy)
+    pages = [(name, method, where | {"limit": PAGE}, rows) for name, method, where, rows in PAGES]
+    return await worst_growth(store, small, pages)
+
+
+async def worst_growth(large, small, pages):
     async with (
-        actors.open_runtime(store.address, claim="none") as large_runtime,
+        actors.open_runtime(large.address, claim="none") as large_runtime,
         actors.open_runtime(small.address, claim="none") as small_runtime,
     ):
         # Each page is timed all through the measurement, so that no busy spell of the machine has all of its turns.
         turns = [
-            [(await _time(large_runtime, *page), await _time(small_runtime, *page)) for page in PAGES]
+            [(await time_page(large_runtime, *page), await time_page(small_runtime, *page)) for page in pages]
             for _ in range(TURNS)
         ]
     timings = [tuple(map(min, zip(*pairs, strict=True))) for pairs in zip(*turns, strict=True)]
-    for (name, *_), (many_ms, few_ms) in zip(PAGES, timings, strict=True):
+    for (name, *_), (many_ms, few_ms) in zip(pages, timings, strict=True):
         print(f"  {name}: {many_ms:.2f} ms, against {few_ms:.2f} ms", file=sys.stderr)
     many_ms, few_ms = max(timings, key=lambda pair: pair[0] / pair[1])
     return {"page_ms": many_ms, "page_few_ms": few_ms}
 
 
-async def _entries_of_a_waiting_run(contender):
+def group_of(number, count):
+    return "rare" if 0 <= number - count // 2 < RARE else "common"
+
+
+async def copier(contender):
+    """A function that gives the append which makes waiting run `number` of `count`."""
     journal, agent = actors.journals.MemoryJournal(), contender.make_agent(Work(gated=True))
     async with actors.open_runtime(journal, agents=[agent]) as runtime:
-        await (await runtime.start(agent, PROMPT)).settle()
-    async with journal.connect(lease=30) as connection:
-        [(_, entry)] = await connection.runs(Filter(), 0, 1)
-        [(_, record)] = await connection.waiting(Filter(), None, 0, 1)
-    return entry, record
+        run = await runtime.start(agent, PROMPT)
+        await run.settle()
+        events, real = await run.history(), Append(run.id, 0)
+    index_run(real, None, events, fold(events), 0)
 
-
-async def _fill(store, count, entry, record):
-    def copy(number):
-        group = "rare" if 0 <= number - count // 2 < RARE else "common"
+    def copy(number, count):
+        group = group_of(number, count)
         run_id, metadata = f"{group}~{number}", {"region": "north", "tenant": group}
-        run = entry._replace(run_id=run_id, agent=group, session_id=group, parent_id=group, metadata=metadata)
+        run = real.run._replace(
+            run_id=run_id, agent=group, session_id=group, parent_id=group, metadata=metadata
+        )
         if group == "rare":
             run = run._replace(status="awaiting_input")
-        wait = record._replace(id=f"{run_id}:1", run_id=run_id, seq=0)
-        return Commit(number, [Append(run_id, 0, [("run_started", b"{}")], run, [wait])])
+        wait = real.opened[0]._replace(id=f"{run_id}:1", run_id=run_id, seq=0)
+        return Append(run_id, 0, [("run_started", b"{}")], run, [wait])
 
+    return copy
+
+
+async def fill(store, count, copy):
+    if count < PAGE + RARE:
+        raise ValueError(f"each journal needs {PAGE + RARE} runs or more, to fill a page")
     async with locate(store.address).connect(lease=30) as connection:
         for start in range(0, count, _BATCH):
-            await connection.append([copy(number) for number in range(start, min(start + _BATCH, count))])
+            numbers = range(start, min(start + _BATCH, count))
+            await connection.append([Commit(number, [copy(number, count)]) for number in numbers])
 
 
-async def _time(runtime, name, method, where, rows):
+async def time_page(runtime, name, method, options, rows):
+    """`rows` is the length that the page must have, or the count that the method must give, or None."""
     began = time.perf_counter()
-    page = await getattr(runtime, method)(limit=PAGE, **where)
+    found = await getattr(runtime, method)(**options)
     seconds = time.perf_counter() - began
-    expect(f"the rows of the page of {name}", len(page), rows)
+    if rows is not None:
+        expect(f"the rows of the page of {name}", found if isinstance(found, int) else len(found), rows)
     return 1000 * seconds

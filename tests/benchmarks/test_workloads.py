@@ -12,6 +12,7 @@ from benchmarks.stores import Store, scratch
 from benchmarks.work import ANSWER, Work, WorkNotDone
 from benchmarks.workloads import (
     approve,
+    audit,
     cancel,
     compacted,
     decision,
@@ -20,6 +21,7 @@ from benchmarks.workloads import (
     loop,
     pages,
     parked,
+    queue,
     scale,
     session,
     timers,
@@ -136,6 +138,8 @@ def test_cancel_fails_when_an_end_was_not_recorded():
         (session, {"runs": 10}),
         (compacted, {"runs": 40, "past": 1000}),
         (pages, {"runs": 130, "few": 120}),
+        (audit, {"runs": 130, "few": 120}),
+        (queue, {"runs": 130}),
         (finished, {"runs": 20}),
         (scale, {"runs": 4, "awake_runs": 10, "model_seconds": 0.001}),
         (handoff, {"decisions": 2}),

@@ -84,6 +84,9 @@ async def conversations(runtime):
     await runtime.deny(await next_wait(runtime, "detaching~c2"))
     await (await runtime.get((await anext(starts)).run_id)).wait()
     await runtime.grant("chat", "any amount", agent="helper", tool="pay", by="settings")
+    await runtime.approve(await waiting(runtime, "erased", [PAY]), by="ops")
+    await (await runtime.get("erased")).wait()
+    await runtime.delete_session("erased", keep_audit=True)
     await waiting(runtime, "sleeping", [["nap", {"seconds": A_CENTURY}]])
 
 

@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import json
 import re
@@ -45,6 +46,21 @@ async def test_a_golden_journal_shows_what_it_showed_when_it_was_written(version
         assert known_part(await describe(runtime), expected) == expected
         assert [run.run_id for run in await runtime.runs(metadata=ODD)] == ["batch"]
     assert not (await actors.journals.check(journal)).problems
+
+
+async def test_the_upgrade_puts_format_1_into_the_audit_the_search_and_the_counts(tmp_path):
+    async with actors.open_runtime(copy_of(1, tmp_path), claim="none") as runtime:
+        entries, runs, counts = await runtime.audit(), await runtime.runs(), await runtime.counts()
+        assert [record.run_id for record in await runtime.pending(tool="pay", text="50 go")] == ["approval"]
+        assert "edited" in [run.run_id for run in await runtime.runs(text="edit go")]
+    shown = [(one.run_id, one.by, one.via, one.outcome, one.result) for one in entries]
+    assert ("edited", ("ops",), "person", "approved", "succeeded") in shown
+    assert ("admitted", ("ops",), "grant", "approved", "succeeded") in shown
+    assert ("cancelled", (), "cancel", "cancelled", "not_run") in shown
+    assert (entries[0].arguments, entries[0].requested_arguments) == ({"cents": 4}, {"cents": 5})
+    assert sum(counts.decisions.values()) == len(entries)
+    assert +collections.Counter(counts.runs) == collections.Counter(run.status for run in runs)
+    assert counts.takeovers > 0
 
 
 async def results_of(runtime, run_id):

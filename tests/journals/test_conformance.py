@@ -117,6 +117,11 @@ FAULTS = [
         "runs",
         lambda real, where, *page: real(attrs.evolve(where, newest_first=False), *page),
     ),
+    ("a_decision_comes_back", "audit", lambda real, *args: real(*args[:3])),
+    ("the_audit_is_filtered", "audit", lambda real, where, *page: real(attrs.evolve(where, since=0), *page)),
+    ("a_decision_gets", "append", rewriting(lambda one: attrs.evolve(one, results=()))),
+    ("records_are_searched", "count_waiting", lambda real, where, kinds: real(where, None)),
+    ("figures_follow", "append", rewriting(lambda one: attrs.evolve(one, counted={}))),
     ("a_commit_wakes", "changes", lambda real: trio.lowlevel.checkpoint()),
 ]
 

@@ -57,7 +57,7 @@ async def storm(journal, folder, *, workers, kills, runs, seed=0, meanwhile=None
     ):
         play = _Storm(site, runtime, random.Random(seed), outages=meanwhile is not None)
         await play.run(workers, kills, runs, meanwhile)
-        await play.audit(runs)
+        await play.verify(runs)
         play.report.broken += await site.check()
     return play.report
 
@@ -226,25 +226,25 @@ class _Storm:
                 return
             await trio.sleep(0.2)
 
-    async def audit(self, runs):
+    async def verify(self, runs):
         effects, stored = collections.defaultdict(list), {}
         for effect in self._site.effects():
             effects[effect["run"], effect["call"]].append(effect)
         run_ids = [run.run_id for run in await every(self._runtime.runs)]
         self.report.broken += [f"r{number} was lost" for number in range(runs) if f"r{number}" not in run_ids]
-        await self._audit_cancels()
+        await self._verify_cancels()
         for run_id in run_ids:
             history = await (await self._runtime.get(run_id)).history()
             closed = [event for event in history if isinstance(event, ApprovalDecided | ResultDecided)]
             stored |= {event.record_id: event.outcome for event in closed}
             self.report.figures["takeovers"] += sum(isinstance(event, RunRecovered) for event in history)
-            self._audit_run(actors.RunState.from_events(history), effects)
+            self._verify_run(actors.RunState.from_events(history), effects)
         lost = self._decided.items() - stored.items()
         self.report.broken += [f"{record} was {outcome}, and that was lost" for record, outcome in lost]
         self.report.figures["decisions acknowledged"] = len(self._decided)
         self.report.figures["calls in doubt"] = len(self._doubts)
 
-    async def _audit_cancels(self):
+    async def _verify_cancels(self):
         """In the order of the journal, nothing starts or is approved in a tree once its top run is cancelled."""
         cancelled, end, feed = set(), int(await self._runtime.latest()), self._runtime.events()
         # The journal's last events may be a session's or an order's, which the feed leaves out.
@@ -260,7 +260,7 @@ class _Storm:
                     break
         self.report.figures["trees cancelled"] = len(cancelled & self._cancelled)
 
-    def _audit_run(self, state, effects):
+    def _verify_run(self, state, effects):
         results, top = tool_results(state), _top_of(state.run_id)
         names = [result.name for result in results]
         self.report.figures[f"{'runs' if top == state.run_id else 'sub-agents'} {state.status}"] += 1

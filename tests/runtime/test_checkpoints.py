@@ -70,6 +70,9 @@ async def test_every_public_coroutine_yields_and_can_be_cancelled_before_it_does
         await check(runtime.start, agent, "Go", session="s", run_id="r")
         waiting = {record.call_id: record for record in await world.waiting(run)}
         await check(runtime.pending)
+        await check(runtime.count_pending)
+        await check(runtime.audit)
+        await check(runtime.counts)
         await check(runtime.record, waiting["c1"].id)
         amended = await check(runtime.amend, waiting["c1"], expires_in=60)
         await check(runtime.approve, amended, remember=True, decision_id="once")

@@ -162,7 +162,7 @@ class World:
             with contextlib.suppress(trio.RunFinishedError):
                 token.run_sync_soon(int)
 
-    async def _audit(self):
+    async def _check_histories(self):
         """Whatever a test was about, each history that it left keeps the promises."""
         async with self.open(claim="none") as runtime:
             for run in await runtime.runs():
@@ -193,7 +193,7 @@ class World:
             try:
                 await test()
                 if self.store == "memory":
-                    await self._audit()
+                    await self._check_histories()
             except anyio.get_cancelled_exc_class() as cancelled:
                 raise AssertionError(f"the test is stuck after {PATIENCE:g} s") from cancelled
             finally:

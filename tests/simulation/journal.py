@@ -183,6 +183,15 @@ class FaultyJournal(Journal, Connection):
     async def waiting(self, *args):
         return await self._call(self._inner.waiting, *args)
 
+    async def count_waiting(self, *args):
+        return await self._call(self._inner.count_waiting, *args)
+
+    async def audit(self, *args):
+        return await self._call(self._inner.audit, *args)
+
+    async def figures(self):
+        return await self._call(self._inner.figures)
+
     async def release(self, keep):
         await self._call(self._release, keep)
 

@@ -129,8 +129,15 @@ class Quorum:
             return f"{quoted(name)} is excluded from deciding it"
         if any(self._has_role(rule, roles) for rule in self.rules):
             return None
-        wanted = dict.fromkeys(role for rule in self.rules for role in self._roles(rule))
-        return f"it takes the role {' or '.join(map(quoted, wanted))}, which {quoted(name)} does not have"
+        return (
+            f"it takes the role {' or '.join(map(quoted, self.roles()))}, which {quoted(name)} does not have"
+        )
+
+    def roles(self) -> list[str]:
+        """A voter needs one of these. If there are none, any will do."""
+        if not all(rule.roles for rule in self.rules):
+            return []
+        return list(dict.fromkeys(role for rule in self.rules for role in self._roles(rule)))
 
     def missing(self, votes: Sequence[Vote]) -> int:
         """The fewest further votes that could satisfy every rule."""

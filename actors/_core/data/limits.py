@@ -29,6 +29,11 @@ MAX_NAMES = 1_000
 MAX_METADATA_KEYS = 256
 #: Keys of metadata that one list may be filtered by.
 MAX_FILTER_KEYS = 64
+#: Characters of a run's prompt that lists show and search.
+MAX_LISTED_PROMPT = 500
+#: How much of a run, a record or a decision a search looks at: so many characters, from so many keys and values.
+MAX_SEARCHED = 10_000
+MAX_SEARCHED_VALUES = 1_000
 #: Bytes of live text and progress that are kept for the streams of one run.
 MAX_LIVE_BYTES = 1024 * 1024
 

@@ -4,6 +4,7 @@
 RESERVED = "~"
 _STOP = 2 * RESERVED
 _CURSOR = 3 * RESERVED
+_KEPT = 4 * RESERVED
 
 
 def session_log(session_id: str) -> str:
@@ -18,16 +19,24 @@ def cursor_log(name: str) -> str:
     return _CURSOR + name
 
 
+def kept_log(session_id: str) -> str:
+    return _KEPT + session_id
+
+
 def is_run_log(log: str) -> bool:
     return not log.startswith(RESERVED)
 
 
 def is_stop_log(log: str) -> bool:
-    return log.startswith(_STOP) and not is_cursor_log(log)
+    return log.startswith(_STOP) and not log.startswith(_CURSOR)
 
 
 def is_cursor_log(log: str) -> bool:
-    return log.startswith(_CURSOR)
+    return log.startswith(_CURSOR) and not is_kept_log(log)
+
+
+def is_kept_log(log: str) -> bool:
+    return log.startswith(_KEPT)
 
 
 def is_session_log(log: str) -> bool:

@@ -31,10 +31,10 @@ def broken_promises(events: Iterable[ev.Event]) -> list[str]:
 
     The run need not have ended, but the history must stop between two commits, as a stored one does.
     """
-    audit, broken = _Audit(), []
+    verifier, broken = _Verifier(), []
     for event in events:
-        broken += [f"{promise}: at event {event.seq}, {what}" for promise, what in audit.see(event)]
-    return broken + [f"{promise}: {what}" for promise, what in audit.left_open()]
+        broken += [f"{promise}: at event {event.seq}, {what}" for promise, what in verifier.see(event)]
+    return broken + [f"{promise}: {what}" for promise, what in verifier.left_open()]
 
 
 @attrs.define
@@ -76,7 +76,7 @@ class _Call:
     approvers: Sequence[Approvers] = ()
 
 
-class _Audit:
+class _Verifier:
     def __init__(self) -> None:
         self._last: ev.Event | None = None
         self._calls: dict[str, _Call] = {}

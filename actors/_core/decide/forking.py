@@ -80,7 +80,7 @@ class Fork:
         if whole:
             shorter = None if list(sent.messages) == whole else tuple(sent.messages)
             session.emit(SessionSeeded(messages=tuple(whole), sent=shorter))
-        session.emit(RunJoined(member=run.log, owner=self._first.owner))
+        session.emit(RunJoined(member=run.log, owner=self._first.owner, copied=len(run.events)))
         for grant in grants:
             session.emit(grant)
         said = Joined(whole, run.state.messages)

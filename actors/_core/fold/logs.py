@@ -1,4 +1,4 @@
-"""The three kinds of log, and the fold that goes with each."""
+"""The four kinds of log, and the fold that goes with each."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..data.events import Event
-from ..data.log_names import is_run_log, is_stop_log
+from ..data.log_names import is_kept_log, is_run_log, is_stop_log
+from .kept_log import apply_to_kept_log
 from .run import apply
 from .session import apply_to_session
 from .stop_log import apply_to_stop_log
@@ -14,4 +15,8 @@ from .stop_log import apply_to_stop_log
 
 def fold_for(log: str) -> Callable[[Any, Event], Any]:
     """It takes None for a log that has no events yet."""
-    return apply if is_run_log(log) else apply_to_stop_log if is_stop_log(log) else apply_to_session
+    if is_run_log(log):
+        return apply
+    return (
+        apply_to_stop_log if is_stop_log(log) else apply_to_kept_log if is_kept_log(log) else apply_to_session
+    )

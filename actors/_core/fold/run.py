@@ -19,7 +19,7 @@ from ..data.append_only import EMPTY_MAP, AppendOnlyList
 from ..data.errors import DamagedLog
 from ..data.frozen import changed
 from ..data.lifecycle import RUN_TRANSITIONS
-from ..data.limits import MAX_ORIGINS
+from ..data.limits import MAX_LISTED_PROMPT, MAX_ORIGINS
 from ..data.messages import Message
 from . import background, calls, spending, turns, waits
 from .state import State
@@ -63,6 +63,7 @@ def _started(event: ev.Event) -> State:
         member=event.session_id is not None and event.parent is None,
         queued=event.queued,
         batch=event.prompt.role == "assistant",
+        prompt=_listed(event.prompt),
         messages=AppendOnlyList([event.prompt]),
         created_at=event.at,
         updated_at=event.at,
@@ -72,6 +73,11 @@ def _started(event: ev.Event) -> State:
     for key, reason in (event.denials or {}).items():
         state = changed(state, denials=state.denials.plus(key, reason))
     return calls.opened(state, event.prompt.content, event.at) if state.batch else state
+
+
+def _listed(prompt: Message) -> str:
+    text = ", ".join([call.name for call in prompt.tool_calls]) if prompt.role == "assistant" else prompt.text
+    return text if len(text) <= MAX_LISTED_PROMPT else text[: MAX_LISTED_PROMPT - 1] + "…"
 
 
 def _model_called(state: State, event: ev.ModelCalled) -> State:

@@ -36,6 +36,8 @@ class RunJoined(Event):
     #: With either of these, it has no prompt: outcomes started it, or it is a host's own calls.
     by_outcome: bool = False
     batch: bool = False
+    #: For a fork, how many of its first events are copies.
+    copied: int = 0
 
 
 @attrs.frozen(slots=False, kw_only=True)

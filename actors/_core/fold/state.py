@@ -83,6 +83,8 @@ class State:
     is_brief: bool = False
     #: Whether the run is one batch of a host's calls, with no model.
     batch: bool = False
+    #: What lists show of its first message.
+    prompt: str = ""
 
     messages: AppendOnlyList[Message] = EMPTY
     inbox: tuple[Message, ...] = ()

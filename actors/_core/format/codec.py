@@ -27,7 +27,8 @@ from ..data.messages import (
 )
 from ..data.records import parse_time, rfc3339
 from ..data.values import JsonObject, copied, decode, encode
-from ..fold import session, stop_log
+from ..fold import kept_log, session, stop_log
+from ..fold.audit import Facts, KeptFacts
 from ..fold.call import Wait
 from ..fold.state import BackgroundCall
 from .snapshot import Snapshot
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 KINDS: dict[str, type] = {
     cls.kind: cls
-    for module in (ev, session, stop_log)
+    for module in (ev, session, stop_log, kept_log)
     for cls in vars(module).values()
     if isinstance(cls, type) and issubclass(cls, ev.Event) and "kind" in vars(cls)
 }
@@ -79,7 +80,7 @@ def _converter() -> cattrs.Converter:
     converter.register_structure_hook_func(lambda hint: hint == JsonObject, _exactly(dict))
     converter.register_unstructure_hook(datetime.datetime, rfc3339)
     converter.register_structure_hook(datetime.datetime, lambda value, _: parse_time(value))
-    for cls in (*_PARTS.values(), *_NESTED):
+    for cls in (*_PARTS.values(), *_NESTED, KeptFacts):
         attrs.resolve_types(cls)
     writers = {cls: (tag, converter.get_unstructure_hook(cls)) for tag, cls in _PARTS.items()}
     readers = {tag: converter.get_structure_hook(cls) for tag, cls in _PARTS.items()}
@@ -154,6 +155,19 @@ def decode_wait(record_id: str, data: bytes) -> StoredWait:
     except Exception as error:
         raise DamagedLog(f"the index entry of {record_id} cannot be read: {described(error)}") from None
     return stored
+
+
+def encode_facts(facts: KeptFacts) -> bytes:
+    cls: type = type(facts)
+    return encode(_writer(cls)(facts))
+
+
+def decode_facts(log: str, data: bytes) -> Facts:
+    try:
+        facts: Facts = _reader(Facts)(decode(data), None)
+    except Exception as error:
+        raise DamagedLog(f"run {log}: an entry of its audit cannot be read: {described(error)}") from None
+    return facts
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:

@@ -45,7 +45,7 @@ _OPENED_BY: dict[str, type[Event]] = {
 }
 # Records that were fetched longer ago than this may have been decided since, and are fetched again.
 _SHELF_LIFE = 0.25
-EVERY_RUN = Filter()
+_BY_CHANGE = Filter(by_change=True)
 
 
 def position_of(cursor: str | int | None, start: int = 0) -> int:
@@ -178,7 +178,7 @@ class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
 
     async def _query(self) -> tuple[Sequence[tuple[int, WaitRow]], bool]:
         rows = await self._store.connection.waiting(
-            EVERY_RUN, self._kinds, self._position, PAGE_ROWS, PAGE_BYTES
+            _BY_CHANGE, self._kinds, self._position, PAGE_ROWS, PAGE_BYTES
         )
         return rows, is_full([row for _, row in rows], PAGE_ROWS)
 

@@ -1,25 +1,22 @@
-"""The half of `Runtime` that finds what waits and decides it."""
+"""The part of `Runtime` that follows what waits and decides it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast
 
 import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.approvers import Approver
-from ..._core.data.errors import DamagedLog, InvalidArguments, LimitExceeded, NotFound
-from ..._core.data.excerpts import quoted
+from ..._core.data.errors import DamagedLog, InvalidArguments, NotFound
 from ..._core.data.lifecycle import LIVE
-from ..._core.data.limits import MAX_FILTER_KEYS, MAX_METADATA_KEYS, check_number
+from ..._core.data.limits import MAX_METADATA_KEYS, check_number
 from ..._core.data.records import (
     ApprovalRecord,
     DeferredToolRecord,
     DeferredToolResult,
     InputRecord,
-    Kind,
     Record,
 )
 from ..._core.data.values import Json, JsonObject
@@ -34,7 +31,7 @@ from ..effects.returns import outside_result
 from ..run.environment import Environment
 from ..store.many_runs import decide_down, pass_granted
 from ..worker.decision_actors import DecisionActor
-from .cursors import Cursor, Page, RecordCursor, position_of, waiting_record
+from .cursors import Cursor, RecordCursor
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
@@ -73,38 +70,6 @@ class Decisions:
     def in_doubt(self, *, after: str | None = None) -> Cursor[DeferredToolRecord]:
         """The calls whose outcome nobody knows, then each new one, without end."""
         return cast("Cursor[DeferredToolRecord]", RecordCursor(self._env.store, "in_doubt", after))
-
-    async def pending(
-        self,
-        *,
-        run_id: str | None = None,
-        session: str | None = None,
-        metadata: JsonObject | None = None,
-        kind: Kind | Iterable[Kind] | None = None,
-        limit: int = 100,
-        after: str | None = None,
-    ) -> Page[Record]:
-        """Waiting records of any kind or of `kind`, oldest change first. `run_id` takes in the run's sub-agents."""
-        await self._before_listing(limit)
-        store = self._env.store
-        where = Filter(
-            tree=run_id, session_id=session, metadata=await self._metadata(metadata, MAX_FILTER_KEYS)
-        )
-        rows = await store.connection.waiting(where, _kinds(kind), position_of(after), limit + 1)
-        records = await store.pace.map(
-            lambda row: waiting_record(row, store.now()),
-            [row for _, row in rows[:limit]],
-            lambda row: len(row.data),
-        )
-        return Page(filter(None, records), str(rows[limit - 1][0]) if len(rows) > limit else None)
-
-    async def _before_listing(self, limit: int) -> None:
-        await trio.lowlevel.checkpoint()
-        self._env.store.check_open()
-        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
-            raise InvalidArguments(f"limit= must be a whole number of at least 1, not {limit!r:.80}")
-        if limit > self._env.limits.page:
-            raise LimitExceeded(f"limit= may be {self._env.limits.page} at most (Limits.page)")
 
     async def _metadata(self, metadata: object, most_keys: int = MAX_METADATA_KEYS) -> JsonObject | None:
         if metadata is None:
@@ -329,15 +294,6 @@ class Decisions:
             pass
         except Exception as error:
             errors.append(error)
-
-
-def _kinds(kind: Kind | Iterable[Kind] | None) -> list[Kind] | None:
-    if kind is None:
-        return None
-    kinds: list[Any] = list(kind) if isinstance(kind, Iterable) and not isinstance(kind, str) else [kind]
-    if unknown := [one for one in kinds if one not in get_args(Kind)]:
-        raise InvalidArguments(f"kind= takes {', '.join(get_args(Kind))}, not {quoted(unknown[0])}")
-    return kinds
 
 
 def _target(target: object, revision: int | None) -> tuple[str, int]:

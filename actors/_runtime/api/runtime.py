@@ -17,8 +17,6 @@ import trio
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import ActorsError, InvalidArguments, NotFound
-from ..._core.data.lifecycle import Status
-from ..._core.data.limits import MAX_FILTER_KEYS
 from ..._core.data.log_names import RESERVED, session_log
 from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult
 from ..._core.data.record_change import RecordChange
@@ -32,7 +30,7 @@ from ..._core.decide.waits import CloseChannel
 from ..._core.fold.history import extended, seeded, whole
 from ..._core.fold.view import RunState
 from ..._core.format.codec import RUN_KINDS
-from ..._core.format.rows import Append, Filter, append_of, stored_form
+from ..._core.format.rows import Append, append_of, stored_form
 from ..._define.agent import Agent
 from ..effects.observing import observing
 from ..run.environment import Environment
@@ -42,17 +40,17 @@ from ..worker.decision_actors import DecisionActor
 from ..worker.stored_cursor import StoredCursor
 from ..worker.supervisor import Supervisor
 from . import preflight
-from .cursors import Cursor, FeedCursor, Page, position_of
+from .cursors import Cursor, FeedCursor
 from .handle import Run
+from .lists import Lists
 from .record_changes import RecordChanges
-from .sessions import Sessions
-from .summary import RunSummary, find_summary, summary_of
+from .summary import RunSummary, find_summary
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
 
 
-class Runtime(Sessions):
+class Runtime(Lists):
     """What `open_runtime` gives. Where a method takes an agent, it also takes the name of one in `agents=`."""
 
     def __init__(
@@ -285,34 +283,6 @@ class Runtime(Sessions):
             self._env, self._supervisor, run_id, (await find_summary(self._env.store, run_id)).identity
         )
 
-    async def runs(
-        self,
-        *,
-        agent: Agent[Any] | str | None = None,
-        status: str | Collection[str] | None = None,
-        session: str | None = None,
-        metadata: JsonObject | None = None,
-        limit: int = 100,
-        after: str | None = None,
-        newest_first: bool = False,
-    ) -> Page[RunSummary]:
-        """Runs, in the order they were made. `metadata` matches those that have each of its keys with that value."""
-        await self._before_listing(limit)
-        statuses = [status] if isinstance(status, str) else status
-        for one in statuses or ():
-            if one not in list(Status):
-                raise InvalidArguments(f"status= is one of {', '.join(Status)}, not {one!r:.80}")
-        where = Filter(
-            agents=None if agent is None else [agent if isinstance(agent, str) else agent.name],
-            statuses=statuses,
-            session_id=session,
-            metadata=await self._metadata(metadata, MAX_FILTER_KEYS),
-            newest_first=newest_first,
-        )
-        rows = await self._env.store.connection.runs(where, position_of(after), limit + 1)
-        summaries = await self._env.store.pace.map(lambda entry: summary_of(entry[1]), rows[:limit])
-        return Page(summaries, str(rows[limit - 1][0]) if len(rows) > limit else None)
-
     def events(
         self,
         after: str | None = None,
@@ -404,7 +374,7 @@ class Runtime(Sessions):
 
 
 # Python names a method by its `__qualname__` when it is called wrongly, and users know none of the bases.
-for _name, _method in inspect.getmembers(Sessions, inspect.isfunction):
+for _name, _method in inspect.getmembers(Lists, inspect.isfunction):
     _method.__qualname__ = f"Runtime.{_name}"
 
 

@@ -55,10 +55,15 @@ class Sessions(Decisions):
                     at_work.update(state.live_children())
         return spent
 
-    async def delete_session(self, session: str) -> None:
-        """Remove a session, its grants and all its runs, whole or not at all. `SessionBusy` if one has not ended."""
+    async def delete_session(self, session: str, *, keep_audit: bool = False) -> None:
+        """Remove a session, its grants and all its runs, whole or not at all. `SessionBusy` if one has not ended.
+
+        Args:
+            keep_audit: Leave its entries in the audit, without their arguments and free text. Otherwise they go,
+                and so do those that an earlier call kept of it.
+        """
         await trio.lowlevel.checkpoint()
-        await delete_session(self._env.store, session)
+        await delete_session(self._env.store, session, keep_audit=keep_audit)
 
     async def grants(self, session: str) -> list[Grant]:
         """The approvals that a session remembers."""

@@ -29,6 +29,8 @@ class RunSummary:
     #: It tells the run from any other that has had, or will have, its id.
     identity: int = 0
     owner: str | None = None
+    #: Its first 500 characters, the last of which is `…` if there are more. For a batch, the names of its tools.
+    prompt: str = ""
 
 
 async def find_summary(store: Store, run_id: str, identity: int | None = None) -> RunSummary:
@@ -51,4 +53,5 @@ def summary_of(row: RunRow) -> RunSummary:
         updated_at=moment(row.updated_at),
         identity=row.identity,
         owner=row.owner,
+        prompt=row.prompt,
     )

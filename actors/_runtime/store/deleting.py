@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from ..._core.data.errors import DamagedLog, NotFound, SessionBusy
 from ..._core.data.lifecycle import Status
-from ..._core.data.log_names import session_log
+from ..._core.data.log_names import kept_log, session_log
+from ..._core.fold.kept_log import NOTHING_KEPT, KeptLog
 from ..._core.fold.need import NOTHING
-from ..._core.fold.session import NO_SESSION
+from ..._core.fold.session import NO_SESSION, Session
 from ..._core.fold.state import State
+from ..._core.format.audit_rows import AuditFilter, audit_tags
+from ..._core.format.keeping import Keeping
 from ..._core.format.rows import ANY_LENGTH, Append, Filter, RunRow, deletion
 from .folds import LOGS_AT_ONCE
 from .pace import PAGE_BYTES, PAGE_ROWS
@@ -25,35 +28,53 @@ async def indexed(store: Store, where: Filter) -> list[RunRow]:
         await store.pace.pause()
 
 
-async def delete_session(store: Store, session_id: str) -> None:
+async def delete_session(store: Store, session_id: str, *, keep_audit: bool) -> None:
     """The commit names the session's log and each run as it was read, so a run that joins meanwhile is not lost."""
     pinned, tries = store.pin(session_log(session_id)), 1
     try:
-        while not await _try_to_delete(store, session_id, is_suspicious=tries > 2):
+        while not await _try_to_delete(store, session_id, keep_audit=keep_audit, is_suspicious=tries > 2):
             tries += 1
     finally:
         store.unpin(pinned)
+    await store.connection.scrub()
 
 
-async def _try_to_delete(store: Store, session_id: str, *, is_suspicious: bool) -> bool:
-    log = session_log(session_id)
-    [session] = await store.load([log], or_damage=True)
+async def _try_to_delete(store: Store, session_id: str, *, keep_audit: bool, is_suspicious: bool) -> bool:
+    logs = session_log(session_id), kept_log(session_id)
+    session, kept = await store.load(logs, or_damage=True)
     runs = await indexed(store, Filter(session_id=session_id))
-    if session is None and not runs:
+    if session is None and not runs and (kept is None or keep_audit):
         raise NotFound(f"there is no session {session_id!r}")
     appends = await _deletions(store, runs)
     # A run that was still at work may have started a sub-agent since the index was read.
     if len(await indexed(store, Filter(session_id=session_id))) != len(runs):
         return False
-    if isinstance(session, DamagedLog):
-        appends.append(Append(log, ANY_LENGTH, delete=True, identity=session.identity or 0))
-    else:
-        appends.append(deletion(log, session or NO_SESSION))
+    appends.append(_deletion(logs[0], session or NO_SESSION))
+    kept = kept or NOTHING_KEPT
+    appends.append(await _keeping(store, session_id, kept) if keep_audit else _deletion(logs[1], kept))
     if await store.commit(appends):
         return True
-    if is_suspicious:
+    for log in logs if is_suspicious else ():
         await store.is_cut_short(log)
     return False
+
+
+def _deletion(log: str, fold: Session | KeptLog | DamagedLog) -> Append:
+    if isinstance(fold, DamagedLog):
+        return Append(log, ANY_LENGTH, delete=True, identity=fold.identity or 0)
+    return deletion(log, fold)
+
+
+async def _keeping(store: Store, session_id: str, kept: KeptLog | DamagedLog) -> Append:
+    """Its runs have ended, so their entries in the audit can no longer change."""
+    if isinstance(kept, DamagedLog):
+        raise kept
+    keeping = Keeping(session_id, kept, store.now(), store.new_change().id)
+    where, after = AuditFilter(tags=audit_tags(session=session_id)), None
+    while page := await store.connection.audit(where, after, PAGE_ROWS, PAGE_BYTES):
+        after = page[-1][1].at, page[-1][0]
+        await store.pace.map(keeping.keep, [row for _, row in page if row.log != keeping.append.log])
+    return keeping.append
 
 
 async def _deletions(store: Store, runs: list[RunRow]) -> list[Append]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import trio
 
+from ..._core.data.counts import COMMIT_BOUNDS, Histogram, histogram
 from ..._core.data.errors import JournalError
 from ..._core.data.limits import Limits
 from ..._core.format.rows import COMMITTED, Commit, Outcome
@@ -32,6 +34,8 @@ def _size(commit: Commit) -> int:
             size += len(data)
         for wait in append.opened:
             size += len(wait.data)
+        for decision in append.decided:
+            size += len(decision.data)
     return size
 
 
@@ -46,6 +50,11 @@ class Writer:
         self._connection = connection
         self._limits = limits
         self._address, self._mailbox = trio.open_memory_channel[_Request](limits.mailbox)
+        self._timed, self._seconds = [0] * len(COMMIT_BOUNDS), 0.0
+
+    def latency(self) -> Histogram:
+        """For each commit so far, how long the journal took over its group."""
+        return histogram(COMMIT_BOUNDS, self._timed, self._seconds)
 
     async def submit(self, commit: Commit) -> ReplyChannel[Outcome | JournalError]:
         """Queue a commit. If this is cancelled, nothing is stored."""
@@ -68,7 +77,11 @@ class Writer:
                     size += _size(more[0].commit)
                     if len(group) >= 2 * self._limits.mailbox:
                         break
+                began = trio.current_time()
                 outcomes = await self._store([request.commit for request in group])
+                seconds = trio.current_time() - began
+                self._timed[bisect.bisect_left(COMMIT_BOUNDS, seconds)] += len(group)
+                self._seconds += seconds * len(group)
                 for request, outcome in zip(group, outcomes, strict=True):
                     request.reply.send(outcome)
                 group = []

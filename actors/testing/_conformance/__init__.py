@@ -8,13 +8,13 @@ import trio
 
 from ..._define.journal import Journal
 from .._journals import JournalFactory, fresh_journal
-from . import appends, indexes, leases, news, portions
+from . import appends, audit, indexes, leases, news, portions, queue
 from .bench import Bench
 
 # Every public coroutine function of these modules is a check.
 _CHECKS = {
     name: check
-    for module in (appends, indexes, leases, news, portions)
+    for module in (appends, audit, indexes, leases, news, portions, queue)
     for name, check in vars(module).items()
     if inspect.iscoroutinefunction(check) and not name.startswith("_")
 }

@@ -66,6 +66,7 @@ async def _store_the_runs(client: Client) -> None:
 async def a_runs_entry_comes_back_and_its_last_five_fields_change(bench: Bench) -> None:
     fixed = {"agent": "a", "root_agent": "b", "session_id": "s", "parent_id": "p", "created_at": 2**42}
     first = run_row("r", **fixed, metadata={"é": [1, 2.5, None, {"t": True}], "nul": "\0"}, deadline=7)
+    first = first._replace(prompt="nul \0, half \ud83d")
     later = first._replace(
         updated_at=2**42 + 1, status="failed", need=Need.FINISH, deadline=None, origins=("o2", "o1")
     )
@@ -101,6 +102,7 @@ async def filters_choose_runs_records_and_leases(bench: Bench) -> None:
     for where, wanted in _FILTERS:
         expect(await one.runs(where), wanted, f"the runs for {where}")
         expect(await one.waiting(where), wanted, f"the records for {where}")
+        expect(await one.connection.count_waiting(where, None), len(wanted), f"their count for {where}")
         expect([lease.run_id for lease in await one.claim(where)], sorted(wanted), f"the leases for {where}")
         await one.connection.release(())
 
@@ -142,7 +144,7 @@ async def a_waiting_record_is_replaced_and_removed(bench: Bench) -> None:
     amended = WaitRow("a", "r", "approval", 2, 9, b"amended")
     await bench.other.store(add("r", 2, opened=[amended]))
     rows = [row for _, row in await bench.one.connection.waiting(ALL, None, 0, 10)]
-    expect(rows, [wait_row("b", "r", 1), amended], "the records after one was replaced")
+    expect(rows, [amended, wait_row("b", "r", 1)], "the records after one was replaced")
     await bench.other.store(add("r", 3, closed=["a"]))
     expect(await bench.one.waiting(), ["b"], "the records after one was removed")
 

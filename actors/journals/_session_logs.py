@@ -12,8 +12,10 @@ from .._core.data import inputs
 from .._core.data.errors import ActorsError, DamagedLog
 from .._core.data.events import Event, ModelCalled
 from .._core.data.frozen import changed
-from .._core.data.log_names import RESERVED, is_session_log, is_stop_log, session_log, subject_of
+from .._core.data.log_names import RESERVED, is_kept_log, is_session_log, is_stop_log, session_log, subject_of
 from .._core.data.messages import BackgroundResult
+from .._core.fold.audit import copied_events
+from .._core.fold.kept_log import NOTHING_KEPT, DecisionKept, KeptLog
 from .._core.fold.logs import fold_for
 from .._core.fold.record_ids import run_of
 from .._core.fold.record_views import moment, record_of
@@ -21,37 +23,39 @@ from .._core.fold.session import NO_SESSION, Session
 from .._core.fold.stages import DELEGATED
 from .._core.fold.state import State
 from .._core.fold.stop_log import StopLog, StopOrdered
-from .._core.format.rows import EventRow
+from .._core.format.audit_rows import AuditRow, kept_row
+from .._core.format.rows import Append, EventRow, index_run
 from ._survey import Problem, Tally
 
 
 @attrs.define
-class Audit:
+class SessionLogs:
     """One session's logs. Only those that could be folded are in `events` and `states`."""
 
     session_id: str
     events: dict[str, Sequence[Event]] = attrs.field(factory=dict)
     states: dict[str, State] = attrs.field(factory=dict)
     session: Session = NO_SESSION
+    kept: KeptLog = NOTHING_KEPT
     orders: dict[str, StopLog] = attrs.field(factory=dict)
     #: Each run as it was just before its model's last reply.
     before_reply: dict[str, State] = attrs.field(factory=dict)
     problems: list[Problem] = attrs.field(factory=list)
 
     @classmethod
-    def of_rows(cls, session_id: str, logs: Mapping[str, Sequence[EventRow]]) -> Audit:
-        audit = cls(session_id)
+    def of_rows(cls, session_id: str, logs: Mapping[str, Sequence[EventRow]]) -> SessionLogs:
+        found = cls(session_id)
         for log, rows in logs.items():
             try:
                 events = [row.event() for row in rows]
                 if not is_stop_log(log):
-                    audit.add(log, events)
+                    found.add(log, events)
                 elif orders := _in_force(events, logs[subject_of(log)]):
-                    audit.add(log, orders)
+                    found.add(log, orders)
             except DamagedLog as error:
-                audit._blame(log, error)
-        audit.cross_check()
-        return audit
+                found._blame(log, error)
+        found.cross_check()
+        return found
 
     def add(self, log: str, events: Sequence[Event]) -> None:
         try:
@@ -71,8 +75,13 @@ class Audit:
                 self.before_reply[log] = state
             state = step(state, event)
             moment(event.at)
+            if isinstance(event, DecisionKept):
+                moment(event.facts.at)
+                moment(event.facts.requested_at)
         if is_session_log(log):
             self.session = state or NO_SESSION
+        elif is_kept_log(log):
+            self.kept = state or NOTHING_KEPT
         elif is_stop_log(log):
             self.orders[log] = state
         elif state is None:
@@ -139,8 +148,28 @@ class Audit:
             if places[call.run_id] != (call.end is not None):
                 yield call.run_id, f"its outcome has come to its session {places[call.run_id]} times"
 
-    def fold_of(self, log: str) -> State | Session | StopLog:
+    def fold_of(self, log: str) -> State | Session | StopLog | KeptLog:
+        if is_kept_log(log):
+            return self.kept
         return self.states.get(log) or self.orders.get(log) or self.session
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.states or self.kept.next_seq)
+
+    def copied(self, log: str) -> int:
+        """How many of a log's events a fork copied."""
+        joins = self.events.get(session_log(self.session_id), ())
+        return copied_events(self.events[log], joins) if log in self.states else 0
+
+    def decisions(self, log: str) -> Sequence[AuditRow]:
+        """The entries that a log's events give the audit."""
+        if is_kept_log(log):
+            return list(map(kept_row, self.events[log]))
+        append = Append(log, 0)
+        if log in self.states:
+            index_run(append, None, self.events[log], self.states[log], self.copied(log))
+        return append.decided
 
     def count(self, tally: Tally) -> None:
         unfinished = sum(state.end is None for state in self.states.values())
