@@ -14,7 +14,7 @@ import attrs
 
 import actors
 from actors.messages import Progress, ReasoningDelta, TextDelta, TextReset
-from actors.records import ApprovalDecision, Record
+from actors.records import ApprovalDecision, ApprovalRecord, DeferredToolRecord, Record
 
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -47,6 +47,23 @@ def record(one: Record) -> JsonObject:
     """A record's payload, which `records.load` reads, and the names that all kinds of record share."""
     shared = {"id": one.id, "kind": one.kind, "call_id": one.call_id, "tool_name": one.tool_name}
     return {**shared, **_payload(one)}
+
+
+def why_not(one: Record, by: actors.Approver | str | None) -> str | None:
+    """Why a record's approvers do not take in that person. A question has none."""
+    return one.why_not(by) if isinstance(one, ApprovalRecord | DeferredToolRecord) else None
+
+
+def has_voted(one: Record, by: actors.Approver | str | None) -> bool:
+    name = by.name if isinstance(by, actors.Approver) else by or ""
+    return any(vote["by"].casefold() == name.casefold() for vote in one.metadata.get("votes", ()))
+
+
+def tally(one: Record) -> str:
+    """The votes of a waiting record that has approvers, in words."""
+    names, needed = [vote["by"] for vote in one.metadata["votes"]], one.metadata["votes_needed"]
+    given = f"{', '.join(names)} voted for it" if names else "nobody has voted"
+    return f"{given}, and it needs {needed}{' more' * bool(names)} vote{'s' * (needed > 1)}"
 
 
 def _payload(one: Record | ApprovalDecision) -> JsonObject:

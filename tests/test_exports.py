@@ -35,7 +35,7 @@ PUBLIC = {
         WaitClosed WaitOpened dump load HistoryCompacted OutcomeArrived TimerEnded TimerSet ToolDetached
         ApprovalUpheld RecordEscalated VoteCast WaitChanged
     """,
-    "actors.http": "Action Authorize Token app serve",
+    "actors.http": "Action Authorize Token Users app serve",
     "actors.journals": """
         MemoryJournal PostgresJournal Problem Report SQLiteJournal check export_sessions import_sessions
         locate prune

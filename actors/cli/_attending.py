@@ -12,6 +12,7 @@ import actors
 from actors import events
 from actors.records import ApprovalRecord, Record
 
+from .. import _views
 from . import _replies
 from ._company import Company, Member
 from ._display import record_lines
@@ -27,15 +28,21 @@ _SOON = 60
 
 
 class Attendant:
-    """Without a `keyboard` nothing is asked."""
+    """Without a `keyboard` nothing is asked. `by` is the person who is at it."""
 
     def __init__(
-        self, runtime: actors.Runtime, company: Company, narrator: Narrator, keyboard: Keyboard | None
+        self,
+        runtime: actors.Runtime,
+        company: Company,
+        narrator: Narrator,
+        keyboard: Keyboard | None,
+        by: actors.Approver | None,
     ) -> None:
         self._runtime = runtime
         self._company = company
         self._narrator = narrator
         self._keyboard = keyboard
+        self._by = by
         #: The runs that have not yet been told of to their end, sub-agents included, and how far each has been.
         self._followed: dict[str, Member] = {}
         self._told: dict[str, int] = {}
@@ -135,7 +142,7 @@ class Attendant:
                 self._until_a_wait.cancel()
             case events.RecordAmended(expires_at=int(due)) if event.record_id in self._timers:
                 self._timers[event.record_id] = due
-            case events.RecordAmended() if event.record_id in self._waiting:
+            case events.RecordAmended() | events.RecordEscalated() if event.record_id in self._waiting:
                 self._waiting[event.record_id].cancel()
             case events.WaitClosed():
                 self._timers.pop(event.record_id, None)
@@ -162,13 +169,17 @@ class Attendant:
             return True
         with self._narrator.holding():
             note_lines(["", *record_lines(record)])
+            if (why := _views.why_not(record, self._by)) is not None:
+                note(f"You may not decide it: {why} (--by and --role say who you are).")
+            if not keyboard.is_terminal and _replies.is_for_others(record, self._by):
+                return False
             while True:
-                reply = await _read(keyboard, record, prompt)
+                reply = await _read(keyboard, _replies.prompt_for(record, self._by), prompt)
                 if prompt.cancel_called:
-                    self._withdraw(await self._runtime.record(record_id))
+                    self._withdraw(record, await self._runtime.record(record_id))
                     return True
                 if reply is None or not reply.strip():
-                    self._waiting[record_id] = self._waiting.pop(record_id)
+                    self._put_off(record_id)
                     return reply is not None and keyboard.is_terminal
                 # A script's later lines were not written for this prompt, so it gets no second try.
                 if (decided := await self._decide(record, reply)) or not keyboard.is_terminal:
@@ -177,28 +188,35 @@ class Attendant:
                     return True
                 prompt = self._waiting[record_id] = anyio.CancelScope()
 
+    def _put_off(self, record_id: str) -> None:
+        if record_id in self._waiting:
+            self._waiting[record_id] = self._waiting.pop(record_id)
+
     async def _decide(self, record: Record, reply: str) -> bool:
         try:
-            await _replies.decide(self._runtime, record, reply)
+            if (now := await _replies.decide(self._runtime, record, reply, self._by)).is_pending:
+                note(f"Your vote is counted, and it still waits: {_views.tally(now)}.")
+                self._put_off(record.id)
         except (actors.AlreadyDecided, actors.StaleRevision) as late:
-            self._withdraw(late.record)
-        except (UsageError, actors.InvalidArguments, actors.LimitExceeded) as error:
+            self._withdraw(record, late.record)
+        except (UsageError, actors.InvalidArguments, actors.LimitExceeded, actors.NotAllowed) as error:
             note(f"Not accepted: {error}")
             return False
         return True
 
-    def _withdraw(self, record: Record) -> None:
+    def _withdraw(self, shown: Record, record: Record) -> None:
         self._next_prompt_at = anyio.current_time() + _REACTION_TIME
         by = record.metadata.get("decided_by")
         if isinstance(record, ApprovalRecord) and record.decision is not None:
             by = record.decision.decided_by
-        outcome = "amended" if record.is_pending else record.metadata.get("outcome", record.status)
+        change = "escalated" if record.revision == shown.revision else "amended"
+        outcome = change if record.is_pending else record.metadata.get("outcome", record.status)
         note(f"Meanwhile it was {outcome}{f' by {by}' if by else ''}.")
 
 
-async def _read(keyboard: Keyboard, record: Record, prompt: anyio.CancelScope) -> str | None:
+async def _read(keyboard: Keyboard, question: str, prompt: anyio.CancelScope) -> str | None:
     keyboard.forget()
-    note(_replies.prompt_for(record), end="")
+    note(question, end="")
     reply = None
     try:
         with prompt:

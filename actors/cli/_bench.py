@@ -52,7 +52,11 @@ def bench_options(parser: ArgumentParser) -> None:
     )
     add("--seed", metavar="N", type=_seed, default=0, help="chooses which are cancelled, and when")
     add("--timeout", metavar="TIME", type=seconds, default=600, help="a longer run fails (default: 10m)")
-    add("--approve", action="store_true", help="give every approval; without this each is denied")
+    add(
+        "--approve",
+        action="store_true",
+        help="give every approval that names no approvers; without this each is denied",
+    )
     add("--yes", action="store_true", help="do not ask before calling the agent's real model and tools")
     add("--json", action="store_true", help="print the figures as JSON, in place of the table")
     add("--chart", metavar="FILE.svg", type=Path, help="also write a chart to this file")
@@ -101,7 +105,7 @@ async def _bench(args: Namespace, agent: actors.Agent[Any]) -> int:
     levels = list(dict.fromkeys(min(level, args.runs) for level in args.at_once))
     # Not the journal of the other commands, whose workers would take these runs for real ones.
     journal = None if args.journal is None else journal_of(args, create=True)
-    reports, reviewer = list[LoadReport](), _Reviewer()
+    reports, reviewer = list[LoadReport](), _Reviewer(approves=args.approve)
     with catching_signals() as signals, signals.first, _each_warning_once():
         note_lines(_notice(args, agent, levels))
         if not args.yes and not await _is_confirmed():
@@ -116,7 +120,7 @@ async def _bench(args: Namespace, agent: actors.Agent[Any]) -> int:
             args.prompt,
             runs=args.runs,
             cancel=args.cancel,
-            decide=None if args.approve else reviewer.deny,
+            decide=reviewer.decide,
             journal=journal,
             seed=args.seed,
             timeout=args.timeout,
@@ -132,6 +136,11 @@ async def _bench(args: Namespace, agent: actors.Agent[Any]) -> int:
         note(
             f"Approvals were denied ({reviewer.denied:,} in all), so those calls did not run: see --approve."
         )
+    if reviewer.cancelled:
+        note(
+            f"Calls had approvers ({reviewer.cancelled:,} in all), so their runs were cancelled there. "
+            "To measure those, give actors.testing.load a decide= that votes."
+        )
     if signals.received is not None:
         return exits.SIGNALLED + signals.received
     return (
@@ -145,6 +154,7 @@ def _notice(args: Namespace, agent: actors.Agent[Any], levels: list[int]) -> Ite
     yield f"This makes {total:,} run{'s' * (total > 1)} of {agent.name}: {args.runs:,} with {at_once} at once."
     yield f"They call its real model{model} and its real tools, so any cost or effect is real."
     yield "Every approval is given, unseen." if args.approve else "Every approval is denied."
+    yield "A call that has approvers is theirs alone to decide, so its run is cancelled."
     if args.journal is not None:
         yield "The runs stay in the journal that you named."
 
@@ -163,10 +173,15 @@ async def _is_confirmed() -> bool:
 
 @attrs.define
 class _Reviewer:
+    approves: bool
     denied: int = 0
+    cancelled: int = 0
 
-    async def deny(self, runtime: actors.Runtime, record: Record) -> None:
-        if isinstance(record, ApprovalRecord):
+    async def decide(self, runtime: actors.Runtime, record: Record) -> None:
+        if "approvers" in record.metadata:
+            self.cancelled += 1
+            await (await runtime.get(record.run_id)).cancel("a benchmark cannot stand in for approvers")
+        elif isinstance(record, ApprovalRecord) and not self.approves:
             await runtime.deny(record, reason="this is a benchmark, and it approves nothing")
             self.denied += 1
         else:

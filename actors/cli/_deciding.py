@@ -15,8 +15,8 @@ from . import _display as display
 from . import _exits as exits
 from ._exits import UsageError
 from ._journal import recording
-from ._terminal import out, out_json, out_lines
-from ._values import answer_of, as_arguments, as_json, count, json_or_text, user_name
+from ._terminal import note_lines, out, out_json, out_lines
+from ._values import answer_of, as_arguments, as_json, count, json_or_text, person_of, person_options
 
 _KINDS = {
     "approval": "an approval: use `actors approve` or `actors deny`",
@@ -30,7 +30,7 @@ _DEFERRED = ("deferred", "in_doubt")
 
 def _decision_options(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="a record's id, as `actors pending` lists it")
-    parser.add_argument("--by", metavar="NAME", help="who decides (default: your user name)")
+    person_options(parser)
     parser.add_argument("--revision", metavar="N", type=count, help="the revision that you saw (default: 1)")
     parser.add_argument(
         "--decision-id", metavar="KEY", help="the same decision may be sent again with this key"
@@ -62,17 +62,24 @@ async def _decide(
         record = await runtime.record(args.id)
         if record.kind not in kinds:
             raise UsageError(f"{record.id} is {_KINDS[record.kind]}")
-        by = user_name() if args.by is None else args.by
+        by = person_of(args)
         decided = await decide(runtime, record, by=by, revision=args.revision, decision_id=args.decision_id)
     if args.json:
         out_json(_views.record(decided))
-        return exits.COMPLETED
+    elif decided.is_pending:
+        out(f"voted for {decided.id}: {decided.tool_name} still waits, as {_views.tally(decided)}")
+        note_lines(["For the next to decide:", *display.deciding_lines(args, decided)])
+    else:
+        _say_decided(decided, verb)
+    return exits.WAITING if decided.is_pending else exits.COMPLETED
+
+
+def _say_decided(decided: Record, verb: str) -> None:
     is_approval = isinstance(decided, ApprovalRecord)
     out(f"{decided.status if is_approval else verb} {decided.id}: {decided.tool_name}")
     if isinstance(decided, ApprovalRecord) and decided.decision is not None:
         edit = decided.decision.metadata.get("override_arguments", decided.reviewed_arguments)
         out_lines(display.argument_lines(edit))
-    return exits.COMPLETED
 
 
 def approve_options(parser: ArgumentParser) -> None:
@@ -157,13 +164,14 @@ async def retry_command(args: Namespace) -> int:
 def cancel_options(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("--reason", help="kept as the run's error")
+    person_options(parser, roles=False)
     parser.add_argument("--json", action="store_true", help="print the run's state as JSON")
 
 
 async def cancel_command(args: Namespace) -> int:
     async with recording(args) as runtime:
         run = await runtime.get(args.run)
-        state = await run.cancel(args.reason)
+        state = await run.cancel(args.reason, by=person_of(args))
         if args.json:
             out_json(await _views.run_state(run, state))
         else:

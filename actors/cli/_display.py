@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import json
+import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,12 +12,14 @@ from typing import Any
 import actors
 from actors import events
 from actors.messages import BackgroundResult, Text, ToolCall
-from actors.records import ApprovalRecord, InputRecord, Record, TimerRecord
+from actors.records import ApprovalRecord, DeferredToolRecord, InputRecord, Record, TimerRecord
 
 from ._journal import command_line
 from ._values import choices_of, is_numbered
 
 _BRIEF = 160
+# A later time may not fit in a datetime.
+_A_CENTURY = 100 * 365 * 86_400
 _COMMANDS = {
     "approval": (["approve"], ["deny"]),
     "input": (["answer", "VALUE"], ["dismiss"]),
@@ -82,8 +85,7 @@ def record_lines(record: Record) -> Iterator[str]:
         reason = f" ({record.request['reason']})" if record.request else ""
         yield f"  {record.tool_name} needs approval{reason}, with these arguments:"
         yield from argument_lines(record.reviewed_arguments)
-        if keys := record.metadata.get("grant_keys"):
-            yield f"  keys to remember it by: {exact(keys)}"
+        yield from _approval_lines(record)
     elif isinstance(record, InputRecord):
         yield from _question_lines(record)
     elif isinstance(record, TimerRecord):
@@ -91,14 +93,53 @@ def record_lines(record: Record) -> Iterator[str]:
     elif record.kind == "in_doubt":
         yield f"  {record.tool_name} is in doubt: {record.metadata.get('note')}"
         yield from argument_lines(record.request)
+        if (key := record.metadata.get("idempotency_key")) is not None:
+            yield f"  its idempotency key is {key}"
     else:
         yield f"  {record.tool_name} waits for an outside result to this request:"
         yield from argument_lines(record.request)
+    if isinstance(record, ApprovalRecord | DeferredToolRecord) and record.approvers:
+        yield from _team_lines(record)
+
+
+def text_lines(text: str) -> Iterator[str]:
+    """A text with its lines and tabs. The bar before each keeps it from passing for the command's own words."""
+    return (
+        f"  | {line.expandtabs(4)}" for line in re.split(r"\r?\n", text.removesuffix("\n").removesuffix("\r"))
+    )
+
+
+def _approval_lines(record: ApprovalRecord) -> Iterator[str]:
+    notes = record.metadata
+    if "requested_arguments" in notes:
+        yield f"  {notes.get('edited_by') or 'someone'} edited them. It first asked for:"
+        yield from argument_lines(notes["requested_arguments"])
+    if "sandbox" in notes:
+        yield f"  in this sandbox: {exact(notes['sandbox'])}"
+    if record.preview is not None:
+        yield "  preview:"
+        yield from text_lines(record.preview)
+    if notes.get("grant_keys") and not record.approvers:
+        yield f"  keys to remember it by: {exact(notes['grant_keys'])}"
+
+
+def _team_lines(record: ApprovalRecord | DeferredToolRecord) -> Iterator[str]:
+    for rule in record.approvers:
+        roles = f" with the role {' or '.join(rule.roles)}" * bool(rule.roles)
+        never = f", and never {' or '.join(rule.exclude)}" * bool(rule.exclude)
+        what = "a retry" if record.kind == "in_doubt" else "it"
+        yield f"  {what} takes {rule.count} {'person' if rule.count == 1 else 'people'}{roles}{never}"
+        if rule.escalate_after is not None:
+            since = when(record.created_at + datetime.timedelta(seconds=min(rule.escalate_after, _A_CENTURY)))
+            yield f"    from {since}, the role {' or '.join(rule.escalate_to)} will do too"
+    for vote in record.votes:
+        yield f"  {vote.by} voted at {when(vote.at)}" + f": {vote.reason}" * bool(vote.reason)
+    yield f"  votes: {len(record.votes)} given, {record.votes_needed} more needed"
 
 
 def _question_lines(question: InputRecord) -> Iterator[str]:
     yield f"  {question.tool_name} asks:"
-    yield from (f"  | {line}" for line in question.question.split("\n"))
+    yield from text_lines(question.question)
     choices = choices_of(question)
     for number, choice in enumerate(choices, 1):
         yield f"    {f'{number})' if is_numbered(choices) else '-'} {exact(choice)}"
@@ -110,8 +151,10 @@ def _question_lines(question: InputRecord) -> Iterator[str]:
 
 def deciding_lines(args: Namespace, record: Record) -> Iterator[str]:
     revision = ["--revision", str(record.revision)] if record.revision > 1 else []
+    rules = record.metadata.get("approvers", ())
+    who = ["--by", "NAME"] * bool(rules) + ["--role", "ROLE"] * any(rule["roles"] for rule in rules)
     for name, *rest in _COMMANDS[record.kind]:
-        yield f"  {command_line(args, name, record.id, *rest, *revision)}"
+        yield f"  {command_line(args, name, record.id, *rest, *revision, *who)}"
 
 
 def event_line(event: events.Event) -> str:
@@ -140,6 +183,10 @@ def _detail(event: events.Event) -> str:
             return compaction(event)
         case events.WaitOpened():
             return f"{event.record_id} {brief(event.arguments if event.request is None else event.request)}"
+        case events.VoteCast():
+            return " ".join(
+                [event.record_id, "by", event.by, *([brief(event.reason)] if event.reason else [])]
+            )
         case events.WaitClosed():
             notes = [brief(one) for one in (event.value, event.reason) if one is not None]
             return " ".join([event.record_id, event.outcome, *(["by", event.by] if event.by else []), *notes])

@@ -21,6 +21,7 @@ class Narrator:
         self._mid_line = False
         self._held: deque[str] | None = None
         self._held_text: list[str] = []
+        self._dropped = 0
 
     def tell(self, item: object, tool: str, depth: int) -> None:
         """`tool` names the call that `item` is about. A sub-agent's text is left to its result."""
@@ -33,6 +34,7 @@ class Narrator:
             self.end_line()
         if (line := _line(item, tool)) is not None and (self._text or not isinstance(item, TextReset)):
             self.end_line()
+            self._dropped += self._held is not None and len(self._held) == _MAX_HELD
             (note if self._held is None else self._held.append)("  " * depth + line)
 
     def end_line(self) -> None:
@@ -52,6 +54,9 @@ class Narrator:
             yield
         finally:
             self._held = None
+            if self._dropped:
+                note(f". ({self._dropped:,} earlier lines are left out: `actors show` has them)")
+                self._dropped = 0
             note_lines(held)
             out_prose("".join(self._held_text))
             self._held_text.clear()
@@ -76,6 +81,8 @@ def _line(item: object, tool: str) -> str | None:
             return f"> {tool} {brief(item.arguments)}"
         case events.ToolCompleted():
             return f"< {tool} {brief_result(item)}"
+        case events.VoteCast():
+            return f". {item.by} voted for {item.record_id}"
         case events.ToolDenied():
             return f"< {tool} was denied: {item.reason}"
         case events.TimerSet(expires_at=int(due)):

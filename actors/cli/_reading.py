@@ -144,6 +144,6 @@ def _state_lines(state: actors.RunState[Any], pending: list[Record]) -> Iterator
     if state.metadata:
         yield f"  metadata {display.exact(state.metadata)}"
     if state.output:
-        yield from (f"  | {line}" for line in state.output.split("\n"))
+        yield from display.text_lines(state.output)
     for record in pending:
         yield from display.record_lines(record)

@@ -31,7 +31,7 @@ from ._keyboard import Keyboard
 from ._narrator import Narrator
 from ._notifying import Notifier, notify_options
 from ._terminal import note_lines, out_json, out_prose
-from ._values import metadata_option
+from ._values import metadata_option, person_of, person_options
 
 
 @attrs.frozen(kw_only=True)
@@ -50,6 +50,7 @@ def attending_options(parser: ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--resume", metavar="RUN", help="continue this run, in place of starting one")
     which.add_argument("--run-id", metavar="ID", help="the new run's id")
+    person_options(parser)
     parser.add_argument(
         "--unattended", action="store_true", help="end every approval and question with an error"
     )
@@ -126,7 +127,7 @@ def carry_out(args: Namespace, job: Job) -> int:
 async def _carry_out(args: Namespace, job: Job, notifier: Notifier) -> int:
     # The id is made here, so that Ctrl-C in the very moment of the start still finds the run.
     run_id: str = next(one for one in (args.resume, args.run_id, secrets.token_hex(6)) if one is not None)
-    journal = journal_of(args, create=args.resume is None)
+    by, journal = person_of(args), journal_of(args, create=args.resume is None)
     narrator, code = Narrator(text=not args.json), exits.INTERRUPTED
     company = Company({agent.name for agent in job.agents})
     with catching_signals() as signals:
@@ -139,9 +140,9 @@ async def _carry_out(args: Namespace, job: Job, notifier: Notifier) -> int:
                     await begin_notices(None)
                     await company.include(*await _begin(args, job, runtime, run_id, company))
                     await Attendant(
-                        runtime, company, narrator, None if args.unattended else Keyboard()
+                        runtime, company, narrator, None if args.unattended else Keyboard(), by
                     ).attend()
-                await _obey(signals, runtime, [run_id, *company.ids])
+                await _obey(signals, runtime, [run_id, *company.ids], by)
         narrator.end_line()
         # Leaving can still move the run: a tool may finish, or be cut off in its question.
         async with working(args, journal, claim="none") as runtime:
@@ -150,7 +151,9 @@ async def _carry_out(args: Namespace, job: Job, notifier: Notifier) -> int:
     return code if signals.received is None else exits.SIGNALLED + signals.received
 
 
-async def _obey(signals: Signals, runtime: actors.Runtime, run_ids: Sequence[str]) -> None:
+async def _obey(
+    signals: Signals, runtime: actors.Runtime, run_ids: Sequence[str], by: actors.Approver | None
+) -> None:
     """Ctrl-C cancels the runs, however often it is pressed. Another signal leaves them to be resumed.
 
     The background calls of a run that has ended belong to the session, and stay.
@@ -158,7 +161,7 @@ async def _obey(signals: Signals, runtime: actors.Runtime, run_ids: Sequence[str
     if signals.received is signal.SIGINT:
         for run_id in dict.fromkeys(name for name in run_ids if "~" not in name):
             with anyio.CancelScope(shield=True), contextlib.suppress(actors.NotFound):
-                await (await runtime.get(run_id)).cancel("interrupted by Ctrl-C")
+                await (await runtime.get(run_id)).cancel("interrupted by Ctrl-C", by=by)
     elif signals.received is not None:
         signals.hurry.cancel()
         await anyio.lowlevel.checkpoint()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -16,6 +15,7 @@ from ._agents import SOURCE_HELP, agent_options, agents_of, check_models
 from ._exits import UsageError
 from ._hosting import catching_signals, on_loop, working
 from ._journal import journal_of
+from ._listening import access_of, listening, listening_options
 from ._notifying import Begin, Notifier, notify_options
 from ._terminal import note, out
 from ._values import count, seconds
@@ -58,39 +58,24 @@ def worker_command(args: Namespace) -> int:
 
 def serve_options(parser: ArgumentParser) -> None:
     worker_options(parser)
-    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    parser.add_argument("--port", type=int, default=8000, help="0 takes a free one (default: %(default)s)")
-    parser.add_argument("--token", help="what clients must send (default: $ACTORS_TOKEN, or a new one)")
-    parser.add_argument(
-        "--allow-host", metavar="NAME", action="append", default=[], help="a name by which a proxy reaches it"
-    )
+    listening_options(parser, port=8000)
 
 
 def serve_command(args: Namespace) -> int:
-    if not 0 <= args.port <= 65_535:
-        raise UsageError(f"--port is 0 to 65535, not {args.port}")
-    token = args.token or os.environ.get("ACTORS_TOKEN") or None
-    try:
-        from actors.http import Token, serve
-
-        if token is not None:
-            Token(token)
-    except (ImportError, ValueError) as error:
-        raise UsageError(error) from None
+    access = access_of(args)
 
     async def listen(runtime: actors.Runtime, begin_notices: Begin) -> None:
+        from actors.http import Users, serve
+
         async def ready(link: str) -> None:
             await begin_notices(link)
             out(link)
 
-        try:
-            await serve(
-                runtime, host=args.host, port=args.port, token=token, on_ready=ready, hosts=args.allow_host
-            )
-        except OSError as error:
-            raise UsageError(
-                f"cannot listen on {args.host}:{args.port} ({error}): pass another --host or --port"
-            ) from None
+        who: dict[str, Any] = (
+            {"users": access.path} if isinstance(access, Users) else {"token": access.secret}
+        )
+        with listening(args):
+            await serve(runtime, host=args.host, port=args.port, on_ready=ready, hosts=args.allow_host, **who)
 
     return _until_stopped(args, agents_of(args, args.source), listen)
 

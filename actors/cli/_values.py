@@ -6,9 +6,10 @@ import contextlib
 import getpass
 import json
 import math
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+import actors
 from actors.records import InputRecord
 
 from .._durations import UNITS, parse_duration
@@ -17,7 +18,23 @@ from ._exits import UsageError
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 
 
-def user_name() -> str | None:
+def person_options(parser: ArgumentParser, *, roles: bool = True) -> None:
+    """Whoever can write the journal is trusted, so a name and its roles are taken at the person's word."""
+    parser.add_argument("--by", metavar="NAME", help="who you are (default: your user name)")
+    parser.set_defaults(role=[])
+    if roles:
+        parser.add_argument("--role", action="append", help="a role that you have; may be repeated")
+
+
+def person_of(args: Namespace) -> actors.Approver | None:
+    if (name := _user_name() if args.by is None else args.by) is None:
+        return None
+    if not name.strip():
+        raise UsageError("--by takes a name")
+    return actors.Approver(name, roles=args.role)
+
+
+def _user_name() -> str | None:
     with contextlib.suppress(OSError, KeyError):
         return getpass.getuser()
     return None

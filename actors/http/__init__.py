@@ -9,5 +9,6 @@ from ._access import Action, Authorize
 from ._app import app
 from ._serve import serve
 from ._token import Token
+from ._users import Users
 
-__all__ = ["Action", "Authorize", "Token", "app", "serve"]
+__all__ = ["Action", "Authorize", "Token", "Users", "app", "serve"]

@@ -16,6 +16,7 @@ from actors.records import Record
 from .._pacing import Pace
 from .._pages import every
 from .._views import JsonObject
+from ._any_run import AnyRun
 from ._problems import Problem
 
 Action: TypeAlias = Literal[
@@ -33,10 +34,9 @@ Action: TypeAlias = Literal[
     "resolve",
     "retry",
 ]
-#: Gives the caller's name to allow the action, or None to refuse it. It may be async.
-Authorize: TypeAlias = Callable[
-    [Request, Action, actors.RunSummary | None], str | bool | Awaitable[str | bool | None] | None
-]
+_Answer: TypeAlias = actors.Approver | str | bool | None
+#: Gives the caller's name, or an `Approver` with their roles, to allow the action. None refuses it. It may be async.
+Authorize: TypeAlias = Callable[[Request, Action, actors.RunSummary | None], _Answer | Awaitable[_Answer]]
 
 _REMEMBERED_RUNS = 256
 
@@ -44,46 +44,85 @@ _REMEMBERED_RUNS = 256
 class Caller:
     """One request, and the runtime as that request may use it. A run that it may not read does not exist."""
 
-    def __init__(self, runtime: actors.Runtime, authorize: Authorize, request: Request) -> None:
+    def __init__(
+        self, runtime: actors.Runtime, authorize: Authorize, request: Request, *, takes_tokens: bool
+    ) -> None:
         self.runtime = runtime
         self.request = request
-        #: Who it is. Decisions are recorded under this name.
-        self.name: str | None = None
+        #: Who it is. Decisions are recorded under this name, and judged by these roles.
+        self.by: actors.Approver | str | None = None
+        #: Whether a person signs in by giving the inbox a token, or on the host's own pages.
+        self.sign_in = "token" if takes_tokens else "host"
         self._authorize = authorize
-        self._readable: dict[tuple[str, int], bool] = {}
+        self._readable: dict[tuple[str, int], actors.RunSummary | None] = {}
         self._pace = Pace()
 
-    async def _ask(self, action: Action, run: actors.RunSummary | None) -> str | bool | None:
+    @property
+    def name(self) -> str | None:
+        return self.by.name if isinstance(self.by, actors.Approver) else self.by
+
+    async def _ask(self, action: Action, run: actors.RunSummary | None) -> _Answer:
         await self._pace.step()
         answer = self._authorize(self.request, action, run)
         if inspect.isawaitable(answer):
             answer = await answer
-        if not isinstance(answer, str | bool | None):
-            raise TypeError(f"authorize must return a name or None, not {type(answer).__name__}")
+        if not isinstance(answer, _Answer):
+            raise TypeError(f"authorize must return a name, an Approver or None, not {type(answer).__name__}")
         return answer
 
     async def identify(self, action: Action) -> None:
         """Refuse a caller who may do this to no run at all. Earlier verdicts on runs are forgotten."""
         self._readable.clear()
         if answer := await self._ask(action, None):
-            self.name = answer if isinstance(answer, str) else None
+            self.by = None if answer is True else answer
         elif action != "read" and await self._ask("read", None):
             raise _forbidden(action)
         else:
-            raise Problem(401, "unauthorized", "this needs a token or a sign-in that the server accepts")
+            raise self._unauthorized()
+
+    async def check_sign_in(self) -> None:
+        if not await self._ask("read", None):
+            raise self._unauthorized()
+
+    def _unauthorized(self) -> Problem:
+        detail = "this needs a token or a sign-in that the server accepts"
+        return Problem(401, "unauthorized", detail, sign_in=self.sign_in)
+
+    async def may(self, action: Action) -> bool:
+        """Whether there is any run to which the caller may do this."""
+        return bool(await self._ask(action, None))
+
+    async def acting_as(self, action: Action, run: actors.RunSummary) -> actors.Approver | str | None:
+        """Who the caller is when they do this to a run. Their roles may depend on both. Raises a 403 if refused."""
+        if not (anywhere := await self._ask(action, None)) or not (here := await self._ask(action, run)):
+            raise _forbidden(action)
+        return here if isinstance(here, actors.Approver) else None if anywhere is True else anywhere
+
+    async def ask_of_any_run(self, action: Action, **known: Any) -> _Answer:
+        """The answer for every run that has the `known` fields, which is False if it refuses them all.
+
+        It is None if `authorize` goes by some other field.
+        """
+        run = AnyRun(**known)
+        try:
+            answer = await self._ask(action, run)
+        except Exception:
+            if not run.missed:
+                raise
+        return None if run.missed else answer or False
 
     async def reads(self, run: actors.RunSummary) -> bool:
         return bool(await self._ask("read", run))
 
-    async def reads_item(self, item: Event | Record) -> bool:
-        """`reads`, remembered, for the many events and records of one run."""
+    async def run_of(self, item: Event | Record) -> actors.RunSummary | None:
+        """The item's run, if the caller may read it. It is remembered, for the many events and records of one run."""
         key = item.run_id, _identity(item)
         if key not in self._readable:
             if len(self._readable) >= _REMEMBERED_RUNS:
                 self._readable.clear()
             summary = await self.find(*key)
-            self._readable[key] = verdict = summary is not None and await self.reads(summary)
-            return verdict
+            self._readable[key] = found = summary if summary and await self.reads(summary) else None
+            return found
         return self._readable[key]
 
     async def find(self, run_id: str, identity: int | None = None) -> actors.RunSummary | None:
@@ -97,9 +136,9 @@ class Caller:
     async def require(self, run: actors.RunSummary | None, what: str, *actions: Action) -> None:
         if run is None or not await self.reads(run):
             raise actors.NotFound(f"there is no {what}")
-        for action in actions:
-            if not await self._ask(action, None) or not await self._ask(action, run):
-                raise _forbidden(action)
+        # The first is the one that the caller goes on to do, so it is asked last.
+        for action in reversed(actions):
+            self.by = await self.acting_as(action, run)
 
     async def run(self, run_id: str, *actions: Action) -> actors.Run[Any]:
         run = await self.runtime.get(run_id)
@@ -120,14 +159,27 @@ class Caller:
             await self.require(run, f"session {session!r}", *actions)
         return runs
 
+    async def known_session(self, session: str, *actions: Action) -> list[actors.RunSummary]:
+        """As `session`, but it must exist. One that has only grants is for those who are allowed on any run of it."""
+        if runs := await self.session(session, *actions):
+            return runs
+        if not await self.ask_of_any_run("read", session_id=session) or not await self.runtime.grants(
+            session
+        ):
+            raise actors.NotFound(f"there is no session {session!r}")
+        for action in actions:
+            if not await self.may(action) or not await self.ask_of_any_run(action, session_id=session):
+                raise _forbidden(action)
+        return []
+
     async def require_named(self, names: Mapping[str, str], action: Action) -> None:
         """Refuse a caller who may not do this to the run, record or session that a route's path names."""
         if "run_id" in names:
             await self.run(names["run_id"], action)
         elif "record_id" in names:
             await self.record(names["record_id"], action)
-        elif "session" in names and not await self.session(names["session"], action):
-            raise actors.NotFound(f"there is no session {names['session']!r}")
+        elif "session" in names:
+            await self.known_session(names["session"], action)
 
     async def start(
         self,
@@ -140,12 +192,13 @@ class Caller:
         if_busy: Literal["reject", "queue", "replace"],
     ) -> actors.Run[Any]:
         """Start a run, unless its id or session would reach into runs that are not the caller's."""
-        metadata = {**metadata, "started_by": self.name}
+        name = self.name
+        metadata = {**metadata, "started_by": name}
         if not await self._ask("start", _proposed(agent, run_id, session, metadata)):
             raise _forbidden("start")
         seen = await self._joinable(run_id, session, if_busy)
         while True:
-            owner = self.name if any(run.owner is not None for run in seen) else None
+            owner = name if any(run.owner is not None for run in seen) else None
             options: dict[str, Any] = {"metadata": metadata, "if_busy": if_busy, "owner": owner, "seen": seen}
             try:
                 return await self.runtime.start(agent, prompt, run_id=run_id, session=session, **options)

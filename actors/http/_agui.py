@@ -28,12 +28,13 @@ from ._agui_interrupts import interrupt_of, resume
 from ._agui_transcript import PROMPT_ID, Snapshot, Transcript, Update, dump
 from ._operations import operation
 from ._problems import Problem, problem_of
+from ._records import record_view
 from ._sse import EventStream, Writer
 
 #: The kinds of event by which a thread that is at rest comes to have something to tell.
 _MOVES = (
     *(f"{face}_{edge}" for face in ("approval", "input", "result") for edge in ("requested", "decided")),
-    *("timer_ended", "record_amended", "run_started", "run_admitted"),
+    *("timer_ended", "record_amended", "record_escalated", "vote_cast", "run_started", "run_admitted"),
     *("run_completed", "run_failed", "run_cancelled", "budget_exceeded"),
 )
 
@@ -46,6 +47,8 @@ async def run_agent(caller: Caller, agent: str, body: RunAgentInput) -> EventStr
     await exchange.locate(runs)
     try:
         await exchange.act(agent, body, _new_message(body, runs))
+    except actors.NotAllowed:
+        raise  # Refused access is an HTTP error, whether `authorize` or a record's approvers refuse it.
     except actors.ActorsError as error:
         exchange.refusal = problem_of(error).without_members()
     return EventStream(exchange.produce, exchange.recheck, exchange.farewell)
@@ -68,7 +71,7 @@ class _Exchange:
         self._behind: list[actors.Run[Any]] = []
         #: The runs to follow, in their order, each with the `seq` that its first snapshot goes through.
         self._ahead: dict[str, int] = {}
-        self._overtaken: Sequence[str] = ()
+        self._undecided: Sequence[tuple[str, str]] = ()
         self._ends_in_snapshot = False
         self.refusal: Problem | None = None
 
@@ -88,7 +91,7 @@ class _Exchange:
         prompt = None if message is None else message.prompt()
         waiting = {record.id: record.run_id async for record in self._waits.records()}
         if asked.resume:
-            records, self._overtaken = await resume(self._caller, self._thread, asked.resume, waiting)
+            records, self._undecided = await resume(self._caller, self._thread, asked.resume, waiting)
             if message is None:
                 self._resumed = [call for one in records if (call := await self._waits.call_of(one.run_id))]
         elif message is not None and waiting:
@@ -126,9 +129,9 @@ class _Exchange:
         await writer.data(dump(ui.RunStartedEvent(**self._ids, protocol_version=ui.PROTOCOL_VERSION)))
         if self.refusal is not None:
             raise self.refusal
-        for name in self._overtaken:
-            record = _views.record(await self._caller.record(name))
-            await writer.data(dump(ui.CustomEvent(name="actors.overtaken", value=record)))
+        for record_id, event in self._undecided:
+            record = await record_view(self._caller, await self._caller.record(record_id))
+            await writer.data(dump(ui.CustomEvent(name=event, value=record)))
         if not self._ahead:
             await self._snapshot(writer, self._behind[-1], None, self._behind[:-1])
             for call in self._resumed:
@@ -228,9 +231,9 @@ class _Exchange:
         """End the stream with an interrupt for each waiting record. False if there is none."""
 
         async def interrupts(first: Record) -> AsyncGenerator[JsonObject, None]:
-            yield interrupt_of(first)
+            yield await interrupt_of(self._caller, first)
             async for record in waiting:
-                yield interrupt_of(record)
+                yield await interrupt_of(self._caller, record)
 
         async with contextlib.aclosing(self._waits.records()) as waiting:
             if (first := await anext(waiting, None)) is None:

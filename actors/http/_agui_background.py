@@ -35,7 +35,7 @@ class ThreadWaits:
         self._thread = thread
         #: For each run that is directly below one of the thread's, its handle if it is a background call.
         self._calls: dict[str, actors.Run[Any] | None] = {}
-        self._announced: tuple[list[str], list[tuple[str, int]]] = ([], [])
+        self._announced: tuple[list[str], list[object]] = ([], [])
 
     async def call_of(self, run_id: str) -> actors.Run[Any] | None:
         """The background call that a run is, or works for."""
@@ -55,7 +55,7 @@ class ThreadWaits:
         async with contextlib.aclosing(listed):
             async for page in listed:
                 for record in page:
-                    if not await self._caller.reads_item(record):
+                    if await self._caller.run_of(record) is None:
                         continue
                     if (await self.call_of(record.run_id) is not None) == in_background:
                         yield record
@@ -71,12 +71,19 @@ class ThreadWaits:
         with anyio.move_on_after(_GATE_SECONDS):
             for call in calls:
                 await anext(call.events(0), None)
-        waits = [(one.id, one.revision) async for one in self.records(in_background=True)] if calls else []
+        waits = [_version(one) async for one in self.records(in_background=True)] if calls else []
         if (now := ([call.id for call in calls], waits)) == self._announced:
             return None
         self._announced = now
         value = {
             "calls": [{"runId": call.id, "toolCallId": call_id(call.id, "")} for call in calls],
-            "interrupts": (interrupt_of(one) async for one in self.records(in_background=True)),
+            "interrupts": (
+                await interrupt_of(self._caller, one) async for one in self.records(in_background=True)
+            ),
         }
         return dump(ui.CustomEvent(name="actors.background", value=None)) | {"value": value}
+
+
+def _version(record: Record) -> object:
+    """Votes and escalations leave the revision alone."""
+    return record.id, record.revision, record.metadata.get("votes"), record.metadata.get("escalated_at")

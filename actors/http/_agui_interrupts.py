@@ -18,6 +18,7 @@ from ._agui_input import ResumeEntry
 from ._agui_transcript import call_id, dump
 from ._decisions import Answer, Approve, Decision, Deny, Resolve, decide
 from ._reading import Body, Object, checked
+from ._records import record_view
 
 _ABANDONED = "The user cancelled the request."
 
@@ -37,9 +38,11 @@ class _Outcome(Body):
     """Run the call again. For a call in doubt this may repeat its effect."""
 
 
-def interrupt_of(record: Record) -> JsonObject:
+async def interrupt_of(caller: Caller, record: Record) -> JsonObject:
     """Its id names the revision, so that a resume never decides on something other than what was shown."""
     reason, message, schema = _prompt(record)
+    if "approvers" in record.metadata:
+        message += f" ({_views.tally(record)})"
     interrupt = ui.Interrupt(
         id=record.id if record.revision == 1 else f"{record.id}@{record.revision}",
         reason=reason,
@@ -49,7 +52,7 @@ def interrupt_of(record: Record) -> JsonObject:
         expires_at=record.metadata.get("expires_at"),
     )
     # The record is added afterwards, since pydantic would copy all of it in one go.
-    return dump(interrupt) | {"metadata": {"actors": _views.record(record)}}
+    return dump(interrupt) | {"metadata": {"actors": await record_view(caller, record)}}
 
 
 def _prompt(record: Record) -> tuple[str, str, JsonObject | None]:
@@ -59,6 +62,8 @@ def _prompt(record: Record) -> tuple[str, str, JsonObject | None]:
         schema: JsonObject = _Verdict.model_json_schema() | {"title": "Approval"}
         if "schema" not in record.metadata:
             del schema["properties"]["editedArgs"]
+        if record.approvers:
+            del schema["properties"]["remember"]
         why = (record.request or {}).get("reason")
         return "tool_call", f"Approve {record.tool_name}?" + (f" {why}" if why else ""), schema
     doubt = record.kind == "in_doubt"
@@ -72,14 +77,15 @@ def _prompt(record: Record) -> tuple[str, str, JsonObject | None]:
 
 async def resume(
     caller: Caller, thread: str, entries: Sequence[ResumeEntry], waiting: Collection[str]
-) -> tuple[list[Record], list[str]]:
+) -> tuple[list[Record], list[tuple[str, str]]]:
     """Make the entries' decisions.
 
-    Gives their records, and the ids of those that were decided or changed before their entry came.
+    Gives their records, and the id of each that its entry did not decide, with the event that says why:
+    `actors.overtaken` if it was decided or changed before that came, and `actors.voted` if it needs more votes.
     """
     records = []
     decisions: dict[str, tuple[Action, Decision] | None] = {}
-    overtaken: dict[str, None] = {}
+    undecided: dict[str, str] = {}
     for entry in entries:
         record, seen = await _target(caller, thread, entry)
         if record.id in decisions:
@@ -87,18 +93,28 @@ async def resume(
                 f"a resume answers each interrupt once, and this repeats {record.id}"
             )
         records.append(record)
-        decisions[record.id] = _decision(record, seen, entry)
+        is_passed_on = entry.status == "cancelled" and await _is_for_others(caller, record)
+        decisions[record.id] = None if is_passed_on else _decision(record, seen, entry)
         if not record.is_pending:
-            overtaken[record.id] = None
-    if len(overtaken) < len(decisions) and (left := [name for name in waiting if name not in decisions]):
+            undecided[record.id] = "actors.overtaken"
+    if len(undecided) < len(decisions) and (left := [name for name in waiting if name not in decisions]):
         raise actors.InvalidArguments(f"a resume answers every interrupt, and this leaves out {left[0]}")
     for name, decision in decisions.items():
-        if name not in overtaken and decision is not None:
+        if name not in undecided and decision is not None:
             try:
-                await decide(caller, name, *decision)
+                if (await decide(caller, name, *decision)).is_pending:
+                    undecided[name] = "actors.voted"
             except (actors.AlreadyDecided, actors.StaleRevision):
-                overtaken[name] = None
-    return records, list(overtaken)
+                undecided[name] = "actors.overtaken"
+    return records, list(undecided.items())
+
+
+async def _is_for_others(caller: Caller, record: Record) -> bool:
+    """A client must answer every interrupt, so this is how someone who has no say, or has had it, passes one by."""
+    if "approvers" not in record.metadata:
+        return False
+    shown = await record_view(caller, record)
+    return bool(shown["voted"] or shown["why_not"])
 
 
 async def _target(caller: Caller, thread: str, entry: ResumeEntry) -> tuple[Record, int]:

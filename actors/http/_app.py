@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import attrs
 from starlette.applications import Starlette
@@ -19,8 +19,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 import actors
 
 from .. import _views
-from . import _agui, _decisions, _inbox, _openapi, _runs, _streams
-from ._access import Authorize, Caller
+from . import _agui, _decisions, _inbox, _openapi, _runs, _sessions, _streams
+from ._access import Action, Authorize, Caller
 from ._draining import Draining
 from ._guard import LOOPBACK, Guard
 from ._json_out import JsonReply
@@ -29,8 +29,28 @@ from ._problems import Problem, problem_of
 from ._reading import BodyReader, query_of
 from ._sse import EventStream
 from ._token import Token
+from ._users import Users
 
-OPERATIONS = (*_runs.OPERATIONS, *_decisions.OPERATIONS, *_streams.OPERATIONS, _agui.run_agent)
+
+@operation("GET /me", "read", "Me")
+async def who_am_i(caller: Caller) -> _views.JsonObject:
+    """Get the caller's name and roles, and the actions that they may take on some run."""
+    return {
+        "name": caller.name,
+        "roles": caller.by.roles if isinstance(caller.by, actors.Approver) else (),
+        "actions": [action for action in get_args(Action) if await caller.may(action)],
+        "sign_in": caller.sign_in,
+    }
+
+
+OPERATIONS = (
+    who_am_i,
+    *_runs.OPERATIONS,
+    *_sessions.OPERATIONS,
+    *_decisions.OPERATIONS,
+    *_streams.OPERATIONS,
+    _agui.run_agent,
+)
 
 
 def app(
@@ -46,15 +66,15 @@ def app(
 
     Args:
         runtime: From `actors.open_runtime` or `actors.aio.open_runtime`, whichever matches the server's loop.
-        authorize: `(request, action, run)` gives the caller's name, or None to refuse. It is asked first
-            with no run, and then for each run that the request would touch or show.
+        authorize: `(request, action, run)` gives the caller's name or an `Approver`, or None to refuse. It is
+            asked first with no run, and then for each run that the request would touch or show.
         hosts: The names by which the app is reached, without a port. `"*"` is any.
         origins: Other sites whose pages may call it, such as `"https://app.example.com"`.
         body_bytes: The largest request body.
         streams: How many event streams may be open at once.
     """
     if not callable(authorize):
-        raise TypeError("authorize= must be a function (request, action, run), or an actors.http.Token")
+        raise TypeError("authorize= must be a function (request, action, run), an actors.http.Token or Users")
     if isinstance(hosts, str) or isinstance(origins, str) or "*" in origins:
         raise TypeError("hosts= and origins= are lists, and origins= names each site")
     if not all(type(limit) is int and limit > 0 for limit in (body_bytes, streams)):
@@ -109,9 +129,10 @@ class _Endpoint:
 
     async def _respond(self, request: Request, held: contextlib.ExitStack) -> ASGIApp:
         site, operation = self.site, self.operation
-        caller = Caller(site.runtime, site.authorize, request)
+        takes_tokens = isinstance(site.authorize, Token | Users)
+        caller = Caller(site.runtime, site.authorize, request, takes_tokens=takes_tokens)
         # A browser cannot add a token to its request for a page, and the inbox's files hold no data.
-        if not (operation in (_page, _asset) and isinstance(site.authorize, Token)):
+        if not (operation in (_page, _asset) and takes_tokens):
             await caller.identify(operation.action)
         if operation.streams:
             held.enter_context(site.stream_place())
@@ -124,8 +145,10 @@ class _Endpoint:
             # The handler asks again, since the body may be a minute in coming.
             await caller.require_named(given, operation.action)
             given["body"] = await site.bodies.read(request, operation.body)
-        result = await operation.handler(caller, **given)
-        return result if isinstance(result, Response | EventStream) else JsonReply(result, operation.status)
+        result: _views.JsonObject | ASGIApp = await operation.handler(caller, **given)
+        if isinstance(result, EventStream) and isinstance(site.authorize, Users):
+            return attrs.evolve(result, check_sign_in=caller.check_sign_in)
+        return JsonReply(result, operation.status) if isinstance(result, dict) else result
 
 
 async def _no_route(request: Request, error: Exception) -> Any:

@@ -7,14 +7,17 @@ from typing import Any, Literal
 
 import pydantic
 
+import actors
 from actors.records import Record
 
-from .. import _views
 from .._views import JsonObject
 from ._access import Action, Caller
+from ._json_out import JsonReply
 from ._operations import Operation, operation
 from ._paging import Listing, visible_page
+from ._problems import problem_of
 from ._reading import Body, Object
+from ._records import record_view, visible_record
 
 
 class Decision(Body):
@@ -64,13 +67,13 @@ class PendingListing(Listing):
 async def list_pending(caller: Caller, query: PendingListing) -> JsonObject:
     """List waiting records, oldest change first."""
     fetch = functools.partial(caller.runtime.pending, run_id=query.run_id, kind=query.kind or None)
-    return await visible_page(fetch, caller.reads_item, _views.record, query)
+    return await visible_page(fetch, functools.partial(visible_record, caller), query)
 
 
 @operation("GET /records/{record_id}", "read", "Record")
 async def get_record(caller: Caller, record_id: str) -> JsonObject:
     """Get a record, waiting or decided."""
-    return _views.record(await caller.record(record_id))
+    return await record_view(caller, await caller.record(record_id))
 
 
 async def decide(caller: Caller, record_id: str, action: Action, body: Decision) -> Record:
@@ -80,22 +83,32 @@ async def decide(caller: Caller, record_id: str, action: Action, body: Decision)
         needed += ["amend"] if body.arguments is not None or body.sandbox is not None else []
         needed += ["remember"] if body.remember is not False else []
     record = await caller.record(record_id, *needed)
-    decided: Record = await getattr(caller.runtime, action)(record, by=caller.name, **dict(body))
+    decided: Record = await getattr(caller.runtime, action)(record, by=caller.by, **dict(body))
     return decided
 
 
 def _route(action: Action, model: type[Decision], summary: str) -> Operation:
-    async def handler(caller: Caller, record_id: str, body: Decision) -> JsonObject:
-        return _views.record(await decide(caller, record_id, action, body))
+    votes = action in ("approve", "retry")
+
+    async def handler(caller: Caller, record_id: str, body: Decision) -> JsonReply:
+        try:
+            record = await decide(caller, record_id, action, body)
+        except (actors.AlreadyDecided, actors.StaleRevision, actors.NotAllowed) as refusal:
+            problem = problem_of(refusal)
+            problem.members["record"] = await record_view(caller, refusal.record)
+            raise problem from None
+        return JsonReply(await record_view(caller, record), 202 if votes and record.is_pending else 200)
 
     handler.__name__, handler.__doc__ = action, summary
-    return Operation("POST", f"/records/{{record_id}}/{action}", action, "Record", handler, body=model)
+    return Operation(
+        "POST", f"/records/{{record_id}}/{action}", action, "Record", handler, body=model, votes=votes
+    )
 
 
 OPERATIONS = (
     list_pending,
     get_record,
-    _route("approve", Approve, "Let a call run."),
+    _route("approve", Approve, "Let a call run, or vote for that if it needs several approvers."),
     _route("deny", Deny, "Refuse a call. The model is told the reason."),
     _route("amend", Amend, "Change a waiting record's arguments or deadline. It still waits."),
     _route("answer", Answer, "Answer a question."),

@@ -15,7 +15,7 @@ from ._schemas import SCHEMAS, ref
 _TEMPLATE = "#/components/schemas/{model}"
 _REFUSALS = {
     "401": "The caller is not known.",
-    "403": "The caller may not do this, or the origin is foreign.",
+    "403": "The caller may not do this, by `authorize` or by a record's approvers, or the origin is foreign.",
     "404": "It does not exist, or the caller may not read it.",
     "422": "A value does not fit.",
     "default": "Another problem.",
@@ -84,6 +84,10 @@ def _responses(one: Operation) -> JsonObject:
     about = "Server-sent events, each with this as its data." if one.streams else "Done."
     media_type = "text/event-stream" if one.streams else "application/json"
     responses = {str(one.status): {"description": about, "content": {media_type: {"schema": ref(one.gives)}}}}
+    if one.votes:
+        responses["202"] = responses["200"] | {
+            "description": "The vote is counted, and the record still waits."
+        }
     for status, meaning in sorted((_REFUSALS | (_WRITE_REFUSALS if one.method == "POST" else {})).items()):
         responses[status] = {"description": meaning, "content": {MEDIA_TYPE: {"schema": ref("Problem")}}}
     return responses

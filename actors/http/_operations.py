@@ -18,7 +18,7 @@ Handler: TypeAlias = Callable[..., Awaitable[Any]]
 class Operation:
     """`handler` takes the caller, then by name the path's parameters and a `body` or `query` model.
 
-    It gives JSON that fits the schema named `gives`, an `EventStream` of such items, or a `Response`.
+    It gives JSON that fits the schema named `gives`, an `EventStream` of such items, or any ASGI response.
     """
 
     method: str
@@ -30,6 +30,8 @@ class Operation:
     streams: bool = False
     body: type[pydantic.BaseModel] | None = None
     query: type[pydantic.BaseModel] | None = None
+    #: Whether it may be a vote, which gives 202 if the record still waits.
+    votes: bool = False
 
 
 def operation(

@@ -31,17 +31,17 @@ class Listing(Query):
 
 async def visible_page(
     fetch: Callable[..., Awaitable[actors.Page[T]]],
-    visible: Callable[[T], Awaitable[bool]],
-    view: Callable[[T], JsonObject],
+    show: Callable[[T], Awaitable[JsonObject | None]],
     query: Listing,
 ) -> JsonObject:
-    items: list[T] = []
+    """`show` gives None for an item that is to be left out."""
+    items: list[JsonObject] = []
     cursor = query.after
     for _ in range(_MOST_FETCHES):
         limit = min(query.limit - len(items), _FETCH)
         page = await fetch(session=query.session, metadata=query.metadata, limit=limit, after=cursor)
-        items += [one for one in page if await visible(one)]
+        items += [shown for one in page if (shown := await show(one)) is not None]
         cursor = page.cursor
         if cursor is None or len(items) == query.limit:
             break
-    return {"items": map(view, items), "cursor": cursor}
+    return {"items": iter(items), "cursor": cursor}

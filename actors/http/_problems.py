@@ -11,7 +11,6 @@ from starlette.exceptions import HTTPException
 
 import actors
 
-from .. import _views
 from ._json_out import JsonReply
 
 logger = logging.getLogger("actors")
@@ -21,6 +20,7 @@ MEDIA_TYPE = "application/problem+json"
 _DETAIL_LENGTH = 2_000
 
 _KNOWN: dict[type[actors.ActorsError], tuple[int, str]] = {
+    actors.NotAllowed: (403, "not_allowed"),
     actors.NotFound: (404, "not_found"),
     actors.AlreadyDecided: (409, "already_decided"),
     actors.StaleRevision: (409, "stale_revision"),
@@ -68,6 +68,4 @@ def problem_of(error: Exception) -> Problem:
 
 
 def _members(error: actors.ActorsError) -> dict[str, Any]:
-    if isinstance(error, actors.AlreadyDecided | actors.StaleRevision):
-        return {"record": _views.record(error.record)}
     return {"run_id": error.run_id} if isinstance(error, actors.SessionBusy) else {}

@@ -1,10 +1,8 @@
-"""The routes for runs and their sessions."""
+"""The routes for runs."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import AsyncIterator
 from typing import Literal
 
 import pydantic
@@ -39,10 +37,6 @@ class Send(Body):
     text: str
 
 
-class Revoke(Body):
-    key: str
-
-
 class RunListing(Listing):
     agent: str | None = None
     status: list[actors.Status] = pydantic.Field(default_factory=list)
@@ -66,7 +60,11 @@ async def list_runs(caller: Caller, query: RunListing) -> JsonObject:
     fetch = functools.partial(
         caller.runtime.runs, agent=query.agent, status=query.status or None, newest_first=query.newest_first
     )
-    return await visible_page(fetch, caller.reads, _views.fields, query)
+
+    async def show(run: actors.RunSummary) -> JsonObject | None:
+        return _views.fields(run) if await caller.reads(run) else None
+
+    return await visible_page(fetch, show, query)
 
 
 @operation("GET /runs/{run_id}", "read", "Run")
@@ -86,7 +84,7 @@ async def get_history(caller: Caller, run_id: str) -> JsonObject:
 async def cancel_run(caller: Caller, run_id: str, body: Cancel) -> JsonObject:
     """Cancel a run and its sub-agents. The reply comes once it has ended."""
     run = await caller.run(run_id, "cancel")
-    await run.cancel(body.reason)
+    await run.cancel(body.reason, by=caller.by)
     return await _views.run_state(run)
 
 
@@ -98,49 +96,4 @@ async def send_to_run(caller: Caller, run_id: str, body: Send) -> JsonObject:
     return await _views.run_state(run)
 
 
-@operation("GET /sessions/{session}/messages", "read", "Conversation")
-async def get_session_messages(caller: Caller, session: str) -> JsonObject:
-    """Get a session's whole conversation."""
-    async with _in_session(caller, session):
-        return {"items": map(actors.messages.dump, await caller.runtime.session_messages(session))}
-
-
-@operation("GET /sessions/{session}/grants", "read", "Grants")
-async def list_grants(caller: Caller, session: str) -> JsonObject:
-    """List the approvals that a session remembers."""
-    async with _in_session(caller, session):
-        return await _grants_of(caller, session)
-
-
-@operation("POST /sessions/{session}/revoke", "revoke", "Grants")
-async def revoke_grant(caller: Caller, session: str, body: Revoke) -> JsonObject:
-    """Forget a grant, so that such calls ask again. Gives those that are left."""
-    async with _in_session(caller, session, "revoke"):
-        await caller.runtime.revoke(session, body.key)
-        return await _grants_of(caller, session)
-
-
-@contextlib.asynccontextmanager
-async def _in_session(caller: Caller, session: str, *actions: Literal["revoke"]) -> AsyncIterator[None]:
-    """What the block read goes out only if the session was not deleted meanwhile, and made again by another."""
-    if runs := await caller.session(session, *actions):
-        yield
-    if not runs or await caller.find(runs[0].run_id, runs[0].identity) is None:
-        raise actors.NotFound(f"there is no session {session!r}")
-
-
-async def _grants_of(caller: Caller, session: str) -> JsonObject:
-    return {"items": map(_views.fields, await caller.runtime.grants(session))}
-
-
-OPERATIONS = (
-    start_run,
-    list_runs,
-    get_run,
-    get_history,
-    cancel_run,
-    send_to_run,
-    get_session_messages,
-    list_grants,
-    revoke_grant,
-)
+OPERATIONS = (start_run, list_runs, get_run, get_history, cancel_run, send_to_run)

@@ -32,17 +32,21 @@ _INTEGER = {"type": "integer"}
 _BOOLEAN = {"type": "boolean"}
 _OBJECT = {"type": "object"}
 _TIME = {"type": "string", "format": "date-time"}
+_SIGN_IN = {
+    "enum": ["token", "host"],
+    "description": "Whether the inbox asks for a token, or the host signs people in.",
+}
 _TIMES = {"created_at": _TIME, "updated_at": _TIME}
 
-_SUMMARY = {
+_LASTING = {
     **dict.fromkeys(("run_id", "agent", "session_id"), _TEXT),
     "parent_id": _MAYBE_TEXT,
     "identity": _INTEGER,
     "owner": _MAYBE_TEXT,
-    "status": {"enum": [str(status) for status in actors.Status]},
     "metadata": _OBJECT,
-    **_TIMES,
+    "created_at": _TIME,
 }
+_SUMMARY = {**_LASTING, "status": {"enum": [str(status) for status in actors.Status]}, "updated_at": _TIME}
 _STATE = {
     **dict.fromkeys(("output", "error", "error_code"), _MAYBE_TEXT),
     "in_background": _BOOLEAN,
@@ -68,6 +72,11 @@ _BY_KIND = {
     "decision": _OBJECT,
     "question": _TEXT,
     "schema": _OBJECT,
+}
+_FOR_THE_CALLER = {
+    "why_not": {**_MAYBE_TEXT, "description": "Why the caller may not decide it. Null once it is decided."},
+    "voted": {**_BOOLEAN, "description": "Whether one of its votes is the caller's."},
+    "run": {"anyOf": [_object(_LASTING), {"type": "null"}]},
 }
 _GRANT = {
     **dict.fromkeys(("key", "agent", "tool"), _TEXT),
@@ -101,10 +110,17 @@ _EVENT = {
 }
 
 SCHEMAS: dict[str, JsonObject] = {
+    "Me": _object(
+        {"name": _MAYBE_TEXT, "roles": _array(_TEXT), "actions": _array(_TEXT), "sign_in": _SIGN_IN}
+    ),
     "RunSummary": _object(_SUMMARY),
     "Run": _object(_SUMMARY | _STATE),
     "RunPage": _page("RunSummary"),
-    "Record": _object(_RECORD, _BY_KIND, "What a call waits on. `actors.records.load` reads it."),
+    "Record": _object(
+        _RECORD,
+        _BY_KIND | _FOR_THE_CALLER,
+        "What a call waits on. `actors.records.load` reads it. Inside a run it lacks `why_not`, `voted` and `run`.",
+    ),
     "RecordPage": _page("Record"),
     "Message": _object({"role": {"enum": ["system", "user", "assistant"]}, "content": _array(_PART)}),
     "Conversation": _object({"items": _array(ref("Message"))}),
@@ -116,9 +132,17 @@ SCHEMAS: dict[str, JsonObject] = {
     "History": _object({"items": _array(ref("Event"))}),
     "Grant": _object(_GRANT),
     "Grants": _object({"items": _array(ref("Grant"))}),
+    "Session": _object(
+        {
+            "session_id": _TEXT,
+            "grants": _array(ref("Grant")),
+            "timers": _array(ref("Record")),
+            "background_calls": _array(_object(_SUMMARY | {"tool": _TEXT})),
+        }
+    ),
     "AguiEvent": _object({"type": _TEXT}, about="An event of the AG-UI protocol, version 1.0."),
     "Problem": _object(
         {**dict.fromkeys(("type", "title", "detail", "code"), _TEXT), "status": _INTEGER},
-        {"record": ref("Record"), "run_id": _TEXT},
+        {"record": ref("Record"), "run_id": _TEXT, "sign_in": _SIGN_IN},
     ),
 }

@@ -11,6 +11,7 @@ import contextlib
 import inspect
 import ipaddress
 import logging
+import os
 import secrets
 import socket
 import urllib.parse
@@ -27,6 +28,7 @@ from ._app import app
 from ._guard import LOOPBACK
 from ._json_out import STALL_SECONDS
 from ._token import Token
+from ._users import Users
 
 logger = logging.getLogger("actors")
 
@@ -39,6 +41,7 @@ async def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
+    users: str | os.PathLike[str] | None = None,
     on_ready: Callable[[str], object] | None = None,
     hosts: Collection[str] = (),
 ) -> None:
@@ -49,20 +52,25 @@ async def serve(
     Args:
         port: 0 picks a free one.
         token: What a caller must have. By default one is generated.
-        on_ready: Is called, once the server listens, with a link that opens the inbox and holds the token.
+        users: In place of one token, a file that `actors users` keeps. See `Users`.
+        on_ready: Is called, once the server listens, with a link that opens the inbox and holds any token.
             Without it, a link with a generated token is printed.
         hosts: Further names by which a server on loopback is reached, as through a proxy. On any other
             address every name is accepted.
     """
-    access = Token(secrets.token_urlsafe(24) if token is None else token)
+    if token is not None and users is not None:
+        raise ValueError("serve takes token= or users=, not both")
+    access = Token(secrets.token_urlsafe(24) if token is None else token) if users is None else Users(users)
     with _listening(host, port) as listener:
         address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
         served = app(
             runtime, authorize=access, hosts=[*LOOPBACK, name, *hosts] if address.is_loopback else ["*"]
         )
-        link = f"http://{name}:{port}/?token={urllib.parse.quote(access.secret, safe='')}"
-        if on_ready is None and token is None:
+        link = f"http://{name}:{port}/"
+        if isinstance(access, Token):
+            link += f"?token={urllib.parse.quote(access.secret, safe='')}"
+        if on_ready is None and token is None and users is None:
             print(link, flush=True)
         elif on_ready is not None and inspect.isawaitable(told := on_ready(link)):
             await told

@@ -15,13 +15,16 @@ from ._problems import Problem, problem_of
 
 #: How often an idle stream shows that it is alive, and any stream asks `authorize` again.
 BEAT_SECONDS = 15.0
+# How often an idle stream makes the check that a busy one makes before all that it sends.
+_SIGN_IN_SECONDS = 1.0
 
 _HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
 
 
 class Writer:
-    def __init__(self, send: Send) -> None:
+    def __init__(self, send: Send, check_sign_in: Callable[[], Awaitable[None]] | None = None) -> None:
         self._send = send
+        self._check_sign_in = check_sign_in
         self._turn = anyio.Lock(fast_acquire=True)
         #: Whether a part of an event has gone out, and not its end. Nothing else can be said there.
         self.is_in_mid_event = False
@@ -40,6 +43,8 @@ class Writer:
 
     async def raw(self, chunk: bytes, *, last: bool = False) -> None:
         async with self._turn:
+            if self._check_sign_in is not None and not last:
+                await self._check_sign_in()
             await send_piece(self._send, chunk, last=last)
 
 
@@ -54,10 +59,12 @@ class EventStream:
     produce: Callable[[Writer], Awaitable[None]]
     recheck: Callable[[], Awaitable[object]]
     farewell: Callable[[Problem], bytes] = _problem_event
+    #: For a sign-in that can be taken back, and costs next to nothing to check. Nothing is sent once it raises.
+    check_sign_in: Callable[[], Awaitable[None]] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": list(_HEADERS)})
-        writer = Writer(send)
+        writer = Writer(send, self.check_sign_in)
         with contextlib.suppress(Gone):
             failure = None if scope["method"] == "HEAD" else await self._stream(writer, receive)
             await writer.raw(
@@ -77,6 +84,8 @@ class EventStream:
 
             group.start_soon(first_to_end, lambda: _disconnected(receive))
             group.start_soon(first_to_end, lambda: self._beat(writer))
+            if (check := self.check_sign_in) is not None:
+                group.start_soon(first_to_end, lambda: _repeatedly(check))
             await first_to_end(lambda: self.produce(writer))
         if failures and ExceptionGroup("", failures).subgroup(Gone):
             raise Gone
@@ -88,6 +97,12 @@ class EventStream:
             await self.recheck()
             if not writer.is_in_mid_event:
                 await writer.raw(b": alive\n\n")
+
+
+async def _repeatedly(check: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await anyio.sleep(_SIGN_IN_SECONDS)
+        await check()
 
 
 async def _disconnected(receive: Receive) -> None:

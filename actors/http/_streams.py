@@ -70,7 +70,7 @@ async def follow_all(caller: Caller, query: Feed) -> EventStream:
     async def produce(writer: Writer) -> None:
         await writer.raw(b"id: %s\n\n" % events.cursor.encode())
         async for event in events:
-            if await caller.reads_item(event):
+            if await caller.run_of(event) is not None:
                 await writer.data(actors.events.dump(event), events.cursor)
 
     return EventStream(produce, lambda: caller.identify("read"))

@@ -17,6 +17,14 @@ import actors
 from ._access import Action
 
 
+def offered_token(request: Request) -> str:
+    scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        # The inbox has a header of its own, which leaves `Authorization` to a proxy that asks for a password.
+        offered = request.headers.get("actors-token", "")
+    return offered.strip()
+
+
 def _check_secret(_: object, __: object, secret: str) -> None:
     if not isinstance(secret, str) or not secret or not all("!" <= letter <= "~" for letter in secret):
         raise ValueError("a token is one or more printable ASCII characters, with no space")
@@ -34,9 +42,5 @@ class Token:
     name: str = attrs.field(default="operator", kw_only=True)
 
     def __call__(self, request: Request, action: Action, run: actors.RunSummary | None) -> str | None:
-        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            # The inbox has a header of its own, which leaves `Authorization` to a proxy that asks for a password.
-            offered = request.headers.get("actors-token", "")
-        matches = hmac.compare_digest(offered.strip().encode(errors="replace"), self.secret.encode())
+        matches = hmac.compare_digest(offered_token(request).encode(errors="replace"), self.secret.encode())
         return self.name if matches else None

@@ -22,6 +22,16 @@ def pay(cents: int, memo: str = "") -> str:
     return f"paid {cents}"
 
 
+@actors.tool(
+    approval=actors.Approvers(2, roles=["finance"], exclude=["rita"]),
+    preview=lambda arguments: arguments["memo"],
+)
+def payout(cents: int, memo: str = "") -> str:
+    """Pay, once two people agree."""
+    effect(f"payout {cents}")
+    return f"paid {cents}"
+
+
 @actors.tool
 async def hold(ctx: actors.ToolContext) -> str:
     """Work until the file `release` exists."""
@@ -118,7 +128,7 @@ def turn(request):
     return [call(name, **arguments) for name, arguments in json.loads(last.text)]
 
 
-tools = [pay, hold, flaky, ship, ask, confirm, chatter, crash, on_asyncio, look, actors.ask_user]
+tools = [pay, payout, hold, flaky, ship, ask, confirm, chatter, crash, on_asyncio, look, actors.ask_user]
 clerk = actors.Agent("clerk", model=ScriptedModel(turn), tools=tools)
 boss = actors.Agent("boss", model=ScriptedModel(turn), tools=[clerk.as_tool()])
 hasty = actors.Agent("hasty", model=ScriptedModel(turn), tools=tools, approval_expires_in=0.3)

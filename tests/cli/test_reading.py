@@ -65,7 +65,8 @@ def test_json_is_what_the_http_routes_give(cli):
         get, "/runs", "/pending", "/sessions/s/grants", "/runs/waits", "/runs/waits/history"
     )
     assert cli("runs", "--json").json == runs["items"] != []
-    assert cli("pending", "--json").json == records["items"] != []
+    [record], [served] = cli("pending", "--json").json, records["items"]
+    assert record | {"why_not": None, "voted": False, "run": served["run"]} == served
     assert cli("grants", "s", "--json").json == grants["items"] != []
     assert cli("show", "waits", "--json").json == state | {"events": history["items"]}
 

@@ -35,6 +35,15 @@ async def refund(ctx: actors.ToolContext, order: int, note: str = "") -> str:
     return f"refunded {order}"
 
 
+@actors.tool(approval=actors.Approvers(2, roles=["finance"], exclude=["rita"]))
+async def payout(ctx: actors.ToolContext, cents: int) -> str:
+    """Pay out. What became of 13 cents is never known."""
+    ctx.deps.append({"cents": cents})
+    if cents == 13:
+        raise actors.OutcomeUnknown("the bank did not answer")
+    return f"paid {cents}"
+
+
 @actors.tool
 async def ship():
     """Ship a replacement."""
@@ -166,4 +175,7 @@ def make():
     )
     summing = actors.Summarize(past=10, keep=1, write=lambda messages, state: "They said hello.")
     terse = actors.Agent("terse", model=ScriptedModel(_as_prompted), compact=summing)
-    return [clerk, typed, patient, terse, actors.Agent("writer", model=Writer())]
+    teller = actors.Agent(
+        "teller", model=ScriptedModel(_as_prompted, _report), tools=[payout, refund, colour]
+    )
+    return [clerk, typed, patient, terse, teller, actors.Agent("writer", model=Writer())]

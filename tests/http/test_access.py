@@ -72,7 +72,7 @@ def test_another_users_run_is_on_no_route(shared):
     for method, path, body in requests_for(record):
         if (method, path) in [("GET", "runs"), ("GET", "pending")]:
             assert bob.get(path).json() == {"items": [], "cursor": None}
-        elif path not in (*FILES, "openapi.json", "events"):
+        elif path not in (*FILES, "openapi.json", "events", "me"):
             assert problem(bob.request(method, path, json=body)) == (404, "not_found"), path
     assert shared.settle(record.run_id) == before
     assert len(shared.do(shared.runtime.runs)) == 1

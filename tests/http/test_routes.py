@@ -195,6 +195,8 @@ def test_the_openapi_document_is_valid_and_every_json_route_fits_it(shared):
             jsonschema.validate(reply.json(), {**described["schema"], "components": document["components"]})
             fitted.add(described["schema"]["$ref"].rpartition("/")[2])
     assert fitted == {
+        "Me",
+        "Session",
         "Run",
         "RunPage",
         "Record",
