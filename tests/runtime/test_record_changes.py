@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 import actors
+from actors._core.format.rows import EventRow
 from actors.testing import call
 from tests.runtime.kit import scripted
 
@@ -130,6 +131,20 @@ async def test_a_record_that_never_waited_is_no_news(world, bank):
         await runtime.close_approvals()
         assert await ask(runtime, bank, "unattended") is None
         assert await heard(runtime) == [("opened", "asked"), ("settled", "asked")]
+
+
+@pytest.mark.worlds("trio", "memory")
+async def test_a_run_that_has_ended_is_read_once_for_all_of_its_changes(world, bank, monkeypatch):
+    async with world.open() as runtime:
+        await heard(runtime)
+        run = await runtime.start_tools(bank.clerk, [call("pay", cents=cents) for cents in range(40)])
+        await run.settle()
+        await run.cancel()
+        await world.idle()
+        decoded, decode = [], EventRow.event
+        monkeypatch.setattr(EventRow, "event", lambda row: decoded.append(row) or decode(row))
+        assert len(await heard(runtime)) == 80
+    assert len(decoded) < 80 * 4
 
 
 async def test_of_a_forks_copies_only_those_that_wait_are_news(world, bank):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence, Set
 
 import trio
 
@@ -16,6 +17,7 @@ from ..._core.data.record_change import CHANGES, RecordChange
 from ..._core.fold.call import Wait
 from ..._core.fold.record_views import moment, record_of
 from ..._core.format.rows import EventRow
+from ..store.cached_fold import CachedFold
 from ..store.pace import PAGE_BYTES, PAGE_ROWS
 from ..store.store import Store
 from ..worker.stored_cursor import StoredCursor
@@ -26,6 +28,18 @@ logger = logging.getLogger("actors")
 
 # A change is yielded only within so many seconds of a save, which shows that the lease still holds.
 _SAVE_LASTS = 0.1
+_PASSED = (ev.ApprovalRequested.kind, ev.ApprovalDecided.kind)
+
+
+def _worth_a_look(rows: Sequence[EventRow]) -> Iterator[EventRow]:
+    """A grant may pass thousands of calls a second. Each is a request and its end, side by side in one commit."""
+    passed = set[int]()
+    for row, following in itertools.pairwise(rows):
+        if (row.kind, following.kind) == _PASSED and row.commit_id == following.commit_id:
+            with contextlib.suppress(DamagedLog):
+                if vars(row.event())["record_id"] == vars(following.event())["record_id"]:
+                    passed |= {row.position, following.position}
+    return (row for row in rows if row.kind in CHANGES and row.position not in passed)
 
 
 class RecordChanges(Cursor[RecordChange]):
@@ -39,6 +53,8 @@ class RecordChanges(Cursor[RecordChange]):
         self._end = end
         self._find = find
         self._rows: deque[EventRow] = deque()
+        #: The store forgets the fold of a run that has ended, so it is kept here for that run's next change.
+        self._pinned: dict[str, CachedFold] = {}
         self._ready: tuple[int, RecordChange] | None = None
         #: The place through which the reader has finished. It is None until the place has been read under the lease.
         self._done: int | None = None
@@ -62,7 +78,11 @@ class RecordChanges(Cursor[RecordChange]):
             await self._release()
         await trio.lowlevel.checkpoint()
 
+    def _unpin_all_but(self, logs: Set[str]) -> None:
+        self._store.unpin(*[self._pinned.pop(log) for log in self._pinned.keys() - logs])
+
     async def _release(self) -> None:
+        self._unpin_all_but(set())
         if self._stored.is_held and not self._store.closed:
             await self._stored.release(self._done)
 
@@ -78,7 +98,7 @@ class RecordChanges(Cursor[RecordChange]):
         elif not self._rows:
             await self._store.pace.pause()
             rows = await self._store.connection.feed(self._position, PAGE_ROWS, PAGE_BYTES, CHANGES)
-            self._rows = deque(row for row in rows if row.kind in CHANGES)
+            self._rows = deque(_worth_a_look(rows))
             if not self._rows:
                 self._position = rows[-1].position if rows else self._end
         elif (change := await self._change_of(self._rows[0])) is None:
@@ -104,6 +124,9 @@ class RecordChanges(Cursor[RecordChange]):
 
     async def _change_of(self, row: EventRow) -> RecordChange | None:
         """None if the record is gone, cannot be read, or never waited."""
+        self._unpin_all_but({one.log for one in self._rows})
+        if row.log not in self._pinned:
+            self._pinned[row.log] = self._store.pin(row.log)
         try:
             with contextlib.suppress(NotFound):
                 event = row.event()
