@@ -33,7 +33,17 @@ class Notice(NamedTuple):
     id: str
     payload: dict[str, Any]
     title: str
-    text: str
+    link: str | None
+    lines: list[str]
+
+    @property
+    def text(self) -> str:
+        """The link comes first, where no other text can swallow it or be taken for it."""
+        return "\n".join([self.link, *self.lines] if self.link else self.lines)
+
+    @property
+    def markdown(self) -> str:
+        return "\n\n".join([f"[Open the record]({self.link})", *self.lines] if self.link else self.lines)
 
 
 def notice_of(change: RecordChange, base_url: str | None, *, with_arguments: bool) -> Notice:
@@ -41,14 +51,14 @@ def notice_of(change: RecordChange, base_url: str | None, *, with_arguments: boo
     link = None if base_url is None else f"{base_url}/#/records/{quote(record.id, safe='')}"
     data = {"id": record.id, "url": link, **_facts(record)}
     content = _content(record) if with_arguments else {}
-    title, text = _title(change, data), "\n".join(_lines(data, content))
+    title, lines = _title(change, data), _lines(data, content)
     for key, value in content.items():
         if len(json.dumps(value)) <= MAX_WEBHOOK_CONTENT:
             data[key] = value
         else:
             data.setdefault("left_out", []).append(key)
     payload = {"type": f"record.{change.kind}", "timestamp": change.at.isoformat(), "data": data}
-    return Notice(f"msg_{hashlib.sha256(change.id.encode()).hexdigest()[:32]}", payload, title, text)
+    return Notice(f"msg_{hashlib.sha256(change.id.encode()).hexdigest()[:32]}", payload, title, link, lines)
 
 
 def _facts(record: Record) -> dict[str, Any]:
@@ -109,8 +119,7 @@ def _title(change: RecordChange, data: dict[str, Any]) -> str:
 
 
 def _lines(data: dict[str, Any], content: dict[str, Any]) -> list[str]:
-    """The link comes first, where no other text can swallow it or be taken for it."""
-    lines = [data["url"] or f"Record: {plain(data['id'], _MAX_REMARK)}"]
+    lines = [] if data["url"] else [f"Record: {plain(data['id'], _MAX_REMARK)}"]
     if data["reason"]:
         lines.append(f"Reason: {plain(data['reason'], _MAX_REMARK)}")
     if data["by"]:

@@ -84,14 +84,19 @@ class AppriseSender:
     def __init__(self, url: str) -> None:
         # With no timeout of its own, Apprise sends in the calling thread. Each service still bounds its requests.
         asset = apprise.AppriseAsset(app_id="actors", app_desc="actors", async_mode=False, service_timeout=0)
-        self._services = apprise.Apprise(asset=asset)
         with _muted():
-            is_known = self._services.add([url])
-        if not is_known:
+            service = apprise.Apprise.instantiate(url, asset=asset)
+        if service is None:
             raise ValueError("Apprise does not take this URL: `apprise --dry-run -vv -b test URL` says why")
+        self._service, self._services = service, apprise.Apprise([service], asset=asset)
 
     def send(self, notice: Notice) -> None:
         with _muted():
-            is_sent = self._services.notify(notice.text, notice.title, body_format=apprise.NotifyFormat.TEXT)
+            # For a service that reads only Markdown, Apprise would escape plain text, and so break the link.
+            form = self._service.resolve_format(apprise.NotifyFormat.TEXT)
+            if form is apprise.NotifyFormat.MARKDOWN:
+                is_sent = self._services.notify(notice.markdown, notice.title, body_format=form)
+            else:
+                is_sent = self._services.notify(notice.text, notice.title, body_format=apprise.NotifyFormat.TEXT)
         if not is_sent:
             raise NotDelivered("Apprise could not send it: `apprise -vv -b test URL` says why")

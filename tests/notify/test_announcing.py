@@ -173,6 +173,13 @@ async def test_apprise_gets_one_link_and_no_mention(server):
     assert "By: (at)here" in settled["message"]
 
 
+async def test_a_service_that_reads_markdown_gets_a_link_that_is_not_escaped(server):
+    url = f"gotify://{server.address}/token?format=markdown"
+    async with actors.open_runtime() as runtime, announcing(runtime, url, base_url=INBOX):
+        record = await ask(runtime, "a", cents=5)
+    assert (await server.message())["message"] == f"[Open the record]({INBOX}/#/records/{record.id})"
+
+
 async def test_apprise_sends_mail():
     class Mailbox(list):
         async def handle_DATA(self, server, session, envelope):
