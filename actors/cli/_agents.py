@@ -9,7 +9,7 @@ import os
 import sys
 import traceback
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -84,21 +84,27 @@ def with_policies(args: Namespace, agents: list[actors.Agent[Any]]) -> list[acto
         return agents
     if not agents:
         raise UsageError("--policy holds for the agents that this command runs: pass FILE:AGENT, or --model")
+    policies = policies_in(args.policy, agents)
+    # An agent that is given a `Policy` itself must have every tool that it names. Here it is enough that one has.
+    added = policies if len(agents) == 1 else [policy.__call__ for policy in policies]
+    return [_changed(agent, policy=[*agent.policies, *added]) for agent in agents]
+
+
+def policies_in(paths: Iterable[str], agents: Sequence[actors.Agent[Any]] = ()) -> list[actors.Policy]:
+    """The files of --policy, with their names checked against `agents`."""
     try:
-        policies = [actors.Policy.from_file(path) for path in args.policy]
+        policies = [actors.Policy.from_file(path) for path in paths]
         for policy in policies:
             policy.check(*agents)
     except FileNotFoundError as error:
         raise UsageError(f"there is no file {error.filename}: --policy takes a TOML file of rules") from None
     except (ValueError, OSError, ImportError) as error:
         raise UsageError(error) from None
-    # An agent that is given a `Policy` itself must have every tool that it names. Here it is enough that one has.
-    added = policies if len(agents) == 1 else [policy.__call__ for policy in policies]
-    return [_changed(agent, policy=[*agent.policies, *added]) for agent in agents]
+    return policies
 
 
 def _equipped(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
-    model, toolsets = model_of(args), [one for path in args.mcp for one in _toolsets(path)]
+    model, toolsets = model_of(args), [one for path in args.mcp for one in toolsets_in(path)]
     if source is None:
         if model is None and toolsets:
             raise UsageError("--mcp needs a model: pass --model PROVIDER:NAME, or FILE:AGENT")
@@ -116,7 +122,7 @@ def check_models(agents: Iterable[actors.Agent[Any]]) -> None:
             agent.model.check()
 
 
-def _toolsets(path: str) -> list[Toolset]:
+def toolsets_in(path: str) -> list[Toolset]:
     if importlib.util.find_spec("mcp") is None:
         raise UsageError("--mcp needs the mcp package: pip install 'trio-actors[mcp]'")
     try:

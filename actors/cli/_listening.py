@@ -15,23 +15,31 @@ if TYPE_CHECKING:
     from actors.http import Token, Users
 
 
-def listening_options(parser: ArgumentParser, *, port: int | None) -> None:
+def address_options(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    parser.add_argument("--port", type=int, default=port, help="0 takes a free one (default: %(default)s)")
-    who = parser.add_mutually_exclusive_group()
-    who.add_argument("--token", help="what all clients must send (default: $ACTORS_TOKEN, or a new one)")
-    who.add_argument(
-        "--users", metavar="FILE", help="sign in the people of `actors users` (default: $ACTORS_USERS)"
-    )
     parser.add_argument(
         "--allow-host", metavar="NAME", action="append", default=[], help="a name by which a proxy reaches it"
     )
 
 
-def access_of(args: Namespace) -> Token | Users:
-    """Check the options, before anything is started. An option comes before either variable."""
+def listening_options(parser: ArgumentParser, *, port: int) -> None:
+    parser.add_argument("--port", type=int, default=port, help="0 takes a free one (default: %(default)s)")
+    address_options(parser)
+    who = parser.add_mutually_exclusive_group()
+    who.add_argument("--token", help="what all clients must send (default: $ACTORS_TOKEN, or a new one)")
+    who.add_argument(
+        "--users", metavar="FILE", help="sign in the people of `actors users` (default: $ACTORS_USERS)"
+    )
+
+
+def check_port(args: Namespace) -> None:
     if not 0 <= args.port <= 65_535:
         raise UsageError(f"--port is 0 to 65535, not {args.port}")
+
+
+def access_of(args: Namespace) -> Token | Users:
+    """Check the options, before anything is started. An option comes before either variable."""
+    check_port(args)
     token, users = args.token or None, args.users
     if token is None and users is None:
         token, users = os.environ.get("ACTORS_TOKEN") or None, os.environ.get("ACTORS_USERS") or None

@@ -16,11 +16,12 @@ import secrets
 import socket
 import urllib.parse
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
+from starlette.types import ASGIApp
 
 import actors
 
@@ -61,20 +62,36 @@ async def serve(
     if token is not None and users is not None:
         raise ValueError("serve takes token= or users=, not both")
     access = Token(secrets.token_urlsafe(24) if token is None else token) if users is None else Users(users)
+    with open_site(runtime, access, host, port, hosts) as site:
+        if on_ready is None and token is None and users is None:
+            print(site.link, flush=True)
+        elif on_ready is not None and inspect.isawaitable(told := on_ready(site.link)):
+            await told
+        await serve_app(site.app, site.listener)
+
+
+class Site(NamedTuple):
+    """The app, and a socket that listens for it. `link` is `url` with any token."""
+
+    app: ASGIApp
+    listener: socket.socket
+    hosts: list[str]
+    url: str
+    link: str
+
+
+@contextlib.contextmanager
+def open_site(
+    runtime: actors.Runtime, access: Token | Users, host: str, port: int, hosts: Collection[str]
+) -> Iterator[Site]:
     with _listening(host, port) as listener:
         address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
-        served = app(
-            runtime, authorize=access, hosts=[*LOOPBACK, name, *hosts] if address.is_loopback else ["*"]
-        )
-        link = f"http://{name}:{port}/"
+        names = [*LOOPBACK, name, *hosts] if address.is_loopback else ["*"]
+        link = url = f"http://{name}:{port}/"
         if isinstance(access, Token):
             link += f"?token={urllib.parse.quote(access.secret, safe='')}"
-        if on_ready is None and token is None and users is None:
-            print(link, flush=True)
-        elif on_ready is not None and inspect.isawaitable(told := on_ready(link)):
-            await told
-        await serve_app(served, listener)
+        yield Site(app(runtime, authorize=access, hosts=names), listener, names, url, link)
 
 
 @contextlib.contextmanager
