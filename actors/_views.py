@@ -1,4 +1,4 @@
-"""Runs, records and grants as JSON, for the command line's `--json` and for the HTTP routes.
+"""Runs, records, grants and the audit as JSON, for the command line's `--json` and for the HTTP routes.
 
 Both front ends give the same object for the same thing, so a program written against one can read the
 other. `actors.http._schemas` describes these objects: a field that is added here must be added there.
@@ -14,7 +14,7 @@ import attrs
 
 import actors
 from actors.messages import Progress, ReasoningDelta, TextDelta, TextReset
-from actors.records import ApprovalDecision, ApprovalRecord, DeferredToolRecord, Record
+from actors.records import ApprovalDecision, ApprovalRecord, AuditEntry, DeferredToolRecord, Record
 
 JsonObject: TypeAlias = dict[str, Any]
 
@@ -32,9 +32,9 @@ def encode(value: object) -> bytes:
     return _ENCODER.encode(value).encode()
 
 
-def fields(value: Any, of: type[Any] | None = None) -> JsonObject:
-    """The fields of an attrs object. With `of`, the attributes that are named by the fields of that class."""
-    return {field.name: _plain(getattr(value, field.name)) for field in attrs.fields(of or type(value))}
+def fields(value: Any) -> JsonObject:
+    """The fields of an attrs object."""
+    return {field.name: _plain(getattr(value, field.name)) for field in attrs.fields(type(value))}
 
 
 def _plain(value: object) -> object:
@@ -47,6 +47,13 @@ def record(one: Record) -> JsonObject:
     """A record's payload, which `records.load` reads, and the names that all kinds of record share."""
     shared = {"id": one.id, "kind": one.kind, "call_id": one.call_id, "tool_name": one.tool_name}
     return {**shared, **_payload(one)}
+
+
+def audit_entry(entry: AuditEntry) -> JsonObject:
+    votes = [
+        {"by": one.by, "roles": one.roles, "at": _plain(one.at), "reason": one.reason} for one in entry.votes
+    ]
+    return {**fields(entry), "votes": votes}
 
 
 def why_not(one: Record, by: actors.Approver | str | None) -> str | None:
@@ -88,7 +95,9 @@ async def run_state(
     state = await run.state() if state is None else state
     messages = state.messages  # read by index, since iterating over it copies them all at once
     return {
-        **fields(state, of=actors.RunSummary),
+        **fields(await run.summary()),
+        "status": state.status,
+        "updated_at": _plain(state.updated_at),
         "in_background": state.in_background,
         "output": state.output,
         "structured_output": await _structured_output(run, state),

@@ -66,7 +66,7 @@ HOMES = {"actors.journals.memory", "actors.journals.postgres", "actors.journals.
 VALUES = {"Action", "Authorize", "JOURNAL_CHECKS", "Record"}
 EXTRAS = (
     "ag_ui anthropic genai_prices httpx2 hypercorn jsonyx mcp openai opentelemetry psutil psycopg pydantic "
-    "apprise cel requests standardwebhooks pytest starlette"
+    "apprise cel prometheus_client requests standardwebhooks pytest starlette"
 )
 
 

@@ -2,63 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 from argparse import ArgumentParser, Namespace
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import actors
 from actors.records import Record
 
 from .. import _views
-from .._pages import every, pages
+from .._pages import every
 from . import _display as display
 from . import _exits as exits
 from ._exits import UsageError
 from ._journal import recording
+from ._listing import list_options, print_list
 from ._terminal import note, out, out_json, out_lines
-from ._values import count, metadata_option
-
-T = TypeVar("T")
-
-_PAGE_SIZE = 1000
-
-
-def _list_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--session", help="only those of this session")
-    metadata_option(parser, help="only those with this text")
-    parser.add_argument("--limit", metavar="N", type=count, help="only the first N (default: all)")
-    parser.add_argument("--json", action="store_true", help="print a JSON array")
-
-
-async def _print_list(
-    args: Namespace,
-    fetch: Callable[..., Awaitable[actors.Page[T]]],
-    to_json: Callable[[T], object],
-    to_lines: Callable[[T, int], Iterable[str]],
-) -> int:
-    """Print a page at a time, so that a list of any length fits in memory. Gives how many there were."""
-    shown = 0
-    source = pages(fetch, session=args.session, metadata=dict(args.metadata), limit=_PAGE_SIZE)
-    async with contextlib.aclosing(source):
-        async for page in source:
-            items = list(enumerate(page[: None if args.limit is None else args.limit - shown], shown))
-            if args.json:
-                out_lines(f"{',' if at else '['}{json.dumps(to_json(item))}" for at, item in items)
-            else:
-                out_lines(line for at, item in items for line in to_lines(item, at))
-            if (shown := shown + len(items)) == args.limit:
-                break
-    if args.json:
-        out("]" if shown else "[]")
-    return shown
 
 
 def pending_options(parser: ArgumentParser) -> None:
     parser.add_argument("--run", help="only those of this run, its sub-agents and its background calls")
-    _list_options(parser)
+    parser.add_argument("--tool", help="only those of this tool")
+    list_options(parser)
 
 
 async def pending_command(args: Namespace) -> int:
@@ -68,14 +34,13 @@ async def pending_command(args: Namespace) -> int:
     async with recording(args) as runtime:
         if args.run is not None:
             await runtime.get(args.run)
-        fetch = functools.partial(runtime.pending, run_id=args.run)
-        if not await _print_list(args, fetch, _views.record, lines) and not args.json:
+        fetch = functools.partial(runtime.pending, run_id=args.run, tool=args.tool)
+        if not await print_list(args, fetch, _views.record, lines) and not args.json:
             note("Nothing waits.")
     return exits.COMPLETED
 
 
 def runs_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--agent", help="only those of this agent")
     parser.add_argument(
         "--status",
         choices=[str(status) for status in actors.Status],
@@ -83,7 +48,7 @@ def runs_options(parser: ArgumentParser) -> None:
         action="append",
         help=f"only those that are {', '.join(actors.Status)}",
     )
-    _list_options(parser)
+    list_options(parser)
 
 
 def _run_lines(run: actors.RunSummary, at: int) -> Iterator[str]:
@@ -96,8 +61,8 @@ def _run_lines(run: actors.RunSummary, at: int) -> Iterator[str]:
 
 async def runs_command(args: Namespace) -> int:
     async with recording(args) as runtime:
-        fetch = functools.partial(runtime.runs, agent=args.agent, status=args.status)
-        if not await _print_list(args, fetch, _views.fields, _run_lines) and not args.json:
+        fetch = functools.partial(runtime.runs, status=args.status)
+        if not await print_list(args, fetch, _views.fields, _run_lines) and not args.json:
             note("No runs.")
     return exits.COMPLETED
 

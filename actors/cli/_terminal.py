@@ -5,34 +5,16 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
-import re
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
-# Unicode counts these as printable, yet they are drawn as nothing.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
-_NOT_PLAIN = re.compile(r"[^ -~]")
-# In prose, a joiner or an emoji selector that follows a letter outside ASCII is part of its spelling.
-_NOT_PROSE = re.compile("[^ -~\n\t\u200c\u200d\ufe0f]|(?<![^\x00-\x7f])[\u200c\u200d\ufe0f]")
+from .._escaping import visible, visible_prose
+
 _BAR_WIDTH = 30
 _BAR_INTERVAL = 0.1
-
-
-def _escaped(match: re.Match[str]) -> str:
-    character = match[0]
-    return (
-        character if character.isprintable() and not _BLANK.match(character) else json.dumps(character)[1:-1]
-    )
-
-
-def visible(text: str) -> str:
-    """One line, with control, invisible and direction-changing characters as JSON escapes them."""
-    return _NOT_PLAIN.sub(_escaped, text)
 
 
 def _write(stream: TextIO | None, text: str) -> None:
@@ -53,7 +35,14 @@ def out(line: str) -> None:
 
 def out_prose(text: str) -> None:
     """Print a piece of a model's text, which keeps its lines and tabs."""
-    _write(sys.stdout, _NOT_PROSE.sub(_escaped, text))
+    _write(sys.stdout, visible_prose(text))
+
+
+def out_bytes(data: bytes) -> None:
+    """Print a file's content, which has escaped its own control characters and has line ends of its own."""
+    if sys.stdout is not None:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
 
 
 def out_json(value: object) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import getpass
 import json
 import math
@@ -112,6 +113,15 @@ def duration(text: str) -> float:
 
 def seconds(text: str) -> float:
     return duration(text if text[-1:] in UNITS else f"{text}s")
+
+
+def moment(text: str) -> datetime.datetime:
+    """So long ago, or a date or time in ISO 8601, which is local unless it has a zone."""
+    with contextlib.suppress(ValueError, OverflowError):
+        return datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=parse_duration(text))
+    with contextlib.suppress(ValueError, OverflowError):
+        return datetime.datetime.fromisoformat(text.strip()).astimezone()
+    raise ArgumentTypeError(f"{text!r} is not a time, as in 7d (ago), 2026-03-01 or 2026-03-01T09:30")
 
 
 def count(text: str) -> int:

@@ -18,7 +18,7 @@ from ._agui_input import ResumeEntry
 from ._agui_transcript import call_id, dump
 from ._decisions import Answer, Approve, Decision, Deny, Resolve, decide
 from ._reading import Body, Object, checked
-from ._records import record_view
+from ._records import record_view, standing
 
 _ABANDONED = "The user cancelled the request."
 
@@ -111,10 +111,7 @@ async def resume(
 
 async def _is_for_others(caller: Caller, record: Record) -> bool:
     """A client must answer every interrupt, so this is how someone who has no say, or has had it, passes one by."""
-    if "approvers" not in record.metadata:
-        return False
-    shown = await record_view(caller, record)
-    return bool(shown["voted"] or shown["why_not"])
+    return "approvers" in record.metadata and not (await standing(caller, record)).is_wanted
 
 
 async def _target(caller: Caller, thread: str, entry: ResumeEntry) -> tuple[Record, int]:

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 import actors
 
 from .. import _views
-from . import _agui, _decisions, _inbox, _openapi, _runs, _sessions, _streams
+from . import _agui, _audit, _decisions, _inbox, _metrics, _openapi, _queue, _runs, _sessions, _streams
 from ._access import Action, Authorize, Caller
 from ._draining import Draining
 from ._guard import LOOPBACK, Guard
@@ -47,7 +47,10 @@ OPERATIONS = (
     who_am_i,
     *_runs.OPERATIONS,
     *_sessions.OPERATIONS,
+    *_queue.OPERATIONS,
     *_decisions.OPERATIONS,
+    *_audit.OPERATIONS,
+    _metrics.get_metrics,
     *_streams.OPERATIONS,
     _agui.run_agent,
 )

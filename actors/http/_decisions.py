@@ -1,11 +1,8 @@
-"""The routes that find what waits, and decide it. A body's fields are the runtime method's options."""
+"""The routes that get a record, and decide it. A body's fields are the runtime method's options."""
 
 from __future__ import annotations
 
-import functools
-from typing import Any, Literal
-
-import pydantic
+from typing import Any
 
 import actors
 from actors.records import Record
@@ -14,10 +11,9 @@ from .._views import JsonObject
 from ._access import Action, Caller
 from ._json_out import JsonReply
 from ._operations import Operation, operation
-from ._paging import Listing, visible_page
 from ._problems import problem_of
 from ._reading import Body, Object
-from ._records import record_view, visible_record
+from ._records import record_view
 
 
 class Decision(Body):
@@ -52,22 +48,6 @@ class Answer(Decision):
 class Resolve(Decision):
     result: Any = None
     error: str | None = None
-
-
-class PendingListing(Listing):
-    run_id: str | None = None
-    """Takes in the run's sub-agents and background calls."""
-    kind: list[Literal["approval", "input", "deferred", "in_doubt", "timer"]] = pydantic.Field(
-        default_factory=list
-    )
-    """May be repeated."""
-
-
-@operation("GET /pending", "read", "RecordPage")
-async def list_pending(caller: Caller, query: PendingListing) -> JsonObject:
-    """List waiting records, oldest change first."""
-    fetch = functools.partial(caller.runtime.pending, run_id=query.run_id, kind=query.kind or None)
-    return await visible_page(fetch, functools.partial(visible_record, caller), query)
 
 
 @operation("GET /records/{record_id}", "read", "Record")
@@ -106,7 +86,6 @@ def _route(action: Action, model: type[Decision], summary: str) -> Operation:
 
 
 OPERATIONS = (
-    list_pending,
     get_record,
     _route("approve", Approve, "Let a call run, or vote for that if it needs several approvers."),
     _route("deny", Deny, "Refuse a call. The model is told the reason."),

@@ -82,7 +82,7 @@ def _parameters(one: Operation, schemas: JsonObject) -> list[JsonObject]:
 
 def _responses(one: Operation) -> JsonObject:
     about = "Server-sent events, each with this as its data." if one.streams else "Done."
-    media_type = "text/event-stream" if one.streams else "application/json"
+    media_type = "text/event-stream" if one.streams else one.media_type
     responses = {str(one.status): {"description": about, "content": {media_type: {"schema": ref(one.gives)}}}}
     if one.votes:
         responses["202"] = responses["200"] | {

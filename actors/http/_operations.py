@@ -32,16 +32,32 @@ class Operation:
     query: type[pydantic.BaseModel] | None = None
     #: Whether it may be a vote, which gives 202 if the record still waits.
     votes: bool = False
+    media_type: str = "application/json"
 
 
 def operation(
-    route: str, action: Action, gives: str, *, status: int = 200, streams: bool = False
+    route: str,
+    action: Action,
+    gives: str,
+    *,
+    status: int = 200,
+    streams: bool = False,
+    media_type: str = "application/json",
 ) -> Callable[[Handler], Operation]:
     def describe(handler: Handler) -> Operation:
         method, path = route.split()
         hints = typing.get_type_hints(handler)
         return Operation(
-            method, path, action, gives, handler, status, streams, hints.get("body"), hints.get("query")
+            method,
+            path,
+            action,
+            gives,
+            handler,
+            status,
+            streams,
+            hints.get("body"),
+            hints.get("query"),
+            media_type=media_type,
         )
 
     return describe

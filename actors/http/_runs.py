@@ -13,7 +13,7 @@ from .. import _views
 from .._views import JsonObject
 from ._access import Caller
 from ._operations import operation
-from ._paging import Listing, visible_page
+from ._paging import Filters, Paging, visible_page
 from ._reading import Body, Name, Object, Query
 
 
@@ -37,8 +37,7 @@ class Send(Body):
     text: str
 
 
-class RunListing(Listing):
-    agent: str | None = None
+class RunListing(Filters, Paging):
     status: list[actors.Status] = pydantic.Field(default_factory=list)
     newest_first: bool = False
 
@@ -57,14 +56,11 @@ async def start_run(caller: Caller, body: Start) -> JsonObject:
 @operation("GET /runs", "read", "RunPage")
 async def list_runs(caller: Caller, query: RunListing) -> JsonObject:
     """List runs, oldest first."""
-    fetch = functools.partial(
-        caller.runtime.runs, agent=query.agent, status=query.status or None, newest_first=query.newest_first
-    )
 
     async def show(run: actors.RunSummary) -> JsonObject | None:
         return _views.fields(run) if await caller.reads(run) else None
 
-    return await visible_page(fetch, show, query)
+    return await visible_page(functools.partial(caller.runtime.runs, **query.options()), show, query)
 
 
 @operation("GET /runs/{run_id}", "read", "Run")

@@ -41,6 +41,7 @@ _TIMES = {"created_at": _TIME, "updated_at": _TIME}
 _LASTING = {
     **dict.fromkeys(("run_id", "agent", "session_id"), _TEXT),
     "parent_id": _MAYBE_TEXT,
+    "prompt": {**_TEXT, "description": "Its start, which ends in … if it is cut."},
     "identity": _INTEGER,
     "owner": _MAYBE_TEXT,
     "metadata": _OBJECT,
@@ -87,6 +88,19 @@ _GRANT = {
     "sandbox": _ANY,
     "created_at": _TIME,
 }
+_AUDIT_ENTRY = {
+    **dict.fromkeys(("at", "requested_at"), _TIME),
+    "by": _array(_TEXT),
+    "via": {"enum": ["person", "grant", "deadline", "cancel", "runtime"]},
+    **dict.fromkeys(
+        ("kind", "outcome", "result", "record_id", "run_id", "session_id", "agent", "tool"), _TEXT
+    ),
+    **dict.fromkeys(("owner", "grant_approval_id", "edited_by", "reason"), _MAYBE_TEXT),
+    "metadata": _OBJECT,
+    "votes": _array(_object({"by": _TEXT, "roles": _array(_TEXT), "at": _TIME, "reason": _MAYBE_TEXT})),
+    **dict.fromkeys(("edited", "erased"), _BOOLEAN),
+    **dict.fromkeys(("arguments", "requested_arguments", "request", "answer"), _ANY),
+}
 _OUTCOME = {"run_id": _TEXT, "name": _TEXT, "content": _ANY, "is_error": _BOOLEAN, "images": _array(_OBJECT)}
 _PART = _object(
     {"type": {"enum": ["text", "image", "reasoning", "tool_call", "tool_result", "background_result"]}},
@@ -122,6 +136,13 @@ SCHEMAS: dict[str, JsonObject] = {
         "What a call waits on. `actors.records.load` reads it. Inside a run it lacks `why_not`, `voted` and `run`.",
     ),
     "RecordPage": _page("Record"),
+    "Count": _object(
+        {"count": _INTEGER, "cursor": _MAYBE_TEXT},
+        about="While there is a `cursor`, pass it as `after` and add up the counts.",
+    ),
+    "AuditEntry": _object(_AUDIT_ENTRY, about="As `actors.records.AuditEntry`."),
+    "AuditPage": _page("AuditEntry"),
+    "Text": _TEXT,
     "Message": _object({"role": {"enum": ["system", "user", "assistant"]}, "content": _array(_PART)}),
     "Conversation": _object({"items": _array(ref("Message"))}),
     "Event": _object(

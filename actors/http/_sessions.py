@@ -14,7 +14,7 @@ from .._views import JsonObject
 from ._access import Caller
 from ._operations import operation
 from ._reading import Body
-from ._records import visible_record
+from ._records import record_view
 
 
 class Revoke(Body):
@@ -29,7 +29,7 @@ async def get_session(caller: Caller, session: str) -> JsonObject:
         return {
             "session_id": session,
             "grants": await _grants_of(caller, session),
-            "timers": [shown for one in timers if (shown := await visible_record(caller, one))],
+            "timers": [await record_view(caller, one) for one in timers if await caller.run_of(one)],
             "background_calls": [shown for run in runs if (shown := await _background_call(caller, run))],
         }
 

@@ -70,9 +70,9 @@ def test_another_users_run_is_on_no_route(shared):
     record, bob = shared.park(owner="ann", session="anns"), shared.client("bob")
     before = shared.settle(record.run_id)
     for method, path, body in requests_for(record):
-        if (method, path) in [("GET", "runs"), ("GET", "pending")]:
+        if (method, path) in [("GET", "runs"), ("GET", "pending"), ("GET", "audit")]:
             assert bob.get(path).json() == {"items": [], "cursor": None}
-        elif path not in (*FILES, "openapi.json", "events", "me"):
+        elif path not in (*FILES, "openapi.json", "events", "me", "pending/count", "audit.csv", "metrics"):
             assert problem(bob.request(method, path, json=body)) == (404, "not_found"), path
     assert shared.settle(record.run_id) == before
     assert len(shared.do(shared.runtime.runs)) == 1

@@ -187,7 +187,7 @@ def test_the_openapi_document_is_valid_and_every_json_route_fits_it(shared):
     operations = [(path, *each) for path, methods in document["paths"].items() for each in methods.items()]
     fitted = set()
     for path, method, operation in sorted(operations, key=lambda one: (one[1] == "get", "cancel" in one[0])):
-        if "text/event-stream" not in json.dumps(operation):
+        if '"text/' not in json.dumps(operation):
             reply = ann.request(method, path[1:].format(**names), json=bodies.get(operation["operationId"]))
             described = operation["responses"][str(reply.status_code)]["content"][
                 reply.headers["content-type"]
@@ -196,6 +196,8 @@ def test_the_openapi_document_is_valid_and_every_json_route_fits_it(shared):
             fitted.add(described["schema"]["$ref"].rpartition("/")[2])
     assert fitted == {
         "Me",
+        "Count",
+        "AuditPage",
         "Session",
         "Run",
         "RunPage",
