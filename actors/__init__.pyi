@@ -16,6 +16,7 @@ from ._core.data.conflicts import (
     AlreadyDecided as AlreadyDecided,
     NotAllowed as NotAllowed,
     StaleRevision as StaleRevision,
+    StillWaiting as StillWaiting,
 )
 from ._core.data.counts import Counts as Counts, Histogram as Histogram
 from ._core.data.lifecycle import CallStatus as CallStatus, ResumeMode as ResumeMode, Status as Status

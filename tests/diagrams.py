@@ -25,7 +25,8 @@ These diagrams are drawn from the tables that the runtime goes by.
 ## A run
 
 With mixed waits, approval shows before input, and input before result. A run that queues in its session is
-`running`. One that has a call in doubt or a timer, or only waits for sub-agents, is `awaiting_result`.
+`running`. One that has a call in doubt or a timer, or only waits for sub-agents, is `awaiting_result`. A
+[guarded call](own-loop.md#a-body-that-you-run-yourself) that may go on is `awaiting_caller` until a caller takes it.
 
 {diagram(RUN_TRANSITIONS)}
 
@@ -40,6 +41,7 @@ A denied call ends `cancelled`. A call that waits inside `ctx.ask` stays `runnin
 
 For [contributors](design.md): a call's status says what has happened to it, and its private stage who must move next.
 A call is `held` behind a sibling, `delegated` to a sub-agent, and `closing` between the end of its wait and its result.
+A guarded call that is ready is at once `untaken`.
 
 {diagram(STAGE_TRANSITIONS)}
 """

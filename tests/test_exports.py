@@ -17,7 +17,7 @@ PUBLIC = {
         JournalError LimitExceeded Limits NeedsApproval NeedsInput NeedsResult NotFound OutcomeUnknown Page
         Policy Replace ResumeMode Run RunState RunSummary Runtime SessionBusy StaleRevision Status Tool
         ToolContext ToolError ask_user open_runtime tool NeedsTime Spent Summarize background_calls Counts Histogram
-        Approver Approvers NotAllowed
+        Approver Approvers NotAllowed StillWaiting
     """,
     "actors.abc": """
         ANY_LENGTH Append Commit Connection Due EventRow Fence Filter Host Journal Lease Model ModelError Need Observer
@@ -33,7 +33,7 @@ PUBLIC = {
         RunEnded RunFailed RunForked RunRecovered RunStarted SessionOpened StopRequested ToolCompleted
         ToolDenied ToolHeld ToolInterrupted ToolStarted TurnAdvanced TurnClosed TurnRequested TurnStarted
         WaitClosed WaitOpened dump load HistoryCompacted OutcomeArrived TimerEnded TimerSet ToolDetached
-        ApprovalUpheld RecordEscalated VoteCast WaitChanged
+        ApprovalUpheld ToolPaused RecordEscalated VoteCast WaitChanged
     """,
     "actors.http": "Action Authorize Token Users app serve",
     "actors.journals": """

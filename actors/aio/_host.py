@@ -27,9 +27,12 @@ class AsyncioHost(Host):
             await _stopped_from_outside(self._loop)
         return await _Call(function, args, self._loop).result()
 
-    async def call_back(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+    def check_loop(self) -> None:
         if running_loop() is not self._loop:
             raise RuntimeError("a runtime can be used only on the asyncio loop that opened it")
+
+    async def call_back(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        self.check_loop()
         if trio.lowlevel.in_trio_task():
             return await function(*args)
         return await Job(functools.partial(function, *args)).result()

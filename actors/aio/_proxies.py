@@ -8,8 +8,12 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
+import trio
+
 from .. import Cursor, Run, Runtime
 from ..abc import Host
+from ._host import AsyncioHost
+from ._in_place import InPlace
 
 T = TypeVar("T")
 
@@ -23,7 +27,7 @@ class _Proxy:
 
     def __init_subclass__(cls) -> None:
         for name, member in inspect.getmembers(cls.__bases__[-1]):
-            if not name.startswith("_") or name == "__aexit__":
+            if (not name.startswith("_") or name == "__aexit__") and name not in vars(cls):
                 setattr(cls, name, _forwarded(name, member))
 
     def __repr__(self) -> str:
@@ -50,7 +54,14 @@ def _forwarded(name: str, member: Callable[..., Any]) -> object:
 
 
 class RuntimeProxy(_Proxy, Runtime):
-    pass
+    @functools.wraps(Runtime.guard)
+    async def guard(self, agent: Any, call: Any, body: Any, **options: Any) -> Any:
+        guard = functools.partial(Runtime.guard, self._real, agent, call, **options)
+        if not callable(body) or trio.lowlevel.in_trio_task():
+            return await self._host.call_back(guard, body)
+        assert isinstance(self._host, AsyncioHost)
+        self._host.check_loop()
+        return await InPlace(guard, body).result()
 
 
 class RunProxy(_Proxy, Run[Any]):

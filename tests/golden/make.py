@@ -98,6 +98,15 @@ async def votes(runtime):
     await (await runtime.get("voted")).wait()
 
 
+async def guarded_call(runtime):
+    async def pause(arguments):
+        raise TimeoutError
+
+    options = {"run_id": "untaken", "session": "outside", "take_within": A_CENTURY, "pauses": [TimeoutError]}
+    with contextlib.suppress(TimeoutError):
+        await runtime.guard("clerk", ToolCall("elsewhere"), pause, **options)
+
+
 async def waiting_runs(runtime):
     approval = await waiting(runtime, "approval", [PAY])
     await runtime.amend(approval, arguments={"cents": 50}, expires_in=A_CENTURY, by="ops")
@@ -140,7 +149,7 @@ async def make(folder, golden):
     options = {"agents": AGENTS, "limits": actors.Limits(sleep_after=0, drain_timeout=0, shutdown_grace=0)}
     outside = Outside("doubt", "repeated")
     async with actors.open_runtime(first, deps=outside, **options) as runtime:
-        for part in (ended_runs, sessions, conversations, votes, waiting_runs):
+        for part in (ended_runs, sessions, conversations, votes, guarded_call, waiting_runs):
             await part(runtime)
         await cut_off(runtime, outside, first, second, doubt="send", repeated="book")
     async with actors.open_runtime(second, agents=AGENTS, claim="none") as runtime:

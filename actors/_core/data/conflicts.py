@@ -1,6 +1,8 @@
-"""The errors of a decision that is refused. Each carries the record as it now stands."""
+"""The errors that carry records as they now stand: a decision that is refused, and a call that still waits."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from .errors import ActorsError
 from .records import Record
@@ -42,3 +44,15 @@ class NotAllowed(ActorsError):
 
     def __str__(self) -> str:
         return f"{self.record.id} cannot be decided so: {self.reason}"
+
+
+class StillWaiting(ActorsError):
+    """The `wait=` of `runtime.guard` ran out. `records` go on waiting. With none, another caller has the call."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.records = list(records)
+        super().__init__(self.records)
+
+    def __str__(self) -> str:
+        names = ", ".join(record.id for record in self.records)
+        return f"the call still waits for {names or 'another caller, who is running it'}"

@@ -74,6 +74,7 @@ class RunStarted(Event):
 
     `reuse` counts the deleted runs that had this id, and whose records' ids must not come back. A background
     call's run begins with its maker's `map`. One that an outcome starts begins with the `denials` that still hold.
+    A run has `take_within` if it is one call whose body its caller runs.
     """
 
     kind = "run_started"
@@ -90,6 +91,7 @@ class RunStarted(Event):
     reuse: int = 0
     map: JsonObject | None = None
     denials: JsonObject | None = None
+    take_within: float | None = None
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -240,6 +242,16 @@ class ToolInterrupted(Event):
     kind = "tool_interrupted"
     call_id: str
     why: str
+
+
+@attrs.frozen(slots=False, kw_only=True)
+class ToolPaused(Event):
+    """The body of a guarded call paused itself. Its next caller enters it again."""
+
+    kind = "tool_paused"
+    call_id: str
+    why: str
+    ms: int = 0
 
 
 @attrs.frozen(slots=False, kw_only=True)

@@ -16,6 +16,8 @@ class Status(StrEnum):
     AWAITING_APPROVAL = "awaiting_approval"
     AWAITING_INPUT = "awaiting_input"
     AWAITING_RESULT = "awaiting_result"
+    #: The call of `runtime.guard` may go on, and does once its caller asks again.
+    AWAITING_CALLER = "awaiting_caller"
     COMPLETED = "completed"
     FAILED = "failed"
     BUDGET_EXCEEDED = "budget_exceeded"
@@ -57,8 +59,12 @@ _ENDS = frozenset({Status.COMPLETED, Status.FAILED, Status.BUDGET_EXCEEDED, Stat
 
 #: A run ends only from `running`: its waits are closed first, in the same append.
 RUN_TRANSITIONS: Mapping[Status, frozenset[Status]] = {
-    Status.RUNNING: _WAITING | _ENDS,
-    **{status: (_WAITING - {status}) | {Status.RUNNING} for status in sorted(_WAITING)},
+    Status.RUNNING: _WAITING | _ENDS | {Status.AWAITING_CALLER},
+    **{
+        status: (_WAITING - {status}) | {Status.RUNNING, Status.AWAITING_CALLER}
+        for status in sorted(_WAITING)
+    },
+    Status.AWAITING_CALLER: frozenset({Status.RUNNING, Status.AWAITING_APPROVAL}),
     **{status: frozenset() for status in sorted(_ENDS)},
 }
 

@@ -22,7 +22,13 @@ SLEEP = "a wait survives a restart and holds no task"
 #: The promise, and what broke it.
 _Findings = Iterator[tuple[str, str]]
 _OfCall = (
-    ev.ToolStarted | ev.ToolInterrupted | ev.ToolCompleted | ev.ToolDenied | ev.ApprovalUpheld | ev.WaitOpened
+    ev.ToolStarted
+    | ev.ToolInterrupted
+    | ev.ToolCompleted
+    | ev.ToolDenied
+    | ev.ToolPaused
+    | ev.ApprovalUpheld
+    | ev.WaitOpened
 )
 
 
@@ -106,6 +112,7 @@ class _Verifier:
                 | ev.ToolInterrupted()
                 | ev.ToolCompleted()
                 | ev.ToolDenied()
+                | ev.ToolPaused()
                 | ev.ApprovalUpheld()
                 | ev.WaitOpened()
             ):
@@ -202,6 +209,8 @@ class _Verifier:
                 yield from self._opened(call, event)
             case ev.ToolInterrupted():
                 call.running = False
+            case ev.ToolPaused():
+                call.running = call.unaccounted = False
             case _:
                 call.running, call.results = False, call.results + 1
 

@@ -18,7 +18,7 @@ from ..data.messages import Message
 from ..data.values import Json, JsonObject, same
 from ..fold.call import Call
 from ..fold.session import call_key
-from ..fold.stages import HELD, READY, RUNNING
+from ..fold.stages import HELD, READY, RUNNING, UNTAKEN
 from ..fold.state_map import readable
 from . import votes
 from .change import RunDraft
@@ -30,7 +30,7 @@ _USED_UP = f"{MAX_ATTEMPTS} attempts were used up"
 
 def ready(run: RunDraft, call_id: str) -> Call | None:
     call: Call | None = run.state.calls.get(call_id)
-    return call if call is not None and call.stage in (READY, HELD) and run.state.live else None
+    return call if call is not None and call.stage in (READY, HELD, UNTAKEN) and run.state.live else None
 
 
 def _running(run: RunDraft, call_id: str, attempt: int) -> Call | None:
@@ -302,6 +302,20 @@ class Interrupted:
             give_result(run, error_result(call.call_id, wording.interrupted(self.why), ms=self.ms))
         else:
             run.emit(ev.ToolInterrupted(call_id=call.call_id, why=self.why))
+
+
+@attrs.frozen
+class Paused:
+    """The body of a guarded call ended its attempt on purpose, to be entered again."""
+
+    call_id: str
+    attempt: int
+    why: str
+    ms: int = 0
+
+    def decide(self, run: RunDraft) -> None:
+        if _running(run, self.call_id, self.attempt) is not None and run.state.stop is None:
+            run.emit(ev.ToolPaused(call_id=self.call_id, why=self.why, ms=self.ms))
 
 
 @attrs.frozen

@@ -30,7 +30,7 @@ from ..data.values import Json, JsonObject
 from ..fold.call import Call, Wait
 from ..fold.need import in_flight
 from ..fold.session import RunLeft, Session
-from ..fold.stages import DELEGATED, HELD, READY, RUNNING, WAITING
+from ..fold.stages import DELEGATED, HELD, READY, RUNNING, UNTAKEN, WAITING
 from ..fold.state import State, TooBrief
 from . import outcomes
 from .change import Busy, Change, RunDraft
@@ -281,7 +281,7 @@ def _request(run: RunDraft, request: ev.StopRequested) -> None:
     run.emit(request)
     cancel_waits(run, before.open_waits(), _why(request), request.by)
     for call in before.calls.in_order():
-        if call.stage in (READY, HELD, WAITING):
+        if call.stage in (READY, HELD, UNTAKEN, WAITING):
             run.emit(stopped_result(run.state, call, call.waits))
     end_if_due(run)
 

@@ -57,7 +57,7 @@ def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
     state = run.state
     # A call that asks once more what it was granted has not got on, so this time a person looks.
     is_repeat = wait.again or (wait.from_tool and wait.request in state.calls[wait.call_id].approved_for)
-    if is_repeat or wait.approvers or not (state.member or state.granted or state.parent):
+    if is_repeat or wait.approvers or not (state.member or state.granted or state.parent or state.is_guarded):
         return None
     try:
         grants = run.change.session(state.session_id).state.grants

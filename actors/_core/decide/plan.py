@@ -41,6 +41,7 @@ from .calls import AskApproval, Delegation, DenyCall, FailCall, Hold, Interrupte
 from .change import RunDraft
 from .ending import Finish, Stop, failure
 from .steps import CutOff
+from .waits import Expire
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -90,7 +91,7 @@ class Capacity(NamedTuple):
     tools: Collection[str] = ()
     has_model: bool = False
     has_gate: bool = False
-    #: False while its runtime shuts down.
+    #: False while its runtime shuts down, and for a guarded call that has no caller here.
     may_start: bool = True
     #: Whether it holds one of the slots for runs at work, and whether it was let in as a suspect of crashes.
     has_run_slot: bool = True
@@ -119,6 +120,9 @@ class Plan:
 def plan(run: RunDraft, rulings: Mapping[str, Ruling], line: Line, capacity: Capacity) -> Plan:
     """Draft what is to be recorded, and say what is to be started. The rulings are used now or never."""
     planned = Plan(line=line)
+    if run.state.is_guarded:
+        # No supervisor may have looked at its deadline yet, and an approval must not be used past that.
+        Expire().decide(run)
     if run.state.live:
         _advance(run, rulings, capacity, planned)
     state, cut_off = run.state, capacity.cut_off

@@ -13,7 +13,7 @@ from ..data.frozen import changed
 from ..data.limits import Limits
 from ..data.messages import Message
 from ..data.values import same
-from ..fold.session import RunJoined, RunLeft, Session, SessionSeeded
+from ..fold.session import RunJoined, RunLeft, Session, SessionOwned, SessionSeeded
 from ..fold.state import State
 from .change import Change, Draft
 from .ending import RUNS_AT_ONCE, Stop, end_if_due
@@ -65,6 +65,11 @@ class StartRun:
         session_id = started.session_id or self.run_id
         session = open_session(change, session_id)
         self._check_session(session, session_id)
+        if started.take_within is not None:
+            if not session.state.has_owner:
+                session.emit(SessionOwned(owner=started.owner))
+            change.create(self.run_id, started)
+            return Started(change.id, True)
         self._seed(session, session_id)
         if (replaced := self._make_way(session)) is None:
             return None
@@ -86,7 +91,7 @@ class StartRun:
             self._check_seen(runs[0], session.change.identity_of(runs[0]))
             if unseen := [run_id for run_id in runs if run_id not in self.seen]:
                 raise SessionBusy(unseen[0], _UNSEEN)
-        if runs and session.state.owner != self.started.owner:
+        if session.state.has_owner and session.state.owner != self.started.owner:
             raise InvalidArguments(f"the session {session_id} exists, and has another owner=")
 
     def _check_same(self, state: State, change: Change) -> None:
@@ -96,6 +101,10 @@ class StartRun:
             raise InvalidArguments(f"run {self.run_id} exists, and has another owner=")
         if state.agent != started.agent:
             raise InvalidArguments(f"run {self.run_id} exists, and belongs to the agent {state.agent!r}")
+        if state.is_guarded != (started.take_within is not None):
+            raise InvalidArguments(
+                f"run {self.run_id} exists, and is {'' if state.is_guarded else 'not '}a guarded call"
+            )
         first, prompt = state.messages[0], started.prompt
         if first != prompt or not same(
             *([call.arguments for call in one.tool_calls] for one in (first, prompt))

@@ -25,10 +25,10 @@ from ..fold.call import Call, Wait, deadline
 from ..fold.record_ids import next_record_id
 from ..fold.record_views import moment, record_of
 from ..fold.session import Granted
-from ..fold.stages import CLOSING
+from ..fold.stages import CLOSING, UNTAKEN
 from . import grants, votes
 from .change import RunDraft
-from .ending import denial, error_result, give_result
+from .ending import cut_off, denial, error_result, give_result
 
 _NAMES: dict[ev.Face, str] = {
     "approval": "an approval",
@@ -105,9 +105,15 @@ def _result(
 
 @attrs.frozen
 class Expire:
-    """End each wait whose deadline has passed, and escalate each other whose time for that has come."""
+    """End each wait whose deadline has passed, and escalate each other whose time for that has come.
+
+    A guarded call that no caller has taken in time gets its result.
+    """
 
     def decide(self, run: RunDraft) -> None:
+        for call in run.state.at_stage(UNTAKEN):
+            if call.take_by is not None and call.take_by <= run.change.now:
+                give_result(run, error_result(call.call_id, cut_off(call, wording.NOT_TAKEN), cancelled=True))
         for wait in run.state.open_waits():
             if not run.state.open_wait(wait.id):
                 continue
@@ -213,6 +219,8 @@ class Decide:
             return expired
         wait = _pending(run, self.record_id, self.face, self.revision)
         votes.check_allowed(wait, decision.by, decision.roles)
+        if decision.sandbox is not None and run.state.is_guarded:
+            raise InvalidArguments(f"{wait.tool} is run by its caller, who could not be held to a sandbox")
         if decision.outcome == "approved" and decision.value is not None:
             _check_edit(wait, decision.value)
         elif (

@@ -61,6 +61,9 @@ class Call:
     #: Whether its body named approvers for arguments that were then edited, and has yet to be asked about the edit.
     must_ask_again: bool = False
     attempt: int = 0
+    #: How many of its attempts paused themselves, and until when a caller may take it while it is `UNTAKEN`.
+    pauses: int = 0
+    take_by: int | None = None
     #: Whether an attempt was cut off, so that no result may say that the call did not run.
     interrupted: bool = False
     key: str | None = None
@@ -87,8 +90,8 @@ class Call:
 
     @property
     def is_out_of_attempts(self) -> bool:
-        """An attempt that set a timer does not count, so that a tool may look again as often as it needs to."""
-        return self.attempt - int(self.records.get("timer", 0)) >= MAX_ATTEMPTS
+        """An attempt that set a timer or paused does not count, so a tool may do that as often as it needs to."""
+        return self.attempt - self.pauses - int(self.records.get("timer", 0)) >= MAX_ATTEMPTS
 
     @property
     def may_have_acted(self) -> bool:

@@ -12,9 +12,9 @@ from ..data.lifecycle import CallStatus, Status
 from ..data.messages import Image, Message, Part, ToolCall, ToolResult
 from ..data.values import Json
 from . import spending, state_map
-from .call import Call
+from .call import Call, deadline
 from .session import call_key
-from .stages import DELEGATED, DONE, HELD, READY, RUNNING, STAGE_TRANSITIONS, WAITING
+from .stages import DELEGATED, DONE, HELD, READY, RUNNING, STAGE_TRANSITIONS, UNTAKEN, WAITING
 from .state import NOTHING_PROMISED, State
 from .step import HAS_WAIT, NO_CALLS, Step
 
@@ -60,6 +60,8 @@ def moved(state: State, call: Call) -> State:
 def _status(calls: Step, is_holding: bool) -> Status:
     if calls.having(HAS_WAIT):
         return next(status for face, status in _AWAITING.items() if calls.having(face))
+    if calls.having(UNTAKEN):
+        return Status.AWAITING_CALLER
     if not calls.having(DELEGATED) or calls.having(READY) or calls.having(RUNNING):
         return Status.RUNNING
     return Status.RUNNING if calls.having(HELD) and not is_holding else Status.AWAITING_RESULT
@@ -98,6 +100,19 @@ def interrupted(state: State, event: ev.ToolInterrupted) -> State:
     # With a question open there is no use in running the body again until it is answered.
     call = open_call(state, event.call_id, event)
     return moved(state, changed(call, stage=WAITING if call.waits else READY, interrupted=True))
+
+
+def paused(state: State, event: ev.ToolPaused) -> State:
+    call = open_call(state, event.call_id, event)
+    return moved(state, changed(call, stage=READY, pauses=call.pauses + 1, ms=call.ms + event.ms))
+
+
+def left_to_its_caller(state: State, at: int, take_within: float) -> State:
+    """Whatever has made a guarded call ready, it goes no further by itself."""
+    for call in state.at_stage(READY):
+        if call.stage is READY:
+            state = moved(state, changed(call, stage=UNTAKEN, take_by=deadline(at, take_within)))
+    return state
 
 
 def denied(state: State, event: ev.ToolDenied) -> State:

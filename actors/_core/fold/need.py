@@ -9,7 +9,7 @@ import enum
 
 from ..data.limits import SOLO_TAKEOVERS
 from .call import Call
-from .stages import DELEGATED, HELD, READY, RUNNING
+from .stages import DELEGATED, HELD, READY, RUNNING, UNTAKEN
 from .state import State
 from .step import HAS_WAIT, UNSENT
 
@@ -24,9 +24,11 @@ class Need(enum.IntEnum):
     SOLITUDE = 2
     #: Its stop is recorded, and only has to be seen through. That never queues for a slot.
     FINISH = 3
+    #: It needs no worker, but a caller of `runtime.guard`.
+    CALLER = 4
 
 
-NOTHING, WORK, SOLITUDE, FINISH = Need.NOTHING, Need.WORK, Need.SOLITUDE, Need.FINISH
+NOTHING, WORK, SOLITUDE, FINISH, CALLER = Need.NOTHING, Need.WORK, Need.SOLITUDE, Need.FINISH, Need.CALLER
 
 
 def wants_reply(state: State) -> bool:
@@ -71,6 +73,9 @@ def need(state: State) -> Need:
         return FINISH if in_flight(state) else NOTHING
     if state.queued:
         return NOTHING
+    if state.take_within is not None:
+        # A worker that takes it over only records that its caller was cut off, so it needs none to itself.
+        return CALLER if state.calls.having(UNTAKEN) else WORK if state.calls.having(RUNNING) else NOTHING
     if state.unanswered and not (
         state.calls.having(RUNNING) or _has_call_to_move(state) or has_outbox(state)
     ):
@@ -80,7 +85,7 @@ def need(state: State) -> Need:
 
 def only_waits(state: State) -> bool:
     """Whether the run itself has nothing left to do but wait. Its children may have."""
-    if need(state) is NOTHING:
+    if need(state) in (NOTHING, CALLER):
         return True
     if not state.live or not state.unanswered or has_outbox(state) or _has_call_to_move(state):
         return False

@@ -31,11 +31,15 @@ def apply(state: State | None, event: ev.Event) -> State:
     if event.seq != due:
         raise DamagedLog(f"run {event.run_id}: event {event.seq} came where {due} was due")
     if state is None:
-        return _started(event)
-    handler = _HANDLERS.get(type(event))
-    if handler is None or state.end is not None or event.run_id != state.run_id:
-        raise DamagedLog(f"run {state.run_id}: {event.kind} cannot be its event {event.seq}")
-    return changed(handler(state, event), next_seq=due + 1, updated_at=event.at)
+        state = _started(event)
+    else:
+        handler = _HANDLERS.get(type(event))
+        if handler is None or state.end is not None or event.run_id != state.run_id:
+            raise DamagedLog(f"run {state.run_id}: {event.kind} cannot be its event {event.seq}")
+        state = changed(handler(state, event), next_seq=due + 1, updated_at=event.at)
+    return (
+        state if state.take_within is None else calls.left_to_its_caller(state, event.at, state.take_within)
+    )
 
 
 def fold(events: Iterable[ev.Event], state: State | None = None) -> State | None:
@@ -60,7 +64,8 @@ def _started(event: ev.Event) -> State:
         closed=event.closed,
         parent=event.parent,
         trace=event.trace,
-        member=event.session_id is not None and event.parent is None,
+        member=event.session_id is not None and event.parent is None and event.take_within is None,
+        take_within=event.take_within,
         queued=event.queued,
         batch=event.prompt.role == "assistant",
         prompt=_listed(event.prompt),
@@ -168,6 +173,7 @@ _HANDLERS: dict[type[ev.Event], Callable[[State, Any], State]] = {
     ev.ToolDetached: background.detached,
     ev.ToolHeld: calls.held,
     ev.ToolInterrupted: calls.interrupted,
+    ev.ToolPaused: calls.paused,
     ev.ToolDenied: calls.denied,
     ev.ToolCompleted: calls.completed,
     ev.ApprovalRequested: waits.opened,

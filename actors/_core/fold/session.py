@@ -41,6 +41,14 @@ class RunJoined(Event):
 
 
 @attrs.frozen(slots=False, kw_only=True)
+class SessionOwned(Event):
+    """A guarded call is the first to name the session. Such calls do not join it, since they take no turns."""
+
+    kind = "session_owned"
+    owner: str | None = None
+
+
+@attrs.frozen(slots=False, kw_only=True)
 class RunLeft(Event):
     kind = "run_left"
     member: str
@@ -133,6 +141,7 @@ class Session:
     identity: int = 0
     #: The owner of its first run, and so of every other.
     owner: str | None = None
+    has_owner: bool = False
     seed: tuple[Message, ...] = ()
     sent_seed: tuple[Message, ...] | None = None
     runs: AppendOnlyList[str] = EMPTY
@@ -200,7 +209,9 @@ def apply_to_session(session: Session | None, event: Event) -> Session:
                 session = changed(session, chain=session.chain + 1, by_outcome=member)
             elif not event.batch:
                 session = changed(session, chain=0, last_prompt=event.seq)
-            return changed(session, runs=runs, active=active, owner=owner)
+            return changed(session, runs=runs, active=active, owner=owner, has_owner=True)
+        case SessionOwned(owner=owner):
+            return changed(session, owner=owner, has_owner=True)
         case RunLeft():
             return _run_left(session, event)
         case BackgroundJoined(member=member):

@@ -17,6 +17,8 @@ class Stage(enum.StrEnum):
     READY = "ready"
     #: It is ready, but waits for its turn: it or a sibling runs alone, or the siblings have the budget.
     HELD = "held"
+    #: It is ready, and only a caller of `runtime.guard` can run it. If none does by its deadline, it never runs.
+    UNTAKEN = "untaken"
     #: Its start is stored, so its body may have been entered.
     RUNNING = "running"
     #: A sub-agent's run does its work.
@@ -31,10 +33,11 @@ class Stage(enum.StrEnum):
 
 # Python 3.11 takes ten times as long to find a member on its enum as to find a global.
 READY, HELD, RUNNING, DELEGATED = Stage.READY, Stage.HELD, Stage.RUNNING, Stage.DELEGATED
-WAITING, CLOSING, DONE = Stage.WAITING, Stage.CLOSING, Stage.DONE
+UNTAKEN, WAITING, CLOSING, DONE = Stage.UNTAKEN, Stage.WAITING, Stage.CLOSING, Stage.DONE
 
 STAGE_TRANSITIONS: Mapping[Stage, frozenset[Stage]] = {
-    READY: frozenset({HELD, RUNNING, DELEGATED, WAITING, DONE}),
+    READY: frozenset({HELD, UNTAKEN, RUNNING, DELEGATED, WAITING, DONE}),
+    UNTAKEN: frozenset({RUNNING, WAITING, DONE}),
     HELD: frozenset({RUNNING, DELEGATED, WAITING, DONE}),
     RUNNING: frozenset({READY, WAITING, DONE}),
     # A fork owns none of its source's sub-agents, so there such a call is one that was cut off.

@@ -85,6 +85,8 @@ class State:
     batch: bool = False
     #: What lists show of its first message.
     prompt: str = ""
+    #: For a batch of one call whose body its caller runs: the seconds that the call waits for a caller.
+    take_within: float | None = None
 
     messages: AppendOnlyList[Message] = EMPTY
     inbox: tuple[Message, ...] = ()
@@ -135,6 +137,10 @@ class State:
     #: Whether a model call may have been in flight when the stop was recorded.
     stopped_mid_model: bool = False
     end: RunEnded | None = None
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.take_within is not None
 
     @property
     def turn_open(self) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from ..data.lifecycle import may_become
 from .call import Call
-from .stages import DONE, READY
+from .stages import DONE, READY, UNTAKEN
 
 #: Some of a step's calls. Bit n stands for its nth call, so `&`, `|` and `bit_count` work as for sets.
 CallSet: TypeAlias = int
@@ -28,10 +28,15 @@ _PAGE = 32
 def _marks(call: Call) -> Sequence[str]:
     if call.waits:
         return call.stage, HAS_WAIT, *{wait.face for wait in call.waits}
+    if call.stage is UNTAKEN:
+        # Once its caller is there, the plan moves it as it does any call that is ready.
+        return UNTAKEN, READY
     return (DONE, UNSENT) if call.stage is DONE and not call.submitted else (call.stage,)
 
 
 def _deadlines(call: Call) -> list[int]:
+    if call.stage is UNTAKEN and call.take_by is not None:
+        return [call.take_by]
     return [due for wait in call.waits if (due := wait.due_at) is not None]
 
 
@@ -47,7 +52,7 @@ class Step(Mapping[str, Call]):
     def __init__(self, calls: Sequence[Call]) -> None:
         """All of them are ready."""
         self._pages = [calls[start : start + _PAGE] for start in range(0, len(calls), _PAGE)]
-        #: For each page, when the first of its waits is due.
+        #: For each page, when the first of its calls is due.
         self._deadlines = [math.inf] * len(self._pages)
         self._by_mark: dict[str, CallSet] = {READY: (1 << len(calls)) - 1}
         self._by_name: dict[str, CallSet] = {}
@@ -95,7 +100,7 @@ class Step(Mapping[str, Call]):
 
     @property
     def deadline(self) -> int | None:
-        """When the first of its waits is due."""
+        """When the first of its calls is due."""
         earliest = min(self._deadlines, default=math.inf)
         return None if earliest == math.inf else int(earliest)
 

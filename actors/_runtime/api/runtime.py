@@ -8,8 +8,8 @@ import inspect
 import itertools
 import logging
 import secrets
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from typing import Any, TypeVar, Unpack, overload
 
 import attrs
 import trio
@@ -17,6 +17,7 @@ import trio
 from ..._core.data import events as ev
 from ..._core.data import inputs
 from ..._core.data.errors import ActorsError, InvalidArguments, NotFound
+from ..._core.data.limits import check_number
 from ..._core.data.log_names import RESERVED, session_log
 from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult
 from ..._core.data.record_change import RecordChange
@@ -32,6 +33,7 @@ from ..._core.fold.view import RunState
 from ..._core.format.codec import RUN_KINDS
 from ..._core.format.rows import Append, append_of, stored_form
 from ..._define.agent import Agent
+from ..effects.caller import Body, Caller
 from ..effects.observing import observing
 from ..run.environment import Environment
 from ..store.history import runs_before
@@ -41,6 +43,7 @@ from ..worker.stored_cursor import StoredCursor
 from ..worker.supervisor import Supervisor
 from . import preflight
 from .cursors import Cursor, FeedCursor
+from .guarding import Guard, GuardOptions
 from .handle import Run
 from .lists import Lists
 from .record_changes import RecordChanges
@@ -125,7 +128,7 @@ class Runtime(Lists):
             if_busy,
             is_owned=True,
         )
-        return await _own(*made)
+        return await _own(*made, made[0]._ended)
 
     async def start_tools(
         self,
@@ -172,7 +175,71 @@ class Runtime(Lists):
         made = await self._start(
             *await self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy, is_owned=True
         )
-        return (await _own(*made)).results
+        return (await _own(*made, made[0]._ended)).results
+
+    @overload
+    async def guard(
+        self, agent: Agent[Any] | str, call: ToolCall, body: Body, **options: Unpack[GuardOptions]
+    ) -> ToolResult: ...
+    @overload
+    async def guard(
+        self, agent: Agent[Any] | str, call: ToolCall, body: None, **options: Unpack[GuardOptions]
+    ) -> ToolResult | None: ...
+    async def guard(
+        self,
+        agent: Agent[Any] | str,
+        call: ToolCall,
+        body: Body | None,
+        *,
+        run_id: str,
+        session: str | None = None,
+        owner: str | None = None,
+        metadata: JsonObject | None = None,
+        effect: ev.Effect = "write",
+        wait: float | None = None,
+        schema: JsonObject | None = None,
+        take_within: float = 86_400,
+        pauses: Iterable[type[Exception]] = (),
+    ) -> ToolResult | None:
+        """Take one call through the gate, the waits and the journal, and run `body` on its arguments in this task.
+
+        With the same `run_id` and call it picks up the same record, or gives the stored result. Of several callers
+        one runs the body. Cancelling this cancels the call, even while it waits.
+
+        Args:
+            agent: Its policy rules on the call. It needs no model, and no tool of that name.
+            body: An async function of the arguments. It ends as a tool does, or by returning a `ToolResult`.
+                With None the gate only rules: a call that may run is left for another caller, and gives None.
+            session: Its guarded calls share its grants, and run side by side.
+            effect: What to do if the caller dies inside the body, as for `actors.tool`.
+            wait: Seconds to wait for a person or another caller. Then it raises `StillWaiting`, and the record
+                goes on waiting. It never cuts the gate or the body short.
+            schema: The JSON Schema that the arguments and an approver's edit must fit.
+            take_within: Seconds for which a call that may go on waits for a caller. After that it never runs.
+            pauses: Exceptions by which the body pauses itself. They come out as they are, and the next caller
+                enters the body again on the same approval.
+        """
+        await trio.lowlevel.checkpoint()
+        check_number("take_within=", take_within, least=0.001)
+        store, seconds = self._env.store, min(take_within, 1e11)
+        with Guard(store, self._supervisor, body, effect, schema, pauses, wait) as guard:
+            known, message = await self._batched(agent, [call])
+            name = inputs.name(run_id, "run_id=")
+            run, is_new = await self._start(
+                known,
+                message,
+                name,
+                session,
+                owner,
+                metadata,
+                is_owned=True,
+                caller=guard.caller,
+                take_within=seconds,
+            )
+            outcome = await _own(run, is_new, functools.partial(guard.outcome, run.id, run._identity))
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def _register(self, agent: Agent[Any] | str) -> Agent[Any]:
         count = len(self._env.agents)
@@ -194,10 +261,12 @@ class Runtime(Lists):
         session: str | None,
         owner: str | None,
         metadata: JsonObject | None,
-        history: Sequence[Message] | None,
-        if_busy: IfBusy,
+        history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "reject",
         seen: Iterable[RunSummary] | None = None,
         is_owned: bool = False,
+        caller: Caller | None = None,
+        take_within: float | None = None,
     ) -> tuple[Run[Any], bool]:
         """Also gives whether the run is new. Once it is committed, nothing here can be cancelled."""
         env, supervisor = self._env, self._supervisor
@@ -213,6 +282,7 @@ class Runtime(Lists):
             trace=None if env.services.observer is None else self._trace(name),
             owner=None if owner is None else inputs.label(owner, "owner="),
             reuse=0 if run_id is None else await self._reuses(name),
+            take_within=take_within,
         )
         seed = (
             await env.services.large.work_on(history, lambda: inputs.history(history, env.limits))
@@ -235,7 +305,7 @@ class Runtime(Lists):
             made = command.decide(change, env.closed_channels)
 
         try:
-            with supervisor.starting(name) as lease:
+            with supervisor.starting(name, caller) as lease:
                 while made is None:
                     await env.store.transact(start, lease)
         except KeyboardInterrupt as interruption:
@@ -346,6 +416,10 @@ class Runtime(Lists):
             raise InvalidArguments(f"{run_id} is below another run, bound by its policy: fork the top run")
         store, source = env.store, await self.get(run_id)
         events = await source.history()
+        if getattr(events[0], "take_within", None) is not None:
+            raise InvalidArguments(
+                f"{run_id} is a guarded call, whose body only its caller has: guard it anew"
+            )
         if at is not None:
             check_seq(run_id, len(events), at)
         state = await store.state(run_id, events[0].identity, whole=False)
@@ -384,11 +458,11 @@ async def _handed_over(run: Run[T], is_new: bool) -> Run[T]:
     return run
 
 
-async def _own(run: Run[T], is_new: bool) -> RunState[T]:
+async def _own(run: Run[Any], is_new: bool, outcome: Callable[[], Awaitable[T]]) -> T:
     try:
         if not is_new:
             await run.resume()
-        return await run._ended()
+        return await outcome()
     except BaseException as error:
         await run._cancel_for(error)
         raise

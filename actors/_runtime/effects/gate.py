@@ -41,6 +41,7 @@ from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, as_one
 from ..channels import tell
 from .approval_requests import approval_request, plain_request
 from .assignment import Assignment
+from .caller import Caller
 from .reports import GateEnded, Invocation
 from .toolbox import Unavailable
 from .user_code import Misdefined, ask, broke
@@ -68,10 +69,13 @@ class Gate:
     their approvals are committed together.
     """
 
-    def __init__(self, assignment: Assignment, lineage: Lineage, calls: list[Call]) -> None:
+    def __init__(
+        self, assignment: Assignment, lineage: Lineage, calls: list[Call], caller: Caller | None
+    ) -> None:
         self._assignment = assignment
         self._lineage = lineage
         self._calls = calls
+        self._caller = caller
         self._rulings: dict[str, Ruling] = {}
         self._invocations: dict[str, Invocation] = {}
 
@@ -80,6 +84,8 @@ class Gate:
         services, agent, state, reports, _ = self._assignment
         try:
             tools = await services.toolbox.tools_of(agent, self._lineage[0].maker or state)
+            if self._caller is not None:
+                tools = self._caller.tools(tools, self._calls[0].name)
             if len(self._calls) == 1:
                 await self._rule(self._calls[0], tools)
             else:

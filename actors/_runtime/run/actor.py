@@ -33,10 +33,12 @@ from ..._core.decide.plan import Capacity, Plan, plan
 from ..._core.decide.steps import CutOff, Note, Recover
 from ..._core.fold.history import NO_HISTORY, History
 from ..._core.fold.need import NOTHING, need, only_waits, turn_to_close
+from ..._core.fold.stages import UNTAKEN
 from ..._core.fold.state import State, existing
 from ..._core.format.rows import HOLD, RELEASE, Fence, Lease
-from ..channels import waiting_in
+from ..channels import tell, waiting_in
 from ..effects.assignment import Assignment
+from ..effects.caller import Caller, GuardedAttempt, NoTurn
 from ..effects.gate import Gate, Lineage
 from ..effects.live import Live, LiveItem, Said
 from ..effects.model_call import ModelCall, close_turn
@@ -97,8 +99,11 @@ class RunActor:
         slot: Slot | None,
         *,
         is_isolated: bool,
+        caller: Caller | None,
     ) -> None:
         self.run_id = lease.run_id
+        #: For a guarded call, the task that it was started for, and the same for as long as that is to get a turn.
+        self.caller = self._asking = caller
         self.address, self._mailbox = trio.open_memory_channel(math.inf)
         self._env = env
         self._supervision = supervision
@@ -205,8 +210,13 @@ class RunActor:
         children = self._children
         self._hear(waiting_in(self._mailbox))
         while True:
-            self._slots.take_free(children.tool_slots_wanted)
+            only_rules = self.caller is not None and not self.caller.has_body
+            self._slots.take_free(0 if only_rules else children.tool_slots_wanted)
             planned = await self._commit(may_start=True)
+            if only_rules and planned.lacks_tool_slot:
+                # The gate has cleared the call, and nobody is going to run it now.
+                self._dismiss_caller(NoTurn.CLEARED)
+                return
             if not self._state.live or planned.needs_isolation:
                 return
             self._start(nursery, planned)
@@ -230,13 +240,11 @@ class RunActor:
         if planned.start_tools or planned.ask_gate or planned.call_model:
             assignment = self._assignment()
             for call_id in planned.start_tools:
-                tool = ToolActor(
-                    assignment, state.calls[call_id], children.invocations[call_id], slots.for_tools.pop()
-                )
-                nursery.start_soon(tool.run, name=f"tool actor {call_id}")
+                nursery.start_soon(self._tool_actor(assignment, call_id).run, name=f"tool actor {call_id}")
                 children.tools.add(call_id)
             if planned.ask_gate:
-                self._start_in_scope(nursery, Gate(assignment, self._lineage, planned.ask_gate), "gate")
+                gate = Gate(assignment, self._lineage, planned.ask_gate, self.caller)
+                self._start_in_scope(nursery, gate, "gate")
                 children.has_gate, self._kept_tool_slots = True, planned.keep_tool_slots
             if planned.call_model and self._history is not None:
                 self._start_in_scope(nursery, ModelCall(assignment, self._history), "model call")
@@ -244,10 +252,28 @@ class RunActor:
         children.rulings, children.invocations, children.line = {}, {}, planned.line
         has_answer_to_give = children.reply(state, has_slot=slots.own is not None)
         # A run that only waits for a person or a sub-agent holds no slot.
-        has_work = children.has_model or has_answer_to_give or not only_waits(state)
+        has_work = children.has_model or has_answer_to_give or not only_waits(state) or self._serves_caller()
         slots.keep(own=has_work, tools=self._kept_tool_slots if children.has_gate else 0)
         if planned.lacks_tool_slot or (has_work and slots.own is None):
             slots.queue(nursery, self.address)
+
+    def _tool_actor(self, assignment: Assignment, call_id: str) -> ToolActor:
+        work = (
+            assignment,
+            self._state.calls[call_id],
+            self._children.invocations[call_id],
+            self._slots.for_tools.pop(),
+        )
+        caller, self._asking = self._asking, None
+        return ToolActor(*work) if caller is None else GuardedAttempt(*work, caller)
+
+    def _serves_caller(self) -> bool:
+        return self._asking is not None and bool(self._state.calls.having(UNTAKEN))
+
+    def _dismiss_caller(self, why: NoTurn) -> None:
+        if self._asking is not None:
+            tell(self._asking.address, why)
+            self._asking = None
 
     def _start_in_scope(self, nursery: trio.Nursery, child: Gate | ModelCall, name: str) -> None:
         scope = self._scopes[name] = trio.CancelScope()
@@ -269,6 +295,9 @@ class RunActor:
             return -math.inf
         if self._leave_by() < math.inf:
             return self._leave_by() if children.tools else -math.inf
+        if state.is_guarded:
+            # Another caller may be the one to come back, so the lease is not kept through a wait.
+            return math.inf if children.tools or self._serves_caller() else -math.inf
         if children.has_model or need(state) is not NOTHING:
             return math.inf
         return (
@@ -309,6 +338,8 @@ class RunActor:
         failures, first_tried = 0, trio.current_time()
         while True:
             try:
+                lacks_caller = self._state.is_guarded and self._asking is None
+                may_start = may_start and not lacks_caller
                 return await self._commit_once(may_start and self._leave_by() == math.inf, fence)
             except DamagedLog:
                 raise
@@ -322,6 +353,7 @@ class RunActor:
         if self._leave is not None:
             raise error
         self._pinned[0].report(error)
+        self._dismiss_caller(NoTurn.LET_GO)
         deadline = trio.current_time() + seconds
         while self._leave is None and await self._receive(deadline):
             pass
@@ -421,6 +453,8 @@ class RunActor:
         self._hear(waiting_in(self._mailbox))
         self._mailbox.close()
         self._slots.keep(own=False, tools=0)
+        if self.caller is not None:
+            tell(self.caller.address, NoTurn.LET_GO)
         self._supervision.exited(self, error)
         self._env.store.unpin(*self._pinned)
 

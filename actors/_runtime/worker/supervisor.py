@@ -25,10 +25,11 @@ import trio
 from ..._core.data.errors import DamagedLog, JournalError, NotFound
 from ..._core.data.log_names import is_stop_log, stop_log, subject_of
 from ..._core.decide.waits import Expire
-from ..._core.fold.need import FINISH, NOTHING, SOLITUDE, WORK, Need, need
+from ..._core.fold.need import CALLER, FINISH, NOTHING, SOLITUDE, WORK, Need, need
 from ..._core.fold.state import State
 from ..._core.format.rows import TAKE, Append, Filter, Lease
 from ..channels import tell
+from ..effects.caller import Caller
 from ..effects.observing import tell_observer
 from ..effects.slot import Slot
 from ..run.actor import RunActor
@@ -37,6 +38,7 @@ from ..run.messages import Decided, Leave, LogMoved
 from ..signal import Signal
 from ..store.cached_fold import CachedFold
 from ..store.store import Fencing
+from ..store.writer import CLOSED
 from .quarantine import Quarantine
 from .stopping_trees import TreeStopper
 
@@ -73,8 +75,8 @@ class Supervisor:
         self.cursors: dict[str, object] = {}
         #: Set once the runtime is being left.
         self._leave: Leave | None = None
-        #: The slot of each start that is on its way to take a lease.
-        self._starting: dict[str, Slot] = {}
+        #: The slot of each start that is on its way to take a lease and, for a guarded call, its caller.
+        self._starting: dict[str, tuple[Slot, Caller | None]] = {}
         #: Runs that this runtime made runnable and has yet to claim.
         self._owed: dict[str, None] = {}
         #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
@@ -88,7 +90,8 @@ class Supervisor:
         self._has_stray_leases = self._is_releasing = self._is_sweeping = False
         self._quarantine = Quarantine(env.run_slots, env.limits)
         self._nudged = trio.Event()
-        #: Fired when the first actor starts, when the last exits, when a stored cursor is taken, and after each sweep.
+        #: Fired when the first actor starts, when the last exits, when a stored cursor is taken, when a guarded
+        #: call moves, and after each sweep.
         self.activity = Signal()
         env.store.listener, env.store.interests.spawn = self, spawn
 
@@ -106,7 +109,7 @@ class Supervisor:
             tell(actor.address, news)
 
     @contextlib.contextmanager
-    def starting(self, run_id: str) -> Iterator[Fencing | None]:
+    def starting(self, run_id: str, caller: Caller | None) -> Iterator[Fencing | None]:
         """Around the commit that makes a run. It may take the lease if there is room, and no other run queues."""
         slots = self._env.run_slots
         may_take = self.claims and self._leave is None and slots.available_tokens > len(self._owed)
@@ -118,13 +121,42 @@ class Supervisor:
         ):
             yield None
             return
-        self._starting[run_id] = slot
+        self._starting[run_id] = slot, caller
         try:
             yield Fencing(run_id, TAKE, 1)
         finally:
             if self._starting.pop(run_id, None) is not None:
                 slot.release()
                 self._nudge_if_room()
+
+    def is_done_with(self, run_id: str, caller: Caller) -> bool:
+        """Whether a guarded call has no actor here, or else one that serves another caller."""
+        actor = self.actors.get(run_id)
+        return actor is None or (actor.caller is not None and actor.caller is not caller)
+
+    def serves(self, run_id: str, caller: Caller) -> bool:
+        return run_id in self.actors and self.actors[run_id].caller is caller
+
+    async def claim_for(self, caller: Caller, state: State) -> bool:
+        """Give a guarded call an actor for this caller. False if the call is in another caller's hands.
+
+        Once the claim is on its way this cannot be cancelled.
+        """
+        run_id = state.run_id
+        if self._leave is not None:
+            raise JournalError(CLOSED)
+        try:
+            with trio.fail_after(self._env.limits.journal_timeout, shield=True):
+                leases = await self._connection.claim(Filter(run_ids=[run_id]), need(state), 1)
+        except (JournalError, trio.TooSlowError) as error:
+            self.look_for_stray_leases()
+            raise JournalError(f"run {run_id} could not be claimed: {error!r}") from error
+        for lease in leases:
+            self._launch(lease, Slot.if_free(self._env.run_slots), caller)
+        # A sweep may have been first to find that the last caller died.
+        if not leases and self._is_sweeping:
+            await self.activity.next().wait()
+        return not self.is_done_with(run_id, caller)
 
     def look(self) -> None:
         """Look at everything again: the journal has changed in some way that is not known here."""
@@ -134,7 +166,7 @@ class Supervisor:
 
     def consider(self, state: State) -> None:
         """Claim the run if it needs a worker and this runtime may be that worker."""
-        if state.run_id in self.actors or (wanted := need(state)) is NOTHING:
+        if state.run_id in self.actors or (wanted := need(state)) in (NOTHING, CALLER):
             return
         mine = self._claim == "all" or (self._claim == "own" and self._env.origin in state.origins)
         if (
@@ -153,14 +185,16 @@ class Supervisor:
         if wakes:
             self.tell(append.log, _LOG_MOVED)
         if append.fence is TAKE:
-            self._launch(Lease(append.log, 1), self._starting.pop(append.log), is_new=True)
+            self._launch(Lease(append.log, 1), *self._starting.pop(append.log), is_new=True)
         else:
             self.consider(state)
         if not state.takeovers and self._quarantine.leave(append.log):
             self._nudged.set()
-        if append.opened and append.run and (append.run.deadline or math.inf) < self._due_at:
+        if append.run and (append.run.deadline or math.inf) < self._due_at:
             self._due_at = append.run.deadline or math.inf
             self._nudged.set()
+        if state.is_guarded:
+            self.activity.fire()
         if self._env.services.observer is not None:
             tell_observer(self._env.services.observer, state, append)
 
@@ -209,12 +243,20 @@ class Supervisor:
             self._nudged.set()
 
     def _launch(
-        self, lease: Lease, slot: Slot | None, *, is_new: bool = False, is_isolated: bool = False
+        self,
+        lease: Lease,
+        slot: Slot | None,
+        caller: Caller | None = None,
+        *,
+        is_new: bool = False,
+        is_isolated: bool = False,
     ) -> None:
         if (former := self.actors.get(lease.run_id)) is not None:
             # It has lost this run's lease and not found out yet. It must go now, as no later exit will reach it.
             tell(former.address, Leave(trio.current_time()))
-        actor = self.actors[lease.run_id] = RunActor(self._env, self, lease, slot, is_isolated=is_isolated)
+        actor = self.actors[lease.run_id] = RunActor(
+            self._env, self, lease, slot, is_isolated=is_isolated, caller=caller
+        )
         if self._leave is not None:
             tell(actor.address, self._leave)
         self._owed.pop(lease.run_id, None)
@@ -238,7 +280,7 @@ class Supervisor:
         elif cached.state is not None and cached.state.end is None:
             cached.notify()
             self.consider(cached.state)
-        if not self.actors:
+        if not self.actors or getattr(cached.state, "is_guarded", False):
             self.activity.fire()
 
     def slot_released(self, run_id: str) -> None:
