@@ -97,6 +97,8 @@ class AppriseSender:
             if form is apprise.NotifyFormat.MARKDOWN:
                 is_sent = self._services.notify(notice.markdown, notice.title, body_format=form)
             else:
-                is_sent = self._services.notify(notice.text, notice.title, body_format=apprise.NotifyFormat.TEXT)
+                is_sent = self._services.notify(
+                    notice.text, notice.title, body_format=apprise.NotifyFormat.TEXT
+                )
         if not is_sent:
             raise NotDelivered("Apprise could not send it: `apprise -vv -b test URL` says why")

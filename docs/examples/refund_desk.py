@@ -59,7 +59,7 @@ api = fastapi.FastAPI(lifespan=lifespan)
 
 
 async def signed_in(request: fastapi.Request) -> actors.Approver:
-    if not (person := people(request, "read", None)):
+    if not (person := people(request, "read" if request.method == "GET" else "start", None)):
         raise fastapi.HTTPException(401)
     return person
 
