@@ -25,7 +25,7 @@ _STANDARD_FUNCTIONS = re.compile(
     "|get(FullYear|Month|Date|DayOf(Year|Month|Week)|Hours|Minutes|Seconds|Milliseconds)"
 )
 _STRING_OR_COMMENT = re.compile(
-    r"""(?s)\b[rR]("{3}|'{3}|"|').*?\1|("{3}|'{3}|"|')(?:\\.|[^\\])*?\2|//[^\n]*"""
+    r"""(?s)\b[bB]?[rR]("{3}|'{3}|"|').*?\1|("{3}|'{3}|"|')(?:\\.|[^\\])*?\2|//[^\n]*"""
 )
 _MACRO = re.compile(r"\.\s*(all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 _FIELD, _WHOLE = r"\b(?:arguments|metadata)(?:\.\w+)+(?![\w.(\[])", r"(?<![\w.])(\d+)(?![\w.])"
@@ -57,7 +57,7 @@ class Expression:
         macros = _MACRO.findall(code)
         self.source = source
         self._maps = any(macro in ("map", "filter") for macro, _ in macros)
-        self._variables = [name for name in self._program.variables() if name in VARIABLES]
+        self._keys = {name: _keys_read(name, code) for name in self._program.variables() if name in VARIABLES}
         # Operators are listed among the functions, under names such as `_>_`.
         called = [name for name in self._program.functions() if name.isidentifier()]
         self._functions = {name: STDLIB_FUNCTIONS[name] for name in called if name in STDLIB_FUNCTIONS}
@@ -81,7 +81,7 @@ class Expression:
 
     def evaluate(self, variables: Mapping[str, Json]) -> object:
         """Raises `EvaluationFailed`."""
-        values = {name: self._converted(variables[name]) for name in self._variables}
+        values = {name: self._converted(_only(keys, variables[name])) for name, keys in self._keys.items()}
         try:
             return self._program.execute(values | self._functions)
         except KeyError as error:
@@ -106,6 +106,19 @@ class Expression:
                 raise EvaluationFailed(f"with map or filter, a list may have {MAX_MAPPED:,} items at most")
             return [self._converted(one) for one in value]
         return float(value) if type(value) is int and abs(value) <= 2**53 else value
+
+
+def _keys_read(variable: str, code: str) -> set[str] | None:
+    """The keys of a variable that are named, or None if it is also used as a whole."""
+    keys = set(re.findall(rf"\b{variable}\b(?:\.(\w+)\b(?!\s*\())?", code))
+    return keys if keys and "" not in keys else None
+
+
+def _only(keys: set[str] | None, value: Json) -> Json:
+    """Handing a value to the library holds the event loop, so a large argument that is not read stays out."""
+    if keys is None or not isinstance(value, dict):
+        return value
+    return {key: value[key] for key in keys if key in value}
 
 
 def _syntax_problem(source: str, message: str) -> str:

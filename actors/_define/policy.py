@@ -99,11 +99,18 @@ class Policy:
             rules = [rule for rule in rules if rule.is_for_agent(state.agent)]
         elif self._file_default is not None:
             raise TypeError("a policy from a file is called with the call and the run's state")
-        verdicts = [one for rule in rules if (one := _verdict(rule, variables)) is not None]
-        if not verdicts:
-            return _verdict(self._file_default or Rule(action=self.default), variables) or Deny()
-        wanted = [one for one in verdicts if isinstance(one, NeedsApproval)]
-        return next((one for one in verdicts if isinstance(one, Deny)), as_one(wanted) if wanted else Allow())
+        wanted, is_allowed = list[NeedsApproval](), False
+        for rule in rules:
+            match verdict := _verdict(rule, variables):
+                case Deny():
+                    return verdict
+                case NeedsApproval():
+                    wanted.append(verdict)
+                case Allow():
+                    is_allowed = True
+        if wanted or is_allowed:
+            return as_one(wanted) if wanted else Allow()
+        return _verdict(self._file_default or Rule(action=self.default), variables) or Deny()
 
 
 def _verdict(rule: Rule, variables: Mapping[str, Json]) -> Verdict | None:

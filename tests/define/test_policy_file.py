@@ -117,6 +117,8 @@ def test_the_default_may_ask_as_a_rule_does(load):
         "arguments.amount / 100.0 > 1",
         "arguments.amount * arguments.count == 450",
         "int(arguments.amount) % 50 == 0",
+        "arguments.amount == 150 && arguments['count'] == 3 && 'to' in arguments",
+        "arguments.amount == 150 && arguments.size() == 5",
         "size(arguments.lines) + 1 == 3 && 2 * arguments.lines.size() == 4",
         "sum(arguments.lines.map(line, line.price)) == 3.5",
         "arguments.lines.exists(line, line.price > 2)",
@@ -153,6 +155,11 @@ def test_a_condition_that_fails_denies_and_says_why_without_a_value(load, action
     assert "rule 1 ('limit') of rules.toml" in denial.reason
     assert cause in denial.reason
     assert "hunter2" not in denial.reason
+
+
+def test_an_argument_that_a_condition_does_not_read_cannot_make_it_fail(load):
+    policy = load(rule("ask", when="sum(arguments.few.map(one, one * 2.0)) == 6"))
+    assert verdict(policy, few=[1, 2], many=list(range(5000)), odd="\ud800") == NeedsApproval()
 
 
 def test_the_condition_of_another_tools_rule_is_not_evaluated(load):
