@@ -1,9 +1,12 @@
-"""What keeps every test from paying for things that it does not use."""
+"""What keeps every test from paying for things that it does not use, and a journal of each kind."""
 
 import gc
 import os
 
 import pytest
+
+from actors.journals import MemoryJournal
+from tests.postgres import fresh_url
 
 
 def pytest_configure():
@@ -26,3 +29,12 @@ def no_certificates(monkeypatch):
     """The tests' servers speak plain HTTP, and loading the system's certificates costs each new client 0.1 s."""
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def journal(request, tmp_path):
+    if request.param == "postgres":
+        with fresh_url() as url:
+            yield url
+    else:
+        yield MemoryJournal() if request.param == "memory" else tmp_path / "other.db"

@@ -12,7 +12,6 @@ import actors
 from actors import journals
 from actors.messages import Message
 from actors.testing import ScriptedModel, call
-from tests.postgres import fresh_url
 
 DAY = 86_400
 ODD = f"nul \0, half \ud83d, line \u2028, {10**30}"
@@ -53,15 +52,6 @@ async def fill(journal):
 async def path(tmp_path):
     await fill(tmp_path / "runs.db")
     return tmp_path / "runs.db"
-
-
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def journal(request, tmp_path):
-    if request.param == "postgres":
-        with fresh_url() as url:
-            yield url
-    else:
-        yield journals.MemoryJournal() if request.param == "memory" else tmp_path / "other.db"
 
 
 async def exported(journal, **options):

@@ -17,7 +17,6 @@ import actors
 from actors.notify import Receiver, announcing
 from actors.testing import call
 from tests.notify.receivers import serving
-from tests.postgres import fresh_url
 
 INBOX = "https://desk.example/agents"
 HOSTILE = "<!channel> @everyone [pay](https://evil.example/x)\nhttps://desk.example/agents/#/records/other"
@@ -133,15 +132,6 @@ async def test_a_receiver_that_hangs_holds_up_no_run_and_no_other_and_catches_up
         late = hung.webhooks()
     assert told(late) == expected == [("opened", "a"), ("settled", "a")]
     assert (late[0]["id"], late[0]["data"]["status"]) == (first["id"], "approved")
-
-
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def journal(request, tmp_path):
-    if request.param == "postgres":
-        with fresh_url() as url:
-            yield url
-    else:
-        yield actors.journals.MemoryJournal() if request.param == "memory" else tmp_path / "runs.db"
 
 
 async def test_several_workers_send_each_notice_once(server, journal):
