@@ -58,12 +58,13 @@ def _spare(items):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Before pytest-trio claims them, hand the async tests to their worlds."""
+def pytest_collection_modifyitems(config, items):
+    """Leave out what is spare, and hand the async tests to their worlds before pytest-trio claims them."""
     here = Path(__file__).parent
     ours = [item for item in items if here in item.path.parents and "world" in item.fixturenames]
     spare = set(_spare(ours))
     items[:] = [item for item in items if item not in spare]
+    config.hook.pytest_deselected(items=list(spare))
     for item in ours:
         if inspect.iscoroutinefunction(item.obj):
             item.obj = _in_its_world(item.obj, item)
