@@ -143,6 +143,7 @@ TARGETS = (
     *(_within("ms for the slowest search or count", f"queue-{store}", "page_ms", must=500, goal=100)
       for store in ("sqlite", "postgres")),
     _within("memory at the end over that after a tenth", "finished", "last_mb", "first_mb", must=1.1),
+    _within("ms added to a call", "gateway", "added_ms", must=5),
     _within("runs/s of four workers over one's", "scale", "four_runs_per_s", "one_runs_per_s",
             must=3, higher=True),
 )

@@ -44,6 +44,7 @@ def test_every_block_runs(page, tmp_path):
             | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
         )
         env.pop("ACTORS_JOURNAL", None)
+        env["XDG_STATE_HOME"] = str(tmp_path / "state")
         for language, code in blocks(page):
             if language == "python":
                 named = re.match(r"# (\w+\.py)\n", code)

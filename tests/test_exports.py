@@ -35,6 +35,7 @@ PUBLIC = {
         WaitClosed WaitOpened dump load HistoryCompacted OutcomeArrived TimerEnded TimerSet ToolDetached
         ApprovalUpheld ToolPaused RecordEscalated VoteCast WaitChanged
     """,
+    "actors.gateway": "",
     "actors.http": "Action Authorize Token Users app serve",
     "actors.journals": """
         MemoryJournal PostgresJournal Problem Report SQLiteJournal check export_sessions import_sessions
@@ -66,7 +67,7 @@ HOMES = {"actors.journals.memory", "actors.journals.postgres", "actors.journals.
 VALUES = {"Action", "Authorize", "JOURNAL_CHECKS", "Record"}
 EXTRAS = (
     "ag_ui anthropic genai_prices httpx2 hypercorn jsonyx mcp openai opentelemetry psutil psycopg pydantic "
-    "apprise cel prometheus_client requests standardwebhooks pytest starlette"
+    "apprise cel platformdirs prometheus_client requests standardwebhooks pytest starlette"
 )
 
 

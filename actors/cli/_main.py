@@ -29,6 +29,7 @@ _COMMANDS = {
     "worker": ("_serving", "continue the runs of some agents until SIGTERM"),
     "serve": ("_serving", "serve the HTTP API and the inbox"),
     "users": ("_people", "add, list and remove the people who may sign in"),
+    "gateway": ("_gateway", "put the gate between any MCP client and its servers"),
     "bench": ("_bench", "measure an agent with many runs at once"),
     "pending": ("_reading", "list what waits"),
     "approve": ("_deciding", "let a call run"),
