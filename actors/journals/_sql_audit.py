@@ -14,6 +14,8 @@ from .._core.format.audit_rows import AuditFilter, AuditPlace
 from ._sql import Dialect, Execute, Sql, joined
 from ._sql_conditions import has_tags, has_words
 
+_BY_TAG = ["d.tag", "d.at", "d.position"]
+
 
 @attrs.frozen
 class AuditPage:
@@ -22,39 +24,43 @@ class AuditPage:
     after: AuditPlace | None
     limit: int
 
-    def ordered(self, *columns: str) -> str:
-        return ", ".join(f"{column} {'DESC' if self.where.newest_first else 'ASC'}" for column in columns)
-
-    def positions(self, execute: Execute) -> Sql:
-        """A query for the positions of the page's rows."""
+    def query(self, execute: Execute) -> Sql:
+        """It gives each row's position, and then the fields of its `AuditRow`."""
         tags = self.where.tags
-        table, order, tests = "audit", self.ordered("d.at", "d.position"), [self._in_range()]
+        walked, tables, order, tests = "a", "audit a", ["a.at", "a.position"], []
         if tags:
             source = tags[0] if len(tags) == 1 else self._sparsest(execute)
-            table, order = "audit_tags", f"{self.ordered('d.tag')}, {order}"
-            tests.append(Sql(f"d.tag {self.dialect.among.format('SELECT ?')}", [source]))
+            # SQLite keeps the tables of a cross join in their order.
+            walked, tables, order = "d", "audit_tags d CROSS JOIN audit a", _BY_TAG
+            tests.append(
+                Sql(f"a.position = d.position AND d.tag {self.dialect.among.format('SELECT ?')}", [source])
+            )
             if others := [tag for tag in tags if tag != source]:
                 tests.append(has_tags("audit_tags WHERE position = d.position", others, self.dialect))
-        if words := has_words("a.text" if tags else "d.text", self.where.words, self.dialect):
-            row = "(SELECT {} FROM audit a WHERE a.position = d.position)" if tags else "{}"
-            tests.append(joined("AND", words).inside(row))
-        found = joined("AND", tests)
+        found = joined(
+            "AND", [self._in_range(walked), *tests, *has_words("a.text", self.where.words, self.dialect)]
+        )
         return Sql(
-            f"SELECT d.position FROM {table} d WHERE {found.text} ORDER BY {order} LIMIT ?",
+            "SELECT a.position, (SELECT name FROM logs WHERE number = a.log), a.seq, a.at, a.result, a.data"
+            f" FROM {tables} WHERE {found.text} ORDER BY {self._ordered(order)} LIMIT ?",
             [*found.values, self.limit],
         )
 
-    def _in_range(self) -> Sql:
+    def _ordered(self, columns: list[str]) -> str:
+        return ", ".join(f"{column} {'DESC' if self.where.newest_first else 'ASC'}" for column in columns)
+
+    def _in_range(self, alias: str) -> Sql:
         low, high = self.where.between(self.after)
-        return Sql("(d.at, d.position) > (?, ?) AND (d.at, d.position) < (?, ?)", [*low, *high])
+        place = f"({alias}.at, {alias}.position)"
+        return Sql(f"{place} > (?, ?) AND {place} < (?, ?)", [*low, *high])
 
     def _sparsest(self, execute: Execute) -> str:
         """The tag that gets furthest from the cursor in a page's worth of rows, or runs out before that."""
-        within = self._in_range()
+        within = self._in_range("d")
         reach: list[tuple[str, int | None]] = execute(
             "SELECT wanted.value, (SELECT d.at FROM audit_tags d"
             f" WHERE d.tag {self.dialect.among.format('SELECT wanted.value')} AND {within.text}"
-            f" ORDER BY {self.ordered('d.tag', 'd.at', 'd.position')} LIMIT 1 OFFSET ?)"
+            f" ORDER BY {self._ordered(_BY_TAG)} LIMIT 1 OFFSET ?)"
             f" FROM {self.dialect.each} wanted",
             [*within.values, self.limit, json.dumps(list(self.where.tags))],
         )

@@ -100,14 +100,7 @@ class SqlReader(Blocking):
     def audit(
         self, where: AuditFilter, after: AuditPlace | None, limit: int, size: int | None
     ) -> Sequence[tuple[int, AuditRow]]:
-        page = AuditPage(self.dialect, where, after, limit)
-        keys = page.positions(self.execute)
-        rows = self.rows(
-            "SELECT e.position, l.name, e.seq, e.at, e.result, e.data FROM audit e JOIN logs l ON l.number = e.log"
-            f" WHERE e.position {self.dialect.among.format(keys.text)} ORDER BY {page.ordered('e.at', 'e.position')}",
-            keys.values,
-            size,
-        )
+        rows = self.rows(*AuditPage(self.dialect, where, after, limit).query(self.execute), size)
         return [(row[0], AuditRow(*row[1:])) for row in rows]
 
 
