@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterator
 
 import anyio
 import anyio.abc
@@ -168,9 +169,7 @@ class Attendant:
             self._waiting.pop(record_id, None)
             return True
         with self._narrator.holding():
-            note_lines(["", *record_lines(record)])
-            if (why := _views.why_not(record, self._by)) is not None:
-                note(f"You may not decide it: {why} (--by and --role say who you are).")
+            note_lines(["", *_lines_for(record, self._by)])
             if not keyboard.is_terminal and _replies.is_for_others(record, self._by):
                 return False
             while True:
@@ -194,8 +193,8 @@ class Attendant:
 
     async def _decide(self, record: Record, reply: str) -> bool:
         try:
-            if (now := await _replies.decide(self._runtime, record, reply, self._by)).is_pending:
-                note(f"Your vote is counted, and it still waits: {_views.tally(now)}.")
+            if (await _replies.decide(self._runtime, record, reply, self._by)).is_pending:
+                note("Your vote is counted, and more are needed.")
                 self._put_off(record.id)
         except (actors.AlreadyDecided, actors.StaleRevision) as late:
             self._withdraw(record, late.record)
@@ -212,6 +211,16 @@ class Attendant:
         change = "escalated" if record.revision == shown.revision else "amended"
         outcome = change if record.is_pending else record.metadata.get("outcome", record.status)
         note(f"Meanwhile it was {outcome}{f' by {by}' if by else ''}.")
+
+
+def _lines_for(record: Record, by: actors.Approver | None) -> Iterator[str]:
+    if _views.has_voted(record, by):
+        # An edit clears the votes, so this person has seen the record as it stands.
+        yield f"{record.id} waits for others: {_views.tally(record)}."
+        return
+    yield from record_lines(record)
+    if (why := _views.why_not(record, by)) is not None:
+        yield f"You may not decide it: {why} (--by and --role say who you are)."
 
 
 async def _read(keyboard: Keyboard, question: str, prompt: anyio.CancelScope) -> str | None:

@@ -143,8 +143,8 @@ def _wording(error: BaseException) -> str:
             return f"{error}: `actors runs` and `actors pending` list the ids in this journal"
         case actors.StaleRevision(record=record):
             return f"{error} (`actors pending` shows it), and pass --revision {record.revision}"
-        case actors.NotAllowed():
-            return f"{error}, so nothing changed: --by and --role say who you are"
+        case actors.NotAllowed(record=record, reason=reason):
+            return f"you may not decide {record.id}: {reason} (--by and --role say who you are)"
         case actors.SessionBusy():
             return f"{error}: resume or cancel that one, or pass --if-busy queue or --if-busy replace"
         case actors.AlreadyDecided():

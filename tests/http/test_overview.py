@@ -5,6 +5,7 @@ import datetime
 import io
 import re
 
+import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -171,3 +172,18 @@ def test_metrics_are_for_those_who_read_every_run(office):
     assert all(any(name.startswith(one) for name, *_ in values) for one in documented)
     open_metrics = office.client("auditor").get("metrics", headers={"accept": "application/openmetrics-text"})
     assert open_metrics.text.endswith("# EOF\n")
+
+
+def test_a_csv_that_is_cut_off_does_not_pass_for_the_whole(loop, monkeypatch):
+    asked = []
+
+    def for_a_while(request, action, run):
+        asked.append(run)
+        return "ann" if all(one is None for one in asked) or run is not None else None
+
+    monkeypatch.setattr(_audit, "FETCH", 1)
+    with Site(loop, authorize=for_a_while) as site:
+        for _ in range(2):
+            site.do(site.runtime.deny, site.park())
+        with pytest.raises(httpx.RemoteProtocolError):
+            site.client().get("audit.csv")
