@@ -210,4 +210,6 @@ def _parts(parts: tuple[object, ...]) -> str:
 
 
 def status_line(state: actors.RunState[Any]) -> str:
+    if state.status is actors.Status.AWAITING_CALLER:
+        return f"run {state.run_id}: {state.status}: its call may run, and does once its caller asks for it again"
     return f"run {state.run_id}: {state.status}" + (f": {state.error}" if state.error else "")

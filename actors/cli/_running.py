@@ -193,6 +193,10 @@ def _check_resumable(job: Job, state: actors.RunState[Any]) -> None:
     if state.parent_id is not None:
         whose = "a background call's" if state.in_background else "a sub-agent's"
         raise UsageError(f"run {state.run_id} is {whose}: resume the run {state.run_id.partition('~')[0]}")
+    if state.is_guarded:
+        raise UsageError(
+            f"run {state.run_id} is a guarded call: it goes on when its caller asks for it again"
+        )
     if (agent := next((one for one in job.agents if one.name == state.agent), None)) is None:
         raise UsageError(
             f"run {state.run_id} belongs to the agent {state.agent!r}: name that one as FILE:AGENT"

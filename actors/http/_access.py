@@ -37,6 +37,8 @@ Action: TypeAlias = Literal[
 _Answer: TypeAlias = actors.Approver | str | bool | None
 #: Gives the caller's name, or an `Approver` with their roles, to allow the action. None refuses it. It may be async.
 Authorize: TypeAlias = Callable[[Request, Action, actors.RunSummary | None], _Answer | Awaitable[_Answer]]
+#: Gives metadata that every run of the caller's has, such as their tenant. It may be async.
+ScopeOf: TypeAlias = Callable[[Request], JsonObject | Awaitable[JsonObject | None] | None]
 
 _REMEMBERED_RUNS = 256
 
@@ -45,7 +47,13 @@ class Caller:
     """One request, and the runtime as that request may use it. A run that it may not read does not exist."""
 
     def __init__(
-        self, runtime: actors.Runtime, authorize: Authorize, request: Request, *, takes_tokens: bool
+        self,
+        runtime: actors.Runtime,
+        authorize: Authorize,
+        request: Request,
+        *,
+        scope: ScopeOf | None,
+        takes_tokens: bool,
     ) -> None:
         self.runtime = runtime
         self.request = request
@@ -54,6 +62,7 @@ class Caller:
         #: Whether a person signs in by giving the inbox a token, or on the host's own pages.
         self.sign_in = "token" if takes_tokens else "host"
         self._authorize = authorize
+        self._scope = scope
         self._readable: dict[tuple[str, int], actors.RunSummary | None] = {}
         self._pace = Pace()
 
@@ -110,6 +119,13 @@ class Caller:
             if not run.missed:
                 raise
         return None if run.missed else answer or False
+
+    async def narrowed(self, filters: dict[str, Any]) -> dict[str, Any]:
+        """A list's filters with the caller's scope, which spares `authorize` the runs that it would hide."""
+        scope = None if self._scope is None else self._scope(self.request)
+        if inspect.isawaitable(scope):
+            scope = await scope
+        return {**filters, "metadata": {**scope, **(filters["metadata"] or {})}} if scope else filters
 
     async def reads(self, run: actors.RunSummary) -> bool:
         return bool(await self._ask("read", run))

@@ -43,8 +43,7 @@ _MOVES = (
 async def run_agent(caller: Caller, agent: str, body: RunAgentInput) -> EventStream:
     """Run an agent by the AG-UI protocol. Waits go out as interrupts, and come back as `resume` entries."""
     exchange = _Exchange(caller, body.thread_id, body.run_id, stays=body.follow)
-    runs = [run for run in await caller.session(body.thread_id) if run.parent_id is None]
-    await exchange.locate(runs)
+    runs = await exchange.locate()
     try:
         await exchange.act(agent, body, _new_message(body, runs))
     except actors.NotAllowed:
@@ -75,8 +74,9 @@ class _Exchange:
         self._ends_in_snapshot = False
         self.refusal: Problem | None = None
 
-    async def locate(self, runs: Sequence[actors.RunSummary]) -> None:
-        """Find the thread's first run that has not ended, and how far it is. Those after that one are queued."""
+    async def locate(self) -> list[actors.RunSummary]:
+        """Give the thread's runs. Find the first that has not ended, and how far it is. Later ones are queued."""
+        runs = await self._waits.turns(await self._caller.session(self._thread))
         for summary in runs:
             if self._ahead:
                 self._ahead[summary.run_id] = 0
@@ -86,6 +86,7 @@ class _Exchange:
                 self._behind.append(run)
             else:
                 self._ahead[run.id] = state.next_seq - 1
+        return runs
 
     async def act(self, agent: str, asked: RunAgentInput, message: UserMessage | None) -> None:
         prompt = None if message is None else message.prompt()
@@ -112,8 +113,8 @@ class _Exchange:
     async def _look(self) -> list[actors.Run[Any]]:
         """Take note of the runs that have joined the thread. Gives its background calls that have not ended."""
         runs, told = await self._caller.session(self._thread), {run.id for run in self._behind}
-        for run in runs:
-            if run.parent_id is None and run.run_id not in told:
+        for run in await self._waits.turns(runs):
+            if run.run_id not in told:
                 self._ahead.setdefault(run.run_id, 0)
         return await self._waits.live_calls(runs)
 

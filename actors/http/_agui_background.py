@@ -35,7 +35,18 @@ class ThreadWaits:
         self._thread = thread
         #: For each run that is directly below one of the thread's, its handle if it is a background call.
         self._calls: dict[str, actors.Run[Any] | None] = {}
+        self._guarded: dict[str, bool] = {}
         self._announced: tuple[list[str], list[object]] = ([], [])
+
+    async def turns(self, runs: Sequence[actors.RunSummary]) -> list[actors.RunSummary]:
+        """Those of the session's runs that make up the conversation."""
+        return [run for run in runs if run.parent_id is None and not await self._is_guarded(run.run_id)]
+
+    async def _is_guarded(self, run_id: str) -> bool:
+        """A guarded call shares only its session's grants."""
+        if run_id not in self._guarded:
+            self._guarded[run_id] = (await (await self._caller.run(run_id)).state(0)).is_guarded
+        return self._guarded[run_id]
 
     async def call_of(self, run_id: str) -> actors.Run[Any] | None:
         """The background call that a run is, or works for."""
@@ -55,7 +66,7 @@ class ThreadWaits:
         async with contextlib.aclosing(listed):
             async for page in listed:
                 for record in page:
-                    if await self._caller.run_of(record) is None:
+                    if await self._caller.run_of(record) is None or await self._is_guarded(record.run_id):
                         continue
                     if (await self.call_of(record.run_id) is not None) == in_background:
                         yield record

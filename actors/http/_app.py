@@ -20,7 +20,7 @@ import actors
 
 from .. import _views
 from . import _agui, _audit, _decisions, _inbox, _metrics, _openapi, _queue, _runs, _sessions, _streams
-from ._access import Action, Authorize, Caller
+from ._access import Action, Authorize, Caller, ScopeOf
 from ._draining import Draining
 from ._guard import LOOPBACK, Guard
 from ._json_out import JsonReply
@@ -60,6 +60,7 @@ def app(
     runtime: actors.Runtime,
     *,
     authorize: Authorize,
+    scope: ScopeOf | None = None,
     hosts: Collection[str] = LOOPBACK,
     origins: Collection[str] = (),
     body_bytes: int = 8 * 1024 * 1024,
@@ -71,6 +72,8 @@ def app(
         runtime: From `actors.open_runtime` or `actors.aio.open_runtime`, whichever matches the server's loop.
         authorize: `(request, action, run)` gives the caller's name or an `Approver`, or None to refuse. It is
             asked first with no run, and then for each run that the request would touch or show.
+        scope: `(request)` gives metadata that all of the caller's runs have, such as their tenant. Lists and
+            counts then pass over other runs by an index. `authorize` still judges those that are left.
         hosts: The names by which the app is reached, without a port. `"*"` is any.
         origins: Other sites whose pages may call it, such as `"https://app.example.com"`.
         body_bytes: The largest request body.
@@ -78,11 +81,13 @@ def app(
     """
     if not callable(authorize):
         raise TypeError("authorize= must be a function (request, action, run), an actors.http.Token or Users")
+    if scope is not None and not callable(scope):
+        raise TypeError("scope= must be a function of the request, which gives metadata or None")
     if isinstance(hosts, str) or isinstance(origins, str) or "*" in origins:
         raise TypeError("hosts= and origins= are lists, and origins= names each site")
     if not all(type(limit) is int and limit > 0 for limit in (body_bytes, streams)):
         raise ValueError("body_bytes= and streams= must be whole numbers of at least 1")
-    site = _Site(runtime, authorize, BodyReader(body_bytes), streams)
+    site = _Site(runtime, authorize, scope, BodyReader(body_bytes), streams)
     # An id may hold a slash, so of two paths the one that goes on after the id is tried first.
     ordered = sorted((*OPERATIONS, _document, _page, _asset), key=lambda one: one.path.endswith("}"))
     routes = [
@@ -103,6 +108,7 @@ def app(
 class _Site:
     runtime: actors.Runtime
     authorize: Authorize
+    scope: ScopeOf | None
     bodies: BodyReader
     free_streams: int
 
@@ -133,7 +139,7 @@ class _Endpoint:
     async def _respond(self, request: Request, held: contextlib.ExitStack) -> ASGIApp:
         site, operation = self.site, self.operation
         takes_tokens = isinstance(site.authorize, Token | Users)
-        caller = Caller(site.runtime, site.authorize, request, takes_tokens=takes_tokens)
+        caller = Caller(site.runtime, site.authorize, request, scope=site.scope, takes_tokens=takes_tokens)
         # A browser cannot add a token to its request for a page, and the inbox's files hold no data.
         if not (operation in (_page, _asset) and takes_tokens):
             await caller.identify(operation.action)

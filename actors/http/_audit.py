@@ -43,17 +43,18 @@ class AuditListing(AuditFilters, Paging):
 @operation("GET /audit", "read", "AuditPage")
 async def list_audit(caller: Caller, query: AuditListing) -> JsonObject:
     """List who decided what, when and on which arguments, oldest first."""
-    fetch = functools.partial(caller.runtime.audit, **query.options())
+    fetch = functools.partial(caller.runtime.audit, **await caller.narrowed(query.options()))
     return await visible_page(fetch, functools.partial(_visible_entry, caller), query)
 
 
 @operation("GET /audit.csv", "read", "Text", media_type="text/csv")
 async def export_audit(caller: Caller, query: AuditFilters) -> object:
     """Get all of the audit that matches, as CSV that is safe in a spreadsheet."""
-    await caller.runtime.audit(**query.options(), limit=1)  # A bad filter is refused while it still can be.
+    options = await caller.narrowed(query.options())
+    await caller.runtime.audit(**options, limit=1)  # A bad filter is refused while it still can be.
 
     async def lines() -> AsyncGenerator[bytes, None]:
-        async with contextlib.aclosing(pages(caller.runtime.audit, **query.options(), limit=FETCH)) as listed:
+        async with contextlib.aclosing(pages(caller.runtime.audit, **options, limit=FETCH)) as listed:
             async for page in listed:
                 await caller.identify("read")
                 for entry in page:

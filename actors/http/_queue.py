@@ -1,7 +1,7 @@
 """The routes that list and count what waits.
 
 The journal applies the filters, and `authorize` then judges each record's run. Where its answer is the same for
-every run, the journal can do it all, and a count is one query.
+every run that they keep, the journal can do it all, and a count is one query.
 """
 
 from __future__ import annotations
@@ -56,7 +56,8 @@ async def list_pending(caller: Caller, query: QueueListing) -> JsonObject:
 async def count_pending(caller: Caller, query: QueueCounting) -> JsonObject:
     """Count the waiting records that the same filters would list."""
     options, says_it_all = await _for_the_journal(caller, query)
-    if says_it_all and query.after is None and await caller.ask_of_any_run("read"):
+    reads_them_all = await caller.ask_of_any_run("read", having=options["metadata"])
+    if says_it_all and reads_them_all and query.after is None:
         return {"count": await caller.runtime.count_pending(**options), "cursor": None}
     fetch = functools.partial(caller.runtime.pending, **options)
     return await visible_count(fetch, functools.partial(_belongs, caller, query), query)
@@ -70,13 +71,13 @@ async def _belongs(caller: Caller, query: QueueFilters, record: Record) -> bool:
 
 async def _for_the_journal(caller: Caller, query: QueueFilters) -> tuple[dict[str, Any], bool]:
     """The options of `runtime.pending`, and whether they keep exactly what the query asks for."""
-    options = query.options()
+    options = await caller.narrowed(query.options())
     if not options.pop("decidable"):
         return options, True
     kinds = [kind for kind in query.kind or DECIDING if kind in DECIDING and await caller.may(DECIDING[kind])]
     options["kind"] = kinds
     for kind in kinds:
-        anywhere = await caller.ask_of_any_run(DECIDING[kind])
+        anywhere = await caller.ask_of_any_run(DECIDING[kind], having=options["metadata"])
         if not isinstance(anywhere, actors.Approver | str) or anywhere != caller.by:
             return options, False
     return options | {"decidable_by": caller.by}, True

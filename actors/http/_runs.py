@@ -60,7 +60,9 @@ async def list_runs(caller: Caller, query: RunListing) -> JsonObject:
     async def show(run: actors.RunSummary) -> JsonObject | None:
         return _views.fields(run) if await caller.reads(run) else None
 
-    return await visible_page(functools.partial(caller.runtime.runs, **query.options()), show, query)
+    return await visible_page(
+        functools.partial(caller.runtime.runs, **await caller.narrowed(query.options())), show, query
+    )
 
 
 @operation("GET /runs/{run_id}", "read", "Run")

@@ -1,6 +1,7 @@
 import json
 
 import httpx
+import pytest
 import trio
 
 import actors
@@ -77,3 +78,20 @@ def test_the_option_beats_the_environment_on_either_side_of_the_command(cli, mon
     cli("--journal", "flag.db", "run", CLERK, "hello", "--run-id", "flag")
     assert [run["run_id"] for run in cli("runs", "--json").json] == ["env"]
     assert [run["run_id"] for run in cli("runs", "--json", "--journal=flag.db").json] == ["flag"]
+
+
+def test_a_guarded_call_that_was_approved_is_shown_to_wait_for_its_caller(cli):
+    async def ask():
+        async with actors.open_runtime("actors.db") as runtime:
+            agent = actors.Agent("clerk", policy=lambda *_: actors.NeedsApproval())
+            with pytest.raises(actors.StillWaiting):
+                await runtime.guard(agent, actors.testing.call("send"), None, run_id="r", wait=0)
+
+    trio.run(ask)
+    cli("approve", "approval_r_c1")
+    assert cli("runs", "--status", "awaiting_caller").out.splitlines()[1].split()[:2] == [
+        "r",
+        "awaiting_caller",
+    ]
+    assert "once its caller asks for it again" in cli("show", "r").out
+    cli("run", CLERK, "--resume", "r").refused("is a guarded call")

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import json
 import re
 
 import httpx
@@ -12,7 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 import actors
 from actors.http import _audit, _paging
 from actors.testing import call
-from tests.http.agents import REFUND, prompt
+from tests.http.agents import REFUND, make, prompt
+from tests.http.direct import ask
 from tests.http.site import Site, by_owner, problem
 from tests.outside import ROOT
 
@@ -78,6 +80,44 @@ def test_a_long_count_goes_on_from_its_cursor_unless_the_caller_reads_every_run(
     while replies[-1]["cursor"] is not None:
         replies.append(ann.get("pending/count", params={"after": replies[-1]["cursor"]}).json())
     assert [reply["count"] for reply in replies] == [1, 1, 1]
+
+
+def test_with_a_scope_a_tenants_count_is_one_query_and_authorize_still_judges(office, monkeypatch):
+    async def get(path, owner):
+        async def scope(request):
+            return {"started_by": owner}
+
+        app = actors.http.app(office.runtime, authorize=authorize, scope=scope)
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+            return (await client.get(f"http://localhost/{path}", headers={"authorization": "bob"})).json()
+
+    monkeypatch.setattr(_paging, "FETCH", 1)
+    monkeypatch.setattr(_paging, "_MOST_FETCHES", 1)
+    for path in ("pending/count", "pending/count?decidable=true"):
+        assert office.do(get, path, "bob") == {"count": 2, "cursor": None}
+        assert office.do(get, path, "ann")["count"] == 0
+    for path in ("pending", "runs", "audit"):
+        assert [len(office.do(get, path, owner)["items"]) for owner in ("bob", "ann")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "is_secret",
+    [
+        lambda metadata: metadata.get("secret"),
+        lambda metadata: "secret" in metadata,
+        lambda metadata: isinstance(metadata, dict) and metadata.get("secret"),
+        lambda metadata: metadata != {"tenant": "a"},
+        lambda metadata: {**metadata}.get("secret"),
+        lambda metadata: "secret" in str(metadata),
+    ],
+)
+async def test_a_filter_says_nothing_to_authorize_of_a_runs_other_metadata(is_secret):
+    async with actors.open_runtime(agents=make()) as runtime:
+        for more in ({}, {"secret": True}):
+            await (await runtime.start("clerk", REFUND, metadata={"tenant": "a", **more})).settle()
+        app = actors.http.app(runtime, authorize=lambda _, __, run: not (run and is_secret(run.metadata)))
+        _, [reply] = await ask(app, "GET", "/pending/count", query=b'metadata={"tenant":"a"}')
+    assert json.loads(reply)["count"] == 1
 
 
 def test_runs_show_their_prompt_and_a_search_keeps_to_the_callers_own(office):
@@ -162,7 +202,7 @@ def test_metrics_are_for_those_who_read_every_run(office):
         for one in family.samples
     }
     assert values["actors_runs", "awaiting_approval"] == values["actors_waiting_records", "approval"] == 4
-    assert values["actors_waiting_records", "in_doubt"] == values["actors_runs", "failed"] == 0
+    assert values["actors_waiting_records", "in_doubt"] == values["actors_runs", "awaiting_caller"] == 0
     assert values["actors_oldest_waiting_seconds", "approval"] > 0
     assert values["actors_decisions_total", "approval", "approved", "person"] == 3
     assert values["actors_time_to_decide_seconds_bucket", "+Inf"] == 3

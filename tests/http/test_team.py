@@ -206,3 +206,14 @@ def test_a_session_shows_its_grants_timers_and_background_calls():
 def test_the_last_grant_of_a_session_with_no_runs_can_be_revoked(team):
     team.do(team.runtime.grant, "chat", "order 1", agent="clerk", tool="refund")
     assert team.people["ann"].post("sessions/chat/revoke", json={"key": "order 1"}).json() == {"items": []}
+
+
+def test_a_guarded_call_is_listed_and_decided_like_any_other_and_is_no_part_of_a_thread(team):
+    ann, gated = team.people["ann"], actors.Agent("gated", policy=lambda *_: actors.NeedsApproval())
+    with pytest.raises(actors.StillWaiting) as waiting:
+        team.do(team.runtime.guard, gated, call("send"), None, run_id="guarded", session="chat", wait=0)
+    assert ending(post(ann, user("Hello"))) == "success"
+    assert decide(team, "ann", waiting.value.records[0]).status_code == 200
+    assert [run["run_id"] for run in ann.get("runs?status=awaiting_caller").json()["items"]] == ["guarded"]
+    events = post(ann, user("Again", id="m2"))
+    assert (ending(events), len(events[1]["messages"])) == ("success", 3)

@@ -86,6 +86,11 @@ class RunState(Generic[Output_co]):
         return self._state.parent is not None and self._state.parent.in_background
 
     @property
+    def is_guarded(self) -> bool:
+        """Whether it is the run of a call of `runtime.guard`."""
+        return self._state.is_guarded
+
+    @property
     def metadata(self) -> JsonObject:
         """What was passed as `metadata=`. A sub-agent's run has its parent's."""
         return dict(copied(self._state.metadata))
