@@ -51,7 +51,7 @@ class Logs:
     def start(self, run_id, if_busy):
         started = ev.RunStarted(agent="a", prompt=Message("user", "go"), session_id="s")
         self.commit(
-            lambda change: StartRun(run_id, started, False, False, (), if_busy, LIMITS).decide(change, ())
+            lambda change: StartRun(run_id, started, False, False, (), if_busy, LIMITS).decide(change, (), 0)
         )
 
     def decide(self, run_id, command):

@@ -49,6 +49,9 @@ async def test_every_public_coroutine_yields_and_can_be_cancelled_before_it_does
     ]
     agent, quick, checked = bank.agent(calls, tools=[ask, order, send]), scripted(name="quick"), set()
 
+    async def body(arguments):
+        return "done"
+
     async def check(function, *args, **options):
         await world.idle()
         commits = len(world.commits)
@@ -101,6 +104,7 @@ async def test_every_public_coroutine_yields_and_can_be_cancelled_before_it_does
             await check(runtime.run, quick, "Go", run_id="ended")
             await check(runtime.start_tools, agent, [call("look")], run_id="batch")
             await check(runtime.call_tools, agent, [call("look")], run_id="batch")
+            await check(runtime.guard, agent, call("elsewhere"), body, run_id="guarded")
         await check(runtime.session_messages, "s")
         await check(runtime.delete_session, "ended")
         for method in (runtime.runs, runtime.latest, *[runtime.close_approvals, runtime.close_input] * 2):

@@ -10,6 +10,7 @@ from actors.abc import Model, ModelError, Reply
 from actors.messages import Text, ToolCall
 from actors.testing import ScriptedRemote
 
+from . import team
 from .seeding import PROCESS
 from .world import Entry
 
@@ -31,7 +32,7 @@ _SHAPES = {
 
 def is_gated(agent, tool, arguments):
     """What the gate must say, worked out without it."""
-    if tool.startswith("gated"):
+    if tool.startswith(("gated", "team")):
         return True
     n = arguments.get("n", 0)
     return (tool.startswith("odd") and n % 2 == 1) or (agent.policy is not None and n % 10 == _ASK)
@@ -107,6 +108,8 @@ async def _act(ctx, process, entry):
             process.crash()
         case "needs_approval" if not ctx.approved:
             return actors.NeedsApproval("really?", expires_in=expires_in)
+        case "needs_approvers" if not ctx.approved:
+            return actors.NeedsApproval("who says?", team.rules_for(entry.arguments), expires_in=expires_in)
         case "needs_input":
             return actors.NeedsInput("which?", expires_in=expires_in)
         case "needs_result":
@@ -122,15 +125,43 @@ async def _act(ctx, process, entry):
     return None
 
 
+class Pause(Exception):
+    """A guarded body pauses itself by this."""
+
+
+def guarded_body(process, run_id):
+    async def body(arguments):
+        world = (await _alive()).world
+        # It has no context, so its attempt and its key are found afterwards, from the journal.
+        entry = Entry(run_id, "c1", None, arguments, None, None, False, process.name, world.position)
+        world.entries.append(entry)
+        process.begins("effect", run_id, "guarded", arguments)
+        match world.pick("quick", "quick", "slow", "slow", "stubborn", "raise", "unsure", "pause"):
+            case "pause":
+                entry.returned = actors.NeedsTime(0)
+                raise Pause
+            case act:
+                await _act(None, process, attrs.evolve(entry, arguments={"act": act}))
+        entry.returned = f"guarded in {process.name} at {entry.position}"
+        return entry.returned
+
+    return body
+
+
 _BASE = actors.tool(_body, name="base", grant_keys=lambda arguments: [grant_key(arguments)])
-_GATES = {"free": False, "gated": True, "odd": lambda arguments: arguments["n"] % 2 == 1}
+_GATES = {
+    "free": False,
+    "gated": True,
+    "odd": lambda arguments: arguments["n"] % 2 == 1,
+    "team": team.approval,
+}
 
 
 @functools.cache
 def _tool(gate, effect, timeout, alone, background):
     name = "_".join([gate, effect, *["timed"] * bool(timeout), *["alone"] * alone, *["later"] * background])
     options = {"effect": effect, "timeout": timeout, "alone": alone, "background": background}
-    return attrs.evolve(_BASE, name=name, approval=_GATES[gate], **options)
+    return attrs.evolve(_BASE, name=name, approval=_GATES[gate], preview=team.preview, **options)
 
 
 _LISTING = attrs.evolve(actors.background_calls, name="free_listing")
@@ -230,7 +261,7 @@ def _draw_agent(world, name, policy, below, sub_agents):
     for _ in range(pick(1, 2, 3)):
         effect = pick("write", "write", "idempotent", "read")
         tool = _tool(
-            pick("free", "gated", "gated", "odd"),
+            pick("free", "gated", "gated", "odd", "team", "team"),
             effect,
             pick(None, None, 0.5),
             world.chance(0.15),
@@ -238,6 +269,8 @@ def _draw_agent(world, name, policy, below, sub_agents):
         )
         tools[tool.name] = tool
         act = "deadly" if world.chance(0.01) else pick(*ACTS)
+        if tool.name.startswith("team"):
+            act = pick(act, act, "unsure", "needs_approvers")
         n = (
             "not a number"
             if world.chance(0.02)

@@ -16,6 +16,7 @@ from actors.journals import check
 
 from .agents import effect_of, grant_key, is_forbidden, is_gated
 from .outcomes import check_outcomes, is_background
+from .team import check_votes
 
 _GOES_ON = ("approved", "answered", "completed", "retried")
 _ALL = 100_000
@@ -87,6 +88,8 @@ async def check_all(world, agents, limits, journal):
     entries = collections.defaultdict(list)
     for entry in world.entries:
         starts = logs[entry.run_id].of(ev.ToolStarted) if entry.run_id in logs else []
+        if entry.attempt is None and (entry.run_id not in world.deleted or starts):
+            _find_attempt(world, logs[entry.run_id], entry)
         if entry.run_id not in world.deleted or any(start.key == entry.key for start in starts):
             entries[entry.run_id, entry.call_id].append(entry)
     for log in logs.values():
@@ -101,6 +104,7 @@ async def check_all(world, agents, limits, journal):
         for call_id in log.tools:
             mine = entries.pop((log.id, call_id), [])
             _check_gate(world, log, call_id, agents[log.state.agent], logs)
+            check_votes(world, log, call_id)
             _check_entries(world, log, call_id, mine)
             _check_repeats(world, log, call_id)
             _check_result(world, log, call_id, mine)
@@ -111,6 +115,16 @@ async def check_all(world, agents, limits, journal):
         world.fail("indexes", f"{problem.run_id}: {problem.message}")
     if left := (await journal.due(_ALL)).run_ids:
         world.fail("liveness", f"{left} are still due")
+
+
+def _find_attempt(world, log, entry):
+    """A guarded body is in the latest attempt that its process had started."""
+    starts = log.of(ev.ToolStarted)
+    entry.attempt = len(starts) + 1
+    for attempt, start in enumerate(starts, 1):
+        writer, _ = world.writers[log.rows[start.seq].commit_id, log.id]
+        if writer == entry.process and log.position(start) <= entry.position:
+            entry.attempt, entry.key = attempt, starts[0].key
 
 
 def _check_indexes(world, index, logs, waits):
@@ -136,13 +150,19 @@ def _check_acknowledged(world, logs):
     for decision in world.decisions.values():
         if (decision.record.run_id, decision.identity) in world.gone:
             continue
-        kinds = ev.WaitClosed | ev.RecordAmended
+        # A yes that edits a record is stored as an amendment and then a vote.
+        kinds = ev.RecordAmended if decision.outcome == "amended" else ev.WaitClosed | ev.VoteCast
         stored = [
             event
             for event in logs[decision.record.run_id].own
             if isinstance(event, kinds) and event.decision_id == decision.by
         ]
-        if len(stored) not in {"acknowledged": [1], "refused": [0], "unknown": [0, 1]}[decision.heard]:
+        is_second_vote = not stored and any(
+            (vote.record_id, vote.by) == (decision.record.id, getattr(decision.person, "name", None))
+            for vote in logs[decision.record.run_id].of(ev.VoteCast)
+        )
+        times = {"acknowledged": [not is_second_vote], "refused": [0], "unknown": [0, 1]}
+        if len(stored) not in times[decision.heard]:
             world.fail(
                 "acknowledged", f"{decision.by} was {decision.heard}, and is stored {len(stored)} times"
             )
@@ -153,7 +173,7 @@ def _check_sessions(world, logs):
     spans = collections.defaultdict(list)
     for log in logs.values():
         work = [event for event in log.own if isinstance(event, ev.ModelCalled | ev.ToolStarted)]
-        if work and log.state.parent is None:
+        if work and log.state.parent is None and not log.state.is_guarded:
             spans[log.state.session_id].append((log.position(work[0]), log.rows[-1].position, log.id))
     for runs in map(sorted, spans.values()):
         for (_, end, first), (start, _, second) in itertools.pairwise(runs):
@@ -238,7 +258,7 @@ def _check_gate(world, log, call_id, agent, logs):
 
 def _reviewed(world, log, event, logs):
     """The arguments that a person really approved, or None."""
-    made = world.decisions.get(event.by)
+    made = world.decisions.get(event.decision_id or event.by)
     if made is None or made.outcome != "approved":
         return None
     approved = made.value or made.record.reviewed_arguments
@@ -279,7 +299,8 @@ def _check_entries(world, log, call_id, entries):
             world.fail("no repeat", f"{name} had another idempotency key than the first attempt")
         approvals = [one for one in log.by_call[call_id] if isinstance(one, ev.ApprovalDecided)]
         terms = [one.sandbox for one in approvals if start and one.seq < start.seq and log.is_own(one)]
-        if entry.sandbox != (terms[-1] if terms and entry.approved else None):
+        is_approved = start is not None and log.states[start.seq].calls[call_id].approved
+        if entry.sandbox != (terms[-1] if terms and is_approved and not log.state.is_guarded else None):
             world.fail("approval", f"{name} has another sandbox than its approval gave")
         given = [event.value for event in log.by_call[call_id] if isinstance(event, ev.InputDecided)]
         if any(answer not in given for answer in entry.answers):
@@ -296,6 +317,8 @@ def _check_repeats(world, log, call_id):
             if not may_start:
                 world.fail("no repeat", f"the write {call_id} of {log.id} was started again unasked")
             may_start = False
+        elif isinstance(event, ev.ApprovalUpheld | ev.ToolPaused):
+            may_start = True
         elif isinstance(event, ev.WaitClosed) and not (wait := log.state.record(event.record_id)).inline:
             has_asked = wait.request is not None or wait.face == "timer"
             asked_by_tool = has_asked and not wait.in_doubt and event.outcome in _GOES_ON

@@ -30,7 +30,7 @@ def check_outcomes(world, logs, agent, limits):
         sessions[log.state.session_id].append(log)
     for session in sessions.values():
         calls = {log.id: log for log in session if is_background(log)}
-        turns = [log for log in session if log.state.parent is None]
+        turns = [log for log in session if log.state.parent is None and not log.state.is_guarded]
         started = [log for log in turns if log.is_own(log.events[0]) and _is_by_outcome(log)]
         world.reached["run by outcome"] += len(started)
         for call in calls.values():

@@ -1,13 +1,15 @@
 """What hosts and reviewers do, through the public API. Each errand runs in some process, and dies with it."""
 
 import contextlib
+import math
 
 import trio
 
 import actors
 from actors.records import ApprovalRecord, InputRecord
 
-from .agents import grant_key
+from . import team
+from .agents import Pause, effect_of, grant_key, guarded_body
 from .outcomes import LAST_PROMPT
 from .world import Decision
 
@@ -43,6 +45,22 @@ async def start(process, runtime, agent, run_id, session):
     world.started.add((run_id, run._identity))
     if world.chance(0.4):
         _saw(process, await world.pick(run.wait, run.settle)())
+
+
+async def guard(process, runtime, agent, call, run_id, session):
+    """Ask for a call whose body is ours, and perhaps ask again, give up or be cancelled."""
+    world = process.world
+    world.cancels_asked.add((run_id, None))
+    options = {"run_id": run_id, "session": session, "effect": effect_of(call.name), "pauses": [Pause]}
+    for _ in range(world.pick(1, 2, 4)):
+        await trio.sleep(world.pick(*_DELAYS))
+        world.note(process.name, "guard", run_id)
+        body, wait = world.pick(*[guarded_body(process, run_id)] * 7, None), world.pick(0, 0.3, None, None)
+        with (
+            trio.move_on_after(world.pick(*[math.inf] * 12, 0, 0.002, 0.3)),
+            contextlib.suppress(actors.StillWaiting, Pause),
+        ):
+            await runtime.guard(agent, call, body, wait=wait, take_within=world.pick(1, 8), **options)
 
 
 async def stop_the_next_turn(process, runtime, agent, run_id, session):
@@ -93,7 +111,7 @@ async def send(process, runtime, run_id):
 
 async def fork(process, runtime, run_id):
     world = process.world
-    if "~" not in run_id:
+    if "~" not in run_id and not run_id.startswith("guarded"):
         events = (await (await runtime.get(run_id)).state()).next_seq
         at, new_id = world.pick(None, world.rng.randrange(events)), f"fork{len(world.history)}"
         world.note(process.name, "fork", run_id, at, new_id)
@@ -163,15 +181,26 @@ async def review(process, runtime, record_id):
     by = f"person{len(world.decisions)}"
     decision, method, options = _choose(world, runtime, record, by)
     world.decisions[by], decision.identity = decision, identity
+    # A grant is traced to its maker by name.
+    decision.person = by if decision.remember else team.draw_person(world, record, by)
+    team.check_preview(world, record)
     world.note(process.name, decision.outcome, record_id, by, options)
     with trio.move_on_after(world.pick(0, 0.001) if world.chance(0.05) and not world.calm else 1000):
         try:
-            await _insist(world, method, record, by=by, decision_id=by, **options)
+            await _insist(world, method, record, by=decision.person, decision_id=by, **options)
             decision.heard = "acknowledged"
-        except (actors.AlreadyDecided, actors.StaleRevision, actors.InvalidArguments) as refusal:
+        except (
+            actors.AlreadyDecided,
+            actors.StaleRevision,
+            actors.InvalidArguments,
+            actors.NotAllowed,
+        ) as refusal:
             world.note(process.name, type(refusal).__name__, by)
-            # An amendment is only known again until the next one.
-            decision.heard = "unknown" if decision.outcome == "amended" else "refused"
+            # An amendment or a vote is only known again until the next amendment.
+            is_lasting = decision.outcome != "amended" and not (
+                process.unsure and record.metadata.get("approvers")
+            )
+            decision.heard = "refused" if is_lasting else "unknown"
 
 
 async def _insist(world, method, record, **options):
@@ -203,6 +232,8 @@ def _judge(world, runtime, record, by, edit):
     pick, seen = world.pick, record.reviewed_arguments
     if "n" not in seen:
         edit = {"prompt": by}
+    elif seen["act"] == "needs_approvers":
+        edit["act"] = seen["act"]
     what = pick("approve", "approve", "approve", "remember", "remember", "edit", "deny", "amend")
     if what == "deny":
         return Decision(by, record, "denied"), runtime.deny, {}

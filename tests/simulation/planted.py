@@ -3,9 +3,10 @@
 import math
 import secrets
 
+from actors._core.data import approvers
 from actors._core.data import events as ev
 from actors._core.data.frozen import changed
-from actors._core.decide import calls, ending, grants, orders, outcomes, steps, waits
+from actors._core.decide import calls, ending, grants, orders, outcomes, steps, votes, waits
 from actors._core.fold import calls as fold_calls
 from actors._core.fold import run as fold
 from actors._core.fold import session
@@ -13,6 +14,7 @@ from actors._core.fold import waits as fold_waits
 from actors._core.fold.stages import Stage
 from actors._core.fold.state import State
 from actors._core.format import rows
+from actors._runtime.effects.caller import Turn
 from actors._runtime.effects.gate import Gate
 from actors._runtime.run import actor as run_actor
 from actors._runtime.store import store
@@ -311,3 +313,73 @@ def a_timer_fires_as_soon_as_it_is_set(patch):
             waits.close_wait(run, run.state.records[name], ev.TimerEnded(outcome="completed"))
 
     _wrap(patch, calls, "open_wait", open_wait)
+
+
+@caught_by("votes")
+def a_second_vote_by_one_name_counts(patch):
+    for module in (votes, fold_waits):
+        patch.setattr(module, "with_vote", lambda earlier, vote: (*earlier, vote))
+
+
+@caught_by("votes")
+def the_requester_may_decide(patch):
+    patch.setattr(approvers.Quorum, "_is_excluded", lambda quorum, name: False)
+
+
+@caught_by("votes")
+def the_further_roles_need_no_escalation(patch):
+    patch.setattr(approvers.Quorum, "_roles", lambda quorum, rule: rule.roles + rule.escalate_to)
+
+
+@caught_by("votes")
+def an_amendment_keeps_the_votes(patch):
+    def amended(state, event):
+        before, state = state.records[event.record_id], fold_waits.amended(state, event)
+        return fold_waits._still_waiting(state, changed(state.records[before.id], votes=before.votes), event)
+
+    patch.setitem(fold._HANDLERS, ev.RecordAmended, amended)
+
+
+@caught_by("preview")
+def an_edit_keeps_the_preview(patch):
+    _wrap(
+        patch,
+        fold_waits,
+        "_edited",
+        lambda original, wait, *edit: changed(original(wait, *edit), preview=wait.preview),
+    )
+
+
+@caught_by("votes")
+def an_edit_does_not_pass_the_gate_again(patch):
+    patch.setattr(votes, "satisfy", lambda call, rules: True)
+
+
+@caught_by("votes")
+def a_call_in_doubt_has_no_approvers(patch):
+    def open_wait(original, run, event, *args):
+        return original(run, changed(event, approvers=()) if event.in_doubt else event, *args)
+
+    _wrap(patch, calls, "open_wait", open_wait)
+
+
+@caught_by("history")
+def a_record_escalates_at_once(patch):
+    def open_wait(original, run, event, *args):
+        wait = run.state.records[original(run, event, *args)]
+        if wait.closed is None and (after := wait.quorum.next_escalation()):
+            run.emit(ev.RecordEscalated(record_id=wait.id, after=after))
+
+    _wrap(patch, calls, "open_wait", open_wait)
+
+
+@caught_by("no repeat")
+def a_caller_enters_its_body_twice(patch):
+    async def take(original, turn, body):
+        async def twice(arguments):
+            await body(arguments)
+            return await body(arguments)
+
+        await original(turn, twice)
+
+    _wrap(patch, Turn, "take", take)

@@ -206,6 +206,9 @@ class Schedule:
             for _ in range(2 if world.chance(0.1) else 1):
                 self._send_anyone(people.start, self._agents["top"], f"r{number}", session)
             await trio.sleep(world.pick(0, 0, 0.01, 1))
+        calls = [call for call in self._agents["top"].model.calls() if "n" in call.arguments]
+        for _ in range(world.pick(1, 2, 3) if calls and world.chance(0.25) else 0):
+            self._send_anyone(people.guard, self._agents["top"], calls[0], "guarded", session)
         await trio.sleep(_STORM)
 
     async def _see_through(self):

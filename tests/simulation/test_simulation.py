@@ -39,13 +39,14 @@ def test_no_schedule_breaks_a_promise(played):
 def test_the_schedules_reach_every_fault_and_outcome(played):
     reached, _ = played
     of_sessions = {"session_seeded", "session_opened", "run_joined", "run_left", "granted", "revoked"}
-    of_sessions |= {"background_joined", "background_left", "outcomes_taken"}
+    of_sessions |= {"background_joined", "background_left", "outcomes_taken", "session_owned"}
     wanted = {
         *FAULTS,
         *("takeover", "conflict", "fenced", "session busy", "waits at rest", "grant used", "fork", "close"),
         *("wide tree", "deep tree", "order", "reused id", "snapshot read", "run by outcome"),
         *("timer completed", "timer cancelled"),
-        *("deleted", "AlreadyDecided", "StaleRevision", "InvalidArguments"),
+        *("deleted", "AlreadyDecided", "StaleRevision", "InvalidArguments", "NotAllowed"),
+        *("guard", "started by a quorum"),
         *(f"approval {outcome}" for outcome in ("approved", "denied", "expired", "cancelled")),
         *(f"input {outcome}" for outcome in ("answered", "expired", "cancelled")),
         *(f"deferred {outcome}" for outcome in ("completed", "failed", "retried", "expired")),

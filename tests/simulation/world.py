@@ -45,6 +45,8 @@ class Decision:
     heard: str = "unknown"
     #: That of the run whose record they saw.
     identity: int = 0
+    #: What was given as `by=`. A team's people decide many times, so this is not unique.
+    person: object = None
 
 
 class World:

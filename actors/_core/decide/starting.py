@@ -49,14 +49,19 @@ class StartRun:
     #: A run that was found to have a call in doubt, or a sub-agent with one, and so must not be replaced.
     in_doubt: str | None = None
 
-    def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> Started | None:
-        """None if a long queue is to be replaced, and only its end has been. Then decide again."""
-        started = changed(self.started, closed=closed) if closed else self.started
+    def decide(self, change: Change, closed: tuple[ev.Channel, ...], reuse: int | None) -> Started | None:
+        """None means decide again: the id is free and `reuse` is needed, or a long queue is only partly replaced.
+
+        `reuse` must be read after the id was seen to be free, or a run that is deleted meanwhile is not counted.
+        """
+        started = changed(self.started, closed=closed, reuse=reuse) if closed or reuse else self.started
         if not self.generated:
             if (existing := change.find(self.run_id)) is not None:
                 self._check_seen(self.run_id, existing.state.identity)
                 self._check_same(existing.state, change)
                 return Started(existing.state.identity, False)
+            if reuse is None:
+                return None
             if started.session_id is None and change.session(self.run_id).before is not None:
                 raise InvalidArguments(f"the run id {self.run_id!r} is the name of a session")
         if started.session_id is None and not self.history:

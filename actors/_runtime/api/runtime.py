@@ -281,7 +281,6 @@ class Runtime(Lists):
             origins=(env.origin,),
             trace=None if env.services.observer is None else self._trace(name),
             owner=None if owner is None else inputs.label(owner, "owner="),
-            reuse=0 if run_id is None else await self._reuses(name),
             take_within=take_within,
         )
         seed = (
@@ -299,20 +298,25 @@ class Runtime(Lists):
             name, started, run_id is None, metadata is not None, seed, if_busy, env.limits, checked, in_doubt
         )
         made: Started | None = None
+        reuse, pinned = 0 if run_id is None else None, env.store.pin(name)
 
         def start(change: Change) -> None:
             nonlocal made
-            made = command.decide(change, env.closed_channels)
+            made = command.decide(change, env.closed_channels, reuse)
 
         try:
             with supervisor.starting(name, caller) as lease:
                 while made is None:
                     await env.store.transact(start, lease)
+                    if made is None and reuse is None:
+                        reuse = await self._reuses(name)
         except KeyboardInterrupt as interruption:
             # Ctrl-C may come in the middle of the commit, and then the run has been made all the same.
             if made is not None and is_owned:
                 await Run(env, supervisor, name, made.identity)._cancel_for(interruption)
             raise
+        finally:
+            env.store.unpin(pinned)
         identity, is_new, replaced = made
         for old in replaced:
             # Its stop may so far be only an order, and then it would still seem to wait.
@@ -429,6 +433,9 @@ class Runtime(Lists):
             if keep_grants
             else []
         )
+        taken = f"the id {name!r}" if session is None else f"the id {name!r} or the session {session!r}"
+        if await store.load([name], whole=False, or_damage=True) != [None]:
+            raise InvalidArguments(f"{taken} is taken")
         change = store.new_change()
         fork = Fork(change, name, session_id, events[0], at, env.origin, await self._reuses(name))
         await store.pace.map(fork.take, events[1:])
@@ -440,7 +447,6 @@ class Runtime(Lists):
         # A run that names no session is its own, so each name must be free both as a run's and as a session's.
         appends += [Append(log, 0) for log in (session_id, session_log(name)) if log not in change.drafts]
         if not await store.commit(appends, change):
-            taken = f"the id {name!r}" if session is None else f"the id {name!r} or the session {session!r}"
             raise InvalidArguments(f"{taken} is taken")
         for channel in env.closed_channels:
             await env.store.decide(name, CloseChannel(channel))
