@@ -8,12 +8,21 @@ import functools
 import re
 
 
+def _plain(text: str) -> str:
+    return re.sub(r"[-\s]", "_", text.casefold())
+
+
+def is_respelling(pattern: str, name: str) -> bool:
+    """Whether they would match but for case, and `-` for `_`."""
+    return fnmatch.fnmatchcase(_plain(name), _plain(pattern))
+
+
 @functools.lru_cache(maxsize=4096)
 def is_near_miss(pattern: str, name: str) -> bool:
     """Case, and `-` for `_`, never count. The shorter a word, the less of it may be wrong: `get_*` is not `set_*`."""
-    pattern, name = (re.sub(r"[-\s]", "_", text.casefold()) for text in (pattern, name))
-    if fnmatch.fnmatchcase(name, pattern):
+    if is_respelling(pattern, name):
         return True
+    pattern, name = _plain(pattern), _plain(name)
     word, letters = pattern.strip("*").replace("_", ""), name.replace("_", "")
     if pattern == pattern.strip("*"):
         return _is_close(word, letters, 2 if len(word) >= 6 else 1)

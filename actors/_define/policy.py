@@ -16,7 +16,7 @@ from .._core.data.messages import ToolCall
 from .._core.data.values import Json
 from .._core.fold.view import RunState
 from .expressions import EvaluationFailed
-from .near_miss import is_near_miss
+from .near_miss import is_near_miss, is_respelling
 from .rule import Action, Rule, is_pattern, matches
 from .verdicts import Allow, Deny, NeedsApproval, Verdict, as_one
 
@@ -88,13 +88,18 @@ class Policy:
         listed = (Rule(action=action, tools=tools) for action, tools in lists.items() if tools)
         return (*listed, *self._file_rules)
 
+    def _respells(self, name: str) -> bool:
+        patterns = (pattern for rule in self._rules if rule.action != "allow" for pattern in rule.tools or ())
+        return any(is_respelling(one, name) and not matches(name, (one,)) for one in patterns)
+
     def __call__(self, call: ToolCall, state: RunState[Any] | None = None) -> Verdict:
         """The verdict, so that a policy function can defer to this one. A file's rules need `state`."""
         variables: dict[str, Json] = {"tool": call.name, "arguments": call.arguments}
         rules = [rule for rule in self._rules if rule.tools is None or matches(call.name, rule.tools)]
         if state is not None:
-            if call.name in state._offered:
-                check_spelling(self, state.agent, [call.name], state._offered)
+            # The other tools of a guard's caller are not known, so a rule may well be for one with a like name.
+            if call.name in state._offered or (state._state.is_guarded and self._respells(call.name)):
+                check_spelling(self, state.agent, [call.name], state._offered | {call.name})
             variables |= {"agent": state.agent, "metadata": state._state.metadata, "owner": state.owner}
             rules = [rule for rule in rules if rule.is_for_agent(state.agent)]
         elif self._file_default is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
@@ -63,7 +64,8 @@ class _Attempt:
         cancels = task.cancelling()
         try:
             async with asyncio.timeout(None) as self._scope:
-                self._value = [await body(self._arguments)]
+                value = body(self._arguments)
+                self._value = [await value if inspect.isawaitable(value) else value]
         except Exception as error:
             if task.cancelling() > cancels:
                 raise asyncio.CancelledError from error

@@ -115,6 +115,8 @@ class Tracing(Observer):
             match event:
                 case ev.ToolCompleted() | ev.ToolInterrupted() | ev.WaitOpened(position=None):
                     self._end_work(state.run_id, event.call_id, event)
+                case ev.ToolPaused() | ev.ApprovalUpheld():
+                    self._end_work(state.run_id, event.call_id, event)
                 case ev.ModelCalled() | ev.ModelFailed() | ev.TurnStarted() | ev.ResultSubmitted():
                     self._end_work(state.run_id, None, event)
                 case ev.HistoryCompacted() if event.model:  # a cut, or a summary by `write=`, calls no model

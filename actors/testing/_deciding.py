@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from .._core.data.approvers import Approver
 from .._core.data.conflicts import AlreadyDecided
-from .._core.data.records import ApprovalRecord, InputRecord, Record
+from .._core.data.records import ApprovalRecord, DeferredToolRecord, InputRecord, Record
 from .._define.host import Host
 from .._runtime.api.runtime import Runtime
 from .._runtime.effects.user_code import ask
@@ -15,9 +16,17 @@ from .._runtime.effects.user_code import ask
 Decide: TypeAlias = Callable[[Runtime, Any], object]
 
 
+def _next_voter(record: Record) -> Approver | None:
+    """For a record with approvers, a made-up person who has all their roles and has not voted."""
+    if not isinstance(record, ApprovalRecord | DeferredToolRecord) or not record.approvers:
+        return None
+    roles = {role for rule in record.approvers for role in rule.roles}
+    return Approver(f"test approver {len(record.votes) + 1}", roles=roles)
+
+
 async def decide_by_default(runtime: Runtime, record: Record) -> None:
     if isinstance(record, ApprovalRecord):
-        await runtime.approve(record)
+        await runtime.approve(record, by=_next_voter(record))
     elif isinstance(record, InputRecord):
         await runtime.dismiss(record)
     else:
@@ -25,7 +34,8 @@ async def decide_by_default(runtime: Runtime, record: Record) -> None:
 
 
 async def give_up(runtime: Runtime, record: Record) -> None:
-    await runtime.resolve(record.id, error="The call was interrupted, and may have taken effect.")
+    error = "The call was interrupted, and may have taken effect."
+    await runtime.resolve(record.id, error=error, by=_next_voter(record))
 
 
 async def offer(host: Host, runtime: Runtime, record: Record, decide: Decide, in_doubt: Decide) -> None:

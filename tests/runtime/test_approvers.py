@@ -299,6 +299,55 @@ async def test_anyone_gives_an_outside_result_but_a_retry_goes_back_to_the_appro
         assert (again.kind, again.votes_needed, len(desk.refunded)) == ("approval", 2, 1)
 
 
+@pytest.mark.worlds("memory")
+async def test_two_people_may_use_one_decision_id(world):
+    async with world.open() as runtime:
+        _, record = await asking(world, runtime, Desk(Approvers(3)).agent())
+        for person in (FIRST, SECOND):
+            await runtime.approve(record, by=person, decision_id="message")
+        denied = await runtime.deny(record, by=FIRST, decision_id="message")
+    assert (denied.status, voters(denied)) == ("denied", ["first", "second"])
+
+
+@pytest.mark.worlds("memory")
+async def test_a_retry_meets_the_approvers_that_a_deploy_has_added(world):
+    before, after = Desk(True, then=unknown), Desk(Approvers(roles=["finance"]))
+    async with world.open() as runtime:
+        run, record = await asking(world, runtime, before.agent())
+        await runtime.approve(record, by=FIRST)
+        [doubt] = await world.waiting(run)
+    async with world.open(after.agent()) as runtime:
+        await runtime.retry(doubt)
+        [again] = await world.waiting(await runtime.get(run.id))
+    assert (again.kind, after.refunded) == ("approval", [])
+
+
+@pytest.mark.worlds("memory")
+async def test_the_rules_of_a_body_outlast_a_further_request_of_the_gate(world):
+    desk, legal = Desk(False, then=lambda ctx: actors.NeedsApproval("large", TWO)), Approvers(roles=["legal"])
+    async with world.open() as runtime:
+        agent = desk.agent(policy=lambda call, state: not desk.refunded or legal)
+        run, record = await asking(world, runtime, agent)
+        await runtime.approve(await runtime.approve(record, by=FIRST), by=SECOND)
+        [again] = await world.waiting(run)
+    assert set(again.approvers) == {TWO, legal}
+
+
+@pytest.mark.worlds("memory")
+async def test_a_decision_that_is_the_result_takes_no_edit(world):
+    asks = actors.NeedsApproval(approvers=TWO, resume_mode="use_decision_as_tool_result")
+    async with world.open() as runtime:
+        _, record = await asking(world, runtime, Desk(lambda arguments: asks).agent())
+        with pytest.raises(actors.InvalidArguments, match="not called again"):
+            await runtime.approve(record, by=FIRST, arguments={"dollars": 90_000})
+
+
+async def test_the_sweeps_and_a_load_vote_by_themselves():
+    desk = Desk()
+    await actors.testing.crash_sweep(desk.agent(), "go")
+    assert (await actors.testing.load(desk.agent(), "go", runs=3, at_once=3)).completed == 3
+
+
 @pytest.mark.worlds("asleep")
 async def test_a_fork_carries_no_votes(world):
     async with world.open() as runtime:

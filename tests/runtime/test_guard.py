@@ -326,7 +326,7 @@ async def test_the_calls_of_a_session_run_side_by_side_and_share_its_grants(worl
 
 
 @pytest.mark.worlds("memory")
-async def test_callers_queue_for_slots(world):
+async def test_callers_take_no_slots(world):
     body = Body()
 
     async def guard(number):
@@ -336,3 +336,69 @@ async def test_callers_queue_for_slots(world):
         for number in range(50):
             group.start_soon(guard, number)
     assert len(body.paid) == 50
+
+
+@pytest.mark.worlds("memory")
+async def test_a_body_may_guard_calls_of_its_own_with_one_slot_and_while_the_runtime_drains(world):
+    async def inner(arguments):
+        return "inner"
+
+    async def outer(arguments):
+        entered.set()
+        await leaving.wait()
+        return (await runtime.guard(OPEN, PAY, inner, run_id="inner")).content
+
+    async def when_it_drains():
+        await world.idle()
+        leaving.set()
+
+    entered, leaving = anyio.Event(), anyio.Event()
+    async with anyio.create_task_group() as group, world.open(awake_runs=1, concurrent_tools=1) as runtime:
+        results = in_background(group, runtime, outer, OPEN)
+        await entered.wait()
+        group.start_soon(when_it_drains)
+    assert results[0].content == "inner"
+
+
+@pytest.mark.worlds("memory")
+async def test_a_second_caller_who_gives_up_leaves_the_first_at_work(world):
+    body = Body(slow=True)
+    async with world.open() as runtime, anyio.create_task_group() as group:
+        results = in_background(group, runtime, body, OPEN)
+        await body.entered.wait()
+        async with anyio.create_task_group() as second:
+            in_background(second, runtime, body, OPEN)
+            await world.idle()
+            second.cancel_scope.cancel()
+        body.release.set()
+    assert (results[0].content, body.cut_off) == ("paid 5", 0)
+
+
+@pytest.mark.worlds("memory")
+async def test_a_grant_with_a_sandbox_does_not_pass_it(world, bank):
+    call = ToolCall("pay", {"cents": 5})
+    agent = bank.agent(call)
+    async with world.open() as runtime:
+        run = await runtime.start(agent, "Go", session="s")
+        await runtime.approve(*await world.waiting(run), remember=True, sandbox={"net": False})
+        with pytest.raises(actors.StillWaiting):
+            await runtime.guard(agent, call, Body(), run_id="g", session="s", wait=0)
+
+
+@pytest.mark.worlds("memory")
+@pytest.mark.parametrize(("denied", "runs"), [("Bank.Pay", False), ("bank.pays", True)])
+async def test_a_rule_that_respells_the_name_stops_it_and_one_for_a_like_name_does_not(world, denied, runs):
+    body = Body()
+    async with world.open() as runtime:
+        await runtime.guard(actors.Agent("a", policy=actors.Policy(deny=[denied])), PAY, body, run_id="g")
+    assert bool(body.paid) is runs
+
+
+@pytest.mark.worlds("memory")
+async def test_a_plain_functions_result_and_its_images_are_kept(world):
+    image = actors.messages.Image.from_bytes(b"dot")
+    async with world.open() as runtime:
+        result = await runtime.guard(
+            OPEN, PAY, lambda arguments: ToolResult("shot", images=(image,)), run_id="g"
+        )
+    assert (result.content, result.is_error, result.images) == ("shot", False, (image,))

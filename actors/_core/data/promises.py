@@ -286,7 +286,7 @@ def _decide(call: _Call, wait: ev.WaitOpened, event: ev.WaitClosed) -> None:
             call.reviewed = event.value
     elif event.outcome == "retried":
         call.unaccounted = False
-        if call.approvers and not wait.approvers:
+        if not wait.approvers:
             call.ballot = None
     elif event.outcome in ("answered", "completed") and wait.mode is ResumeMode.PASS_DECISION_TO_TOOL:
         # The answer becomes the arguments, and they pass the gate anew.

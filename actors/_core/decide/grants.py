@@ -66,7 +66,12 @@ def approval_by_grant(run: RunDraft, wait: Wait) -> ev.ApprovalDecided | None:
     for key in (call_key(state.agent, wait.tool, wait.arguments or {}), *wait.grant_keys) if grants else ():
         for grant in reversed(grants.get((state.agent, wait.tool, key), ())):
             terms = _terms_of(grant, run.change)
-            if terms is not None and _answers(terms, wait):
+            # The caller of a guarded call cannot be held to a sandbox.
+            if (
+                terms is not None
+                and _answers(terms, wait)
+                and (terms.sandbox is None or not state.is_guarded)
+            ):
                 return ev.ApprovalDecided(
                     outcome="approved",
                     by=grant.by,

@@ -54,7 +54,7 @@ class StartRun:
 
         `reuse` must be read after the id was seen to be free, or a run that is deleted meanwhile is not counted.
         """
-        started = changed(self.started, closed=closed, reuse=reuse) if closed or reuse else self.started
+        started = changed(self.started, closed=closed, reuse=reuse or 0) if closed or reuse else self.started
         if not self.generated:
             if (existing := change.find(self.run_id)) is not None:
                 self._check_seen(self.run_id, existing.state.identity)
@@ -165,10 +165,15 @@ def open_session(change: Change, session_id: str) -> Draft[Session]:
     """A session's log. A run that named no session is its own, and is entered there once another joins."""
     session = change.session(session_id)
     own = None if session.state.runs else change.find(session_id)
-    if own is not None and own.state.session_id == session_id:
-        session.emit(RunJoined(member=session_id, owner=own.state.owner))
-        if own.state.end is None:
-            own.emit(ev.SessionOpened())
-        else:
-            session.emit(RunLeft(member=session_id))
+    if own is None or own.state.session_id != session_id:
+        return session
+    if own.state.is_guarded:
+        if not session.state.has_owner:
+            session.emit(SessionOwned(owner=own.state.owner))
+        return session
+    session.emit(RunJoined(member=session_id, owner=own.state.owner))
+    if own.state.end is None:
+        own.emit(ev.SessionOpened())
+    else:
+        session.emit(RunLeft(member=session_id))
     return session

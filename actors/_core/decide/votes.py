@@ -26,6 +26,12 @@ def check_allowed(wait: Wait, name: str | None, roles: tuple[str, ...]) -> None:
         raise NotAllowed(record_of(wait), why)
 
 
+def is_repeat(wait: Wait, decision: ev.WaitClosed) -> bool:
+    """Whether this very yes is among the votes. Two people may use one `decision_id`, such as a chat message's."""
+    made = [(vote.by, vote.decision_id) for vote in wait.votes]
+    return decision.outcome in NEEDS_QUORUM and (decision.by, decision.decision_id) in made
+
+
 def count(run: RunDraft, wait: Wait, decision: ev.WaitClosed) -> ev.WaitClosed | None:
     """The event that closes the wait, if this yes completes its quorum. Otherwise the vote is drafted."""
     assert decision.by is not None

@@ -18,6 +18,7 @@ from ..data import wording
 from ..data.conflicts import AlreadyDecided, StaleRevision
 from ..data.errors import InvalidArguments, NotFound
 from ..data.frozen import changed
+from ..data.lifecycle import ResumeMode
 from ..data.records import rfc3339
 from ..data.validation import validation_error
 from ..data.values import Json, same
@@ -189,6 +190,10 @@ def _check_edit(wait: Wait, arguments: Json) -> None:
         raise InvalidArguments(f"the arguments of {wait.tool} must be a JSON object")
     if wait.schema is None:
         raise InvalidArguments(f"the arguments of {wait.tool} cannot be edited")
+    if wait.approvers and wait.mode is ResumeMode.USE_DECISION_AS_TOOL_RESULT:
+        raise InvalidArguments(
+            f"{wait.tool} is not called again, so nothing would say whom an edit calls for"
+        )
     problem = validation_error(wait.schema, arguments)
     named = wait.schema.get("properties", {})
     if problem is None and (
@@ -212,8 +217,8 @@ class Decide:
     def decide(self, run: RunDraft) -> Wait | AlreadyDecided:
         decision = self.decision
         if decision.decision_id is not None and (done := run.state.record(self.record_id)) is not None:
-            made = [one.decision_id for one in (*done.votes, done.closed) if one is not None]
-            if decision.decision_id in made:
+            is_closing = done.closed is not None and done.closed.decision_id == decision.decision_id
+            if is_closing or votes.is_repeat(done, decision):
                 return done
         if (expired := _expired_just_now(run, self.record_id)) is not None:
             return expired

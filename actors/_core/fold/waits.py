@@ -213,9 +213,11 @@ def _resumed(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
     if event.outcome == "approved":
         approval = wait if event.value is None else _edited(wait, event.value, event.by)
         call = _approved(call, changed(approval, votes=wait.votes), event)
-    elif event.outcome == "retried" and call.approvers and not wait.approvers:
-        # Anyone may retry a call that waits for an outside result, so it goes back to its approvers.
-        call = unapproved(call)
+    elif event.outcome == "retried" and call.approval is not None and not wait.approvers:
+        # Anyone could have retried it, so it goes back to any approvers that it had, or that it has by now.
+        call = (
+            unapproved(call) if call.approvers else changed(call, approval=changed(call.approval, votes=()))
+        )
     elif runs and event.outcome != "retried" and wait.mode is ResumeMode.PASS_DECISION_TO_TOOL:
         call = changed(unapproved(call), arguments=event.value, given=event.value, fixed=False, edited=False)
     result = {"approved": goes_on} if wait.face == "approval" else event.value
@@ -240,7 +242,7 @@ def _approved(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
     earlier = call.approved_for if call.approval and same(call.approval.arguments, wait.arguments) else ()
     is_edited = wait.arguments is not call.arguments and not same(wait.arguments, call.arguments)
     # Only the body can tell whom the edit calls for.
-    must_ask_again = is_edited and wait.from_tool and bool(wait.approvers)
+    must_ask_again = is_edited and call.attempt > 0 and bool(wait.approvers)
     return changed(
         call,
         approved=True,

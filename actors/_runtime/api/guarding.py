@@ -23,10 +23,10 @@ from ..._core.data.limits import check_number
 from ..._core.data.messages import ToolResult
 from ..._core.data.values import JsonObject
 from ..._core.fold.need import NOTHING, need
+from ..._core.fold.stages import RUNNING
 from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define.schema.shape import Shape
-from ..._define.signatures import check_signature
 from ..channels import waiting_in
 from ..effects.caller import Body, Caller, NoTurn, Turn
 from ..store.store import Store
@@ -62,8 +62,8 @@ class Guard:
         pauses: Iterable[type[Exception]],
         wait: float | None,
     ) -> None:
-        if body is not None:
-            check_signature(body, "the body of a guarded call", "arguments")
+        if body is not None and not callable(body):
+            raise TypeError(f"the body of a guarded call is an async function, not {quoted(body)}")
         if effect not in get_args(Effect):
             raise InvalidArguments(f"effect= is 'write', 'idempotent' or 'read', not {quoted(effect)}")
         if wait is not None:
@@ -80,6 +80,8 @@ class Guard:
             address=address, has_body=body is not None, effect=effect, shape=shape, pauses=self._pauses
         )
         self._turn: Turn | None = None
+        #: Whether it only waits for the result of another caller, who is inside the body.
+        self.is_bystander = False
 
     def __enter__(self) -> Guard:
         return self
@@ -108,22 +110,35 @@ class Guard:
             return await store.until(run_id, identity, lambda state: state.end or holds(state))
 
         while True:
-            told = await self._take_turn() if supervisor.serves(run_id, self.caller) else None
-            state = await until(lambda _: supervisor.is_done_with(run_id, self.caller))
+            told = await self._take_turn() if self._has_own_actor(run_id) else None
+            state = await until(lambda _: not self._is_about_to_move(run_id))
             if state.end is not None:
                 return RunState[None](state).results[0]
             if told is NoTurn.CLEARED:
                 return None
-            if isinstance(told, Turn) and isinstance(told.error, self._pauses):
+            if isinstance(told, Turn) and told.error is not None and self.caller.is_pause(told.error):
                 return told.error
-            moved = supervisor.activity.next()
-            if need(state) is not NOTHING and await supervisor.claim_for(self._new_caller(), state):
+            sweeps, waits = supervisor.sweeps, need(state) is NOTHING
+            self.is_bystander = bool(state.calls.having(RUNNING))
+            if not waits and run_id not in supervisor.actors:
+                await supervisor.claim_for(self._new_caller(), state)
+            if self._is_about_to_move(run_id):
+                self.is_bystander = False
                 continue
             with trio.move_on_at(self._deadline):
-                await (until(need) if need(state) is NOTHING else moved.wait())
+                await (until(need) if waits else supervisor.until_it_may_be_free(state, sweeps))
                 continue
             if (latest := await store.state(run_id, identity)).next_seq == state.next_seq:
                 return StillWaiting(RunState[None](latest).pending)
+
+    def _has_own_actor(self, run_id: str) -> bool:
+        actor = self._supervisor.actors.get(run_id)
+        return actor is not None and actor.caller is self.caller
+
+    def _is_about_to_move(self, run_id: str) -> bool:
+        """Whether the call has an actor here that serves this caller, or one that only records a crash."""
+        actor = self._supervisor.actors.get(run_id)
+        return actor is not None and (actor.caller is None or actor.caller is self.caller)
 
     async def _take_turn(self) -> Turn | NoTurn:
         told = await self._mailbox.receive()

@@ -95,7 +95,6 @@ async def open_runtime(
             await _shut_down(env, supervisor)
         finally:
             env.store.close()
-            supervisor.activity.fire()
             nursery.cancel_scope.cancel()
             for actor in supervisor.actors.values():
                 actor.winding_down.cancel()

@@ -8,7 +8,7 @@ import inspect
 import itertools
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar, Unpack, overload
 
 import attrs
@@ -128,7 +128,7 @@ class Runtime(Lists):
             if_busy,
             is_owned=True,
         )
-        return await _own(*made, made[0]._ended)
+        return await _own(*made)
 
     async def start_tools(
         self,
@@ -175,7 +175,7 @@ class Runtime(Lists):
         made = await self._start(
             *await self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy, is_owned=True
         )
-        return (await _own(*made, made[0]._ended)).results
+        return (await _own(*made)).results
 
     @overload
     async def guard(
@@ -204,7 +204,8 @@ class Runtime(Lists):
         """Take one call through the gate, the waits and the journal, and run `body` on its arguments in this task.
 
         With the same `run_id` and call it picks up the same record, or gives the stored result. Of several callers
-        one runs the body. Cancelling this cancels the call, even while it waits.
+        one runs the body. Cancelling this cancels the call, even while it waits, unless
+        another caller is inside the body.
 
         Args:
             agent: Its policy rules on the call. It needs no model, and no tool of that name.
@@ -236,7 +237,14 @@ class Runtime(Lists):
                 caller=guard.caller,
                 take_within=seconds,
             )
-            outcome = await _own(run, is_new, functools.partial(guard.outcome, run.id, run._identity))
+            try:
+                if not is_new:
+                    await run.resume()
+                outcome = await guard.outcome(run.id, run._identity)
+            except BaseException as error:
+                if not guard.is_bystander:
+                    await run._cancel_for(error)
+                raise
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -464,11 +472,11 @@ async def _handed_over(run: Run[T], is_new: bool) -> Run[T]:
     return run
 
 
-async def _own(run: Run[Any], is_new: bool, outcome: Callable[[], Awaitable[T]]) -> T:
+async def _own(run: Run[T], is_new: bool) -> RunState[T]:
     try:
         if not is_new:
             await run.resume()
-        return await outcome()
+        return await run._ended()
     except BaseException as error:
         await run._cancel_for(error)
         raise

@@ -6,12 +6,14 @@ the caller a `Turn` and waits. The caller enters the body in its own task, insid
 actor holds that scope, and cancels it when it is itself cancelled. So a cancel of the run reaches the body, and the
 tool actor still ends only after it.
 
-An actor serves one caller, and gives it one turn at most.
+An actor serves one caller, and gives it one turn at most. It takes no slots: the work is in a task that exists
+already, and a body may itself be an agent whose calls are guarded, which would then wait for their own caller.
 """
 
 from __future__ import annotations
 
 import enum
+import inspect
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
@@ -31,9 +33,8 @@ from ..._define.tool import AnyTool, Tool, Tools
 from ..channels import tell
 from .assignment import Assignment
 from .reports import Invocation
-from .slot import Slot
 from .tool_actor import ToolActor
-from .user_code import is_cancelled
+from .user_code import is_cancelled, leaves
 
 Body: TypeAlias = Callable[[JsonObject], Awaitable[object]]
 
@@ -89,7 +90,8 @@ class Turn:
 
 @trio.lowlevel.disable_ki_protection
 async def _unprotected(body: Body, arguments: JsonObject) -> object:
-    return await body(arguments)
+    value = body(arguments)
+    return await value if inspect.isawaitable(value) else value
 
 
 class NoTurn(enum.Enum):
@@ -109,6 +111,9 @@ class Caller:
     shape: Shape
     pauses: tuple[type[Exception], ...]
 
+    def is_pause(self, error: BaseException) -> bool:
+        return all(isinstance(one, self.pauses) for one in leaves(error))
+
     def tools(self, own: Tools, name: str) -> Tools:
         """A tool of the agent that has the call's name lends it its schema and its rules, but never its body."""
         tool: AnyTool | None = own.by_name.get(name)
@@ -125,10 +130,8 @@ def _run_elsewhere() -> None:
 class GuardedAttempt(ToolActor):
     """The tool actor of a guarded call."""
 
-    def __init__(
-        self, assignment: Assignment, call: Call, invocation: Invocation, slot: Slot, caller: Caller
-    ) -> None:
-        super().__init__(assignment, call, invocation, slot)
+    def __init__(self, assignment: Assignment, call: Call, invocation: Invocation, caller: Caller) -> None:
+        super().__init__(assignment, call, invocation, None)
         self._caller = caller
         self._turn = Turn(copied(call.arguments))
 
@@ -153,13 +156,15 @@ class GuardedAttempt(ToolActor):
         if not isinstance(value, ToolResult):
             return await super()._returned(value)
         command = await super()._returned(value.content)
-        if isinstance(command, Returned) and not command.result.is_error:
-            result = changed(command.result, is_error=value.is_error)
-            return Returned(command.attempt, result)
-        return command
+        if not isinstance(command, Returned) or command.result.is_error:
+            return command
+        images = command.result.images
+        if value.images and isinstance(shown := await super()._returned(list(value.images)), Returned):
+            images += shown.result.images
+        return Returned(command.attempt, changed(command.result, is_error=value.is_error, images=images))
 
     def _raised(self, error: BaseException) -> Command[object]:
-        if isinstance(error, self._caller.pauses):
-            why = f"it raised {type(error).__name__}"
+        if self._caller.is_pause(error):
+            why = f"it raised {type(leaves(error)[0]).__name__}"
             return Paused(self._call.call_id, self._call.attempt, why, self._stop_clock())
         return super()._raised(error)

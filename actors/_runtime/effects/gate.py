@@ -163,6 +163,8 @@ class Gate:
             return AskApproval(changed(request, again=True), expires_in)
         if (wanted or tool.approval is True) and not (call.approved and votes.satisfy(call, asked.approvers)):
             # An edit, or a change of the rules, may call for approvers that the votes do not satisfy.
+            if call.approval is not None and call.approval.from_tool:
+                asked = as_one([asked, NeedsApproval(approvers=call.approval.approvers)])
             return AskApproval(*await approval_request(self._assignment, call, invocation, arguments, asked))
         if tool.function is background_calls.function:
             return ListBackground(call.call_id, arguments.get("cancel"))

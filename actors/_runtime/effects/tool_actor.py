@@ -55,12 +55,12 @@ class ToolActor:
     is left running, that last report waits for it.
     """
 
-    def __init__(self, assignment: Assignment, call: Call, invocation: Invocation, slot: Slot) -> None:
+    def __init__(self, assignment: Assignment, call: Call, invocation: Invocation, slot: Slot | None) -> None:
         self._assignment = assignment
         self._services = assignment.services
         self._call = call
         self._invocation = invocation
-        self._slot: Slot | None = slot
+        self._slot = slot
         self._map: ToolState | None = None
         self._thread: ToolThread | None = None
         self._timeout = None if invocation.tool.timeout is None else trio.CancelScope()

@@ -210,11 +210,11 @@ class RunActor:
         children = self._children
         self._hear(waiting_in(self._mailbox))
         while True:
-            only_rules = self.caller is not None and not self.caller.has_body
-            self._slots.take_free(0 if only_rules else children.tool_slots_wanted)
+            if not self._state.is_guarded:
+                self._slots.take_free(children.tool_slots_wanted)
             planned = await self._commit(may_start=True)
-            if only_rules and planned.lacks_tool_slot:
-                # The gate has cleared the call, and nobody is going to run it now.
+            if self._state.is_guarded and planned.lacks_tool_slot:
+                # The gate has cleared the call, and its caller has no body to run.
                 self._dismiss_caller(NoTurn.CLEARED)
                 return
             if not self._state.live or planned.needs_isolation:
@@ -252,23 +252,19 @@ class RunActor:
         children.rulings, children.invocations, children.line = {}, {}, planned.line
         has_answer_to_give = children.reply(state, has_slot=slots.own is not None)
         # A run that only waits for a person or a sub-agent holds no slot.
-        has_work = children.has_model or has_answer_to_give or not only_waits(state) or self._serves_caller()
+        has_work = not state.is_guarded and (
+            children.has_model or has_answer_to_give or not only_waits(state)
+        )
         slots.keep(own=has_work, tools=self._kept_tool_slots if children.has_gate else 0)
         if planned.lacks_tool_slot or (has_work and slots.own is None):
             slots.queue(nursery, self.address)
 
     def _tool_actor(self, assignment: Assignment, call_id: str) -> ToolActor:
-        work = (
-            assignment,
-            self._state.calls[call_id],
-            self._children.invocations[call_id],
-            self._slots.for_tools.pop(),
-        )
+        call, invocation = self._state.calls[call_id], self._children.invocations[call_id]
+        if self._asking is None:
+            return ToolActor(assignment, call, invocation, self._slots.for_tools.pop())
         caller, self._asking = self._asking, None
-        return ToolActor(*work) if caller is None else GuardedAttempt(*work, caller)
-
-    def _serves_caller(self) -> bool:
-        return self._asking is not None and bool(self._state.calls.having(UNTAKEN))
+        return GuardedAttempt(assignment, call, invocation, caller)
 
     def _dismiss_caller(self, why: NoTurn) -> None:
         if self._asking is not None:
@@ -291,13 +287,14 @@ class RunActor:
     def _deadline(self) -> float:
         """The time at which the work ends, unless a message comes first."""
         children, state = self._children, self._state
+        if state.is_guarded and self._leave_by() == math.inf:
+            # Another caller may be the one to come back, so the lease is not kept through a wait.
+            is_asked_for = self._asking is not None and state.calls.having(UNTAKEN)
+            return math.inf if children.tools or is_asked_for else -math.inf
         if self._leave is not None and only_waits(state) and not children.has_model:
             return -math.inf
         if self._leave_by() < math.inf:
             return self._leave_by() if children.tools else -math.inf
-        if state.is_guarded:
-            # Another caller may be the one to come back, so the lease is not kept through a wait.
-            return math.inf if children.tools or self._serves_caller() else -math.inf
         if children.has_model or need(state) is not NOTHING:
             return math.inf
         return (
@@ -338,8 +335,6 @@ class RunActor:
         failures, first_tried = 0, trio.current_time()
         while True:
             try:
-                lacks_caller = self._state.is_guarded and self._asking is None
-                may_start = may_start and not lacks_caller
                 return await self._commit_once(may_start and self._leave_by() == math.inf, fence)
             except DamagedLog:
                 raise
@@ -372,6 +367,11 @@ class RunActor:
             tool_slots=len(slots.for_tools),
             cut_off=children.cut_off,
         )
+        if self._state.is_guarded:
+            has_body = self._asking is not None and self._asking.has_body
+            capacity = capacity._replace(
+                may_start=may_start and self._asking is not None, has_run_slot=True, tool_slots=int(has_body)
+            )
 
         def decide(change: Change) -> tuple[Plan, State, bool]:
             run = heeded(change, self.run_id, self._state.identity)

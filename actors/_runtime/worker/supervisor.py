@@ -76,11 +76,14 @@ class Supervisor:
         #: Set once the runtime is being left.
         self._leave: Leave | None = None
         #: The slot of each start that is on its way to take a lease and, for a guarded call, its caller.
-        self._starting: dict[str, tuple[Slot, Caller | None]] = {}
+        self._starting: dict[str, tuple[Slot | None, Caller | None]] = {}
         #: Runs that this runtime made runnable and has yet to claim.
         self._owed: dict[str, None] = {}
         #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
         self._kept: list[CachedFold] = []
+        #: The folds of the guarded calls that a caller here waits to take from another, and a count of the sweeps.
+        self._contested: list[CachedFold] = []
+        self.sweeps = 0
         self.damaged: dict[str, DamagedLog] = {}
         self.trees = TreeStopper(env.store, self.actors, self.damaged)
         #: The runs whose order to stop is being carried out here.
@@ -90,8 +93,7 @@ class Supervisor:
         self._has_stray_leases = self._is_releasing = self._is_sweeping = False
         self._quarantine = Quarantine(env.run_slots, env.limits)
         self._nudged = trio.Event()
-        #: Fired when the first actor starts, when the last exits, when a stored cursor is taken, when a guarded
-        #: call moves, and after each sweep.
+        #: Fired when the first actor starts, when the last exits, when a stored cursor is taken, and after each sweep.
         self.activity = Signal()
         env.store.listener, env.store.interests.spawn = self, spawn
 
@@ -111,39 +113,26 @@ class Supervisor:
     @contextlib.contextmanager
     def starting(self, run_id: str, caller: Caller | None) -> Iterator[Fencing | None]:
         """Around the commit that makes a run. It may take the lease if there is room, and no other run queues."""
-        slots = self._env.run_slots
-        may_take = self.claims and self._leave is None and slots.available_tokens > len(self._owed)
-        if (
-            not may_take
-            or self._is_releasing
-            or run_id in self._starting
-            or not (slot := Slot.if_free(slots))
-        ):
+        slots, slot = self._env.run_slots, None
+        may_take = self._leave is None and not self._is_releasing and run_id not in self._starting
+        if may_take and caller is None:
+            has_room = self.claims and slots.available_tokens > len(self._owed)
+            may_take = has_room and (slot := Slot.if_free(slots)) is not None
+        if not may_take:
             yield None
             return
         self._starting[run_id] = slot, caller
         try:
             yield Fencing(run_id, TAKE, 1)
         finally:
-            if self._starting.pop(run_id, None) is not None:
+            if self._starting.pop(run_id, None) is not None and slot is not None:
                 slot.release()
                 self._nudge_if_room()
 
-    def is_done_with(self, run_id: str, caller: Caller) -> bool:
-        """Whether a guarded call has no actor here, or else one that serves another caller."""
-        actor = self.actors.get(run_id)
-        return actor is None or (actor.caller is not None and actor.caller is not caller)
-
-    def serves(self, run_id: str, caller: Caller) -> bool:
-        return run_id in self.actors and self.actors[run_id].caller is caller
-
-    async def claim_for(self, caller: Caller, state: State) -> bool:
-        """Give a guarded call an actor for this caller. False if the call is in another caller's hands.
-
-        Once the claim is on its way this cannot be cancelled.
-        """
-        run_id = state.run_id
-        if self._leave is not None:
+    async def claim_for(self, caller: Caller, state: State) -> None:
+        """Give a guarded call an actor for this caller, unless another holds it. A cancel waits for the claim."""
+        run_id, leave = state.run_id, self._leave
+        if self._store.closed or (leave is not None and leave.by is not None):
             raise JournalError(CLOSED)
         try:
             with trio.fail_after(self._env.limits.journal_timeout, shield=True):
@@ -151,12 +140,31 @@ class Supervisor:
         except (JournalError, trio.TooSlowError) as error:
             self.look_for_stray_leases()
             raise JournalError(f"run {run_id} could not be claimed: {error!r}") from error
+        self._store.check_open()
         for lease in leases:
-            self._launch(lease, Slot.if_free(self._env.run_slots), caller)
-        # A sweep may have been first to find that the last caller died.
+            self._launch(lease, None, caller)
+        # A sweep may be about to take it, having been first to find that its last caller died.
         if not leases and self._is_sweeping:
-            await self.activity.next().wait()
-        return not self.is_done_with(run_id, caller)
+            await self.until_it_may_be_free(state, self.sweeps)
+
+    async def until_it_may_be_free(self, state: State, sweeps: int) -> None:
+        """Wait until a guarded call moves, its actor here leaves, or there have been more sweeps than so many.
+
+        Whenever another process gives up a lease or is seen to die, there is a sweep.
+        """
+        run_id, actor = state.run_id, self.actors.get(state.run_id)
+
+        def may_be_free(now: State) -> bool:
+            if now.next_seq != state.next_seq or self.actors.get(run_id) is not actor:
+                return True
+            return actor is None and self.sweeps > sweeps
+
+        self._contested.append(cached := self._store.pin(run_id))
+        try:
+            await self._store.until(run_id, state.identity, may_be_free)
+        finally:
+            self._contested.remove(cached)
+            self._store.unpin(cached)
 
     def look(self) -> None:
         """Look at everything again: the journal has changed in some way that is not known here."""
@@ -193,8 +201,6 @@ class Supervisor:
         if append.run and (append.run.deadline or math.inf) < self._due_at:
             self._due_at = append.run.deadline or math.inf
             self._nudged.set()
-        if state.is_guarded:
-            self.activity.fire()
         if self._env.services.observer is not None:
             tell_observer(self._env.services.observer, state, append)
 
@@ -280,7 +286,7 @@ class Supervisor:
         elif cached.state is not None and cached.state.end is None:
             cached.notify()
             self.consider(cached.state)
-        if not self.actors or getattr(cached.state, "is_guarded", False):
+        if not self.actors:
             self.activity.fire()
 
     def slot_released(self, run_id: str) -> None:
@@ -329,7 +335,9 @@ class Supervisor:
             self._owed = self._owed if self._leave is None else {}
         finally:
             self._store.unpin(*kept)
-            self._is_sweeping = False
+            self._is_sweeping, self.sweeps = False, self.sweeps + 1
+            for cached in self._contested:
+                cached.notify()
             self.activity.fire()
 
     async def _when_due(self) -> None:

@@ -204,7 +204,9 @@ class Traffic(Host, Observer):
                 self._live.discard(state.run_id)
                 if not self._live:
                     self._none_live.set()
-            elif isinstance(event, ev.WaitOpened | ev.RecordAmended) and self._offer is not None:
+            elif (
+                isinstance(event, ev.WaitOpened | ev.RecordAmended | ev.VoteCast) and self._offer is not None
+            ):
                 for record in state.pending:
                     # To offer a timer is to amend it, so an amended one is not offered again.
                     if record.id == event.record_id and (record.kind != "timer" or record.revision == 1):

@@ -124,7 +124,7 @@ class Proceedings:
 
     async def _see_through(self, life: Life, runtime: Runtime, run: Run[Any]) -> RunState[Any]:
         """Waits are decided one at a time, each once nothing else can happen, so that trials are alike."""
-        offered, feed = set[tuple[str, int]](), runtime.events()
+        offered, feed = set[tuple[str, int, int]](), runtime.events()
         while await self._settle(runtime):
             if not self.scenario.limits.sleep_after:
                 await self._until(self._is_asleep, f"{SLEEP}: the waiting run did not let go of its task")
@@ -192,9 +192,9 @@ class Proceedings:
         self.histories = {row.run_id: [one.event() for one in found[row.run_id]] for _, row in runs}
 
 
-def _version(record: Record) -> tuple[str, int]:
-    """An amended wait is offered anew, but for a timer, which the sweep itself amends."""
-    return record.id, 0 if record.kind == "timer" else record.revision
+def _version(record: Record) -> tuple[str, int, int]:
+    """A wait is offered anew after an amendment or a vote, but for a timer, which the sweep amends."""
+    return record.id, 0 if record.kind == "timer" else record.revision, len(record.metadata.get("votes", ()))
 
 
 async def _cancel(run: Run[Any], stored: trio.Event) -> None:
