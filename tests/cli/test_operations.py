@@ -48,6 +48,15 @@ def test_prune_lists_before_it_deletes(cli):
     assert [run["run_id"] for run in cli("runs", "--json").json] == ["waits"]
 
 
+def test_prune_can_keep_the_audit_which_an_export_then_carries(cli):
+    cli("run", CLERK, PAY, stdin="y\n")
+    assert cli("prune", "--older-than", "0s", "--keep-audit").out.startswith("deleted 1 session")
+    assert cli("import", "-", "--journal", "new.db", stdin=cli("export").out).code == 0
+    [entry] = cli("audit", "--json", "--journal", "new.db").json
+    assert (entry["tool"], entry["result"], entry["arguments"]) == ("pay", "succeeded", None)
+    assert cli("check", "--journal", "new.db").code == 0
+
+
 def test_a_fork_asks_again(cli):
     cli("run", CLERK, PAY, "--run-id", "r", stdin="y\n")
     assert cli("fork", "r", "--at", 2, "--new-id", "f").out == "f\n"

@@ -5,7 +5,7 @@ import threading
 import pytest
 import trio
 
-from actors.abc import Filter, Lease, Need
+from actors.abc import AuditFilter, Filter, Lease, Need
 from actors.journals import PostgresJournal, SQLiteJournal
 from actors.journals._sqlite_file import SQLiteFile
 from actors.testing._conformance.bench import Client, add
@@ -17,6 +17,7 @@ MARKER = "the slow read"
 LISTS = {
     "runs": lambda connection: connection.runs(Filter(agents=[MARKER]), 0, 10),
     "waiting": lambda connection: connection.waiting(Filter(), [MARKER], 0, 10, 1000),
+    "audit": lambda connection: connection.audit(AuditFilter(tags=[MARKER]), None, 10),
 }
 READS = LISTS | {
     "read": lambda connection: connection.read({MARKER: 0}),

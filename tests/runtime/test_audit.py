@@ -197,6 +197,27 @@ async def test_an_approved_call_that_a_cancel_cuts_off_is_cancelled(world):
 
 
 @in_one_world
+async def test_a_guarded_call_is_pending_until_its_caller_has_run_it(world):
+    async def body(arguments):
+        return "paid"
+
+    agent, pay = (
+        actors.Agent("host", policy=lambda call, state: actors.NeedsApproval("why")),
+        call("pay", cents=5),
+    )
+    async with world.open() as runtime:
+        with pytest.raises(actors.StillWaiting) as caught:
+            await runtime.guard(agent, pay, body, run_id="r", wait=0)
+        await runtime.approve(*caught.value.records, by="ann")
+        await world.idle()
+        assert brief(await runtime.audit()) == [(("ann",), "person", "approved", "pending")]
+        assert (await runtime.counts()).unattended == 0
+        await runtime.guard(agent, pay, body, run_id="r")
+        assert [(one.arguments, one.result) for one in await runtime.audit()] == [({"cents": 5}, "succeeded")]
+        await assert_sound(world, runtime)
+
+
+@in_one_world
 async def test_questions_are_in_it_and_timers_are_not(world):
     @actors.tool
     async def nap() -> actors.NeedsTime:

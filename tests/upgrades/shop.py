@@ -38,6 +38,18 @@ async def fill(journal):
             await runtime.start(shop, "Pay", run_id=run_id)
 
 
+async def fork(journal):
+    """Approve the run that waits, and fork it at its end, just after its approval, and by way of a fork."""
+    async with actors.open_runtime(journal, agents=[shop]) as runtime:
+        await runtime.approve("approval_waiting_c1", by="ann")
+        await (await runtime.get("waiting")).wait()
+        await runtime.fork("waiting", new_id="whole")
+        early = await runtime.fork("waiting", at=3, new_id="early")
+        await runtime.deny(*(await early.settle()).pending, by="bob")
+        await early.wait()
+        await runtime.fork("early", new_id="again")
+
+
 async def idle(journal):
     """A worker for which there is no work, so that it never takes a lease."""
     async with actors.open_runtime(journal, agents=[actors.Agent("other", model=ScriptedModel())]):

@@ -74,6 +74,18 @@ async def test_many_processes_upgrade_at_once_and_get_the_tables_of_a_new_journa
     await assert_its_runs_finish(database.journal)
 
 
+async def test_the_decisions_of_format_1_are_in_the_audit_and_a_forks_copies_are_not(database, old):
+    assert old.run(shop.__file__, "fork", database.journal) == 0
+    await await_listeners(database, 0)
+    async with actors.open_runtime(database.journal, claim="none") as runtime:
+        assert [(one.run_id, one.by, one.via, one.result) for one in await runtime.audit()] == [
+            ("ended", (), "cancel", "not_run"),
+            ("waiting", ("ann",), "person", "succeeded"),
+            ("early", ("bob",), "person", "not_run"),
+        ]
+    assert not (await check(database.journal)).problems
+
+
 async def test_an_upgrade_that_is_killed_has_not_begun(database, new):
     before = database.shape(database.journal), database.rows()
     for last in "DROP TABLE", "PRAGMA user_version =|UPDATE actors_format":
