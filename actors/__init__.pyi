@@ -51,6 +51,7 @@ if typing.TYPE_CHECKING:
         abc as abc,
         aio as aio,
         events as events,
+        gates as gates,
         http as http,
         journals as journals,
         mcp as mcp,

@@ -20,7 +20,7 @@ from .contenders import CONTENDERS
 from .stores import scratch
 
 FOLDER = Path("build/benchmarks")
-_NO_TELEMETRY = {
+NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -58,7 +58,7 @@ def _parse():
 
 def main() -> None:
     options = _parse()
-    os.environ.update(_NO_TELEMETRY)
+    os.environ.update(NO_TELEMETRY)
     jobs = [(options.case, dict(options.sizes))] if options.case else map(json.loads, sys.stdin)
     for case, sizes in jobs:
         with redirect_stdout(sys.stderr):

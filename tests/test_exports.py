@@ -35,6 +35,10 @@ PUBLIC = {
         WaitClosed WaitOpened dump load HistoryCompacted OutcomeArrived TimerEnded TimerSet ToolDetached
         ApprovalUpheld ToolPaused RecordEscalated VoteCast WaitChanged
     """,
+    "actors.gates": "BaseGate Resumable",
+    "actors.gates.langchain": "Gate",
+    "actors.gates.openai_agents": "Gate",
+    "actors.gates.pydantic_ai": "Gate",
     "actors.gateway": "",
     "actors.http": "Action Authorize Token Users app serve",
     "actors.journals": """
@@ -113,6 +117,8 @@ def test_a_star_import_loads_no_extra():
 
 
 def test_an_extra_is_not_loaded_until_it_is_used():
-    modules = ", ".join(name for name in PUBLIC if name not in ("actors.http", "actors.otel"))
+    modules = ", ".join(
+        name for name in PUBLIC if not name.startswith(("actors.gates.", "actors.http", "actors.otel"))
+    )
     made = "actors.models.OpenAI('m'), actors.remote.OpenAIAgents('m'), actors.mcp.stdio('server')"
     assert not loaded_by(f"import {modules}; actors.open_runtime, {made}") & set(EXTRAS.split())

@@ -1,0 +1,8 @@
+"""The gate for an agent that another framework runs: `langchain`, `pydantic_ai` or `openai_agents`.
+
+Each of those modules has a `Gate`, needs an extra, and uses only the runtime's public names.
+"""
+
+from ._gate import BaseGate, Resumable
+
+__all__ = ["BaseGate", "Resumable"]
