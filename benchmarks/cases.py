@@ -49,6 +49,8 @@ CASES = {case.name: case for case in (
          _OURS, {"runs": 1000}, {"runs": 100}),
     Case("decision", "decision", "memory", "to the tool's start, {runs:,} runs awake",
          (*_OURS, *_IN_MEMORY), {"runs": 1000, "decisions": 200}, {"runs": 100, "decisions": 50}),
+    Case("guard", "guard", "memory", "CPU time of an allowed call, {calls:,} in a row",
+         (*_US, "actors_aio"), {"calls": 500}, {"calls": 20}),
     Case("import", "imports", "memory", "the floor is Trio's", (*_OURS, *PEERS), {}, {}),
     Case("import-whole", "imports", "memory", "with `open_runtime`, `Agent` and `tool` loaded",
          (*_OURS, *PEERS), {"whole": 1}),

@@ -116,6 +116,8 @@ TARGETS = (
     *(_against("time over the floor's", f"cancel-{store}", "ms", "floor", goal=1.5)
       for store in ("memory", "sqlite")),
     _against(f"p99 {_FASTEST}", "decision", "p99_ms", "peers", goal=1),
+    _within("CPU added to a call, ms", "guard", "added_ms", must=1),
+    Target("guard: the same on asyncio, ms", Figure("guard", "added_ms", "actors_aio"), must=1),
     _against(f"time {_FASTEST}", "import", "ms", "peers", must=0.2),
     _against(f"time {_FASTEST}", "import-whole", "ms", "peers", goal=0.2),
     *(_against("time over Trio's", case, "ms", "floor", goal=1.5) for case in ("import", "import-whole")),
