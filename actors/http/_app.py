@@ -133,7 +133,7 @@ class _Endpoint:
             try:
                 response = await self._respond(Request(scope, receive), held)
             except Exception as error:
-                response = problem_of(error).response()
+                response = _inbox.refusal(problem_of(error), scope)
             await response(scope, receive, send)
 
     async def _respond(self, request: Request, held: contextlib.ExitStack) -> ASGIApp:
@@ -161,7 +161,7 @@ class _Endpoint:
 
 
 async def _no_route(request: Request, error: Exception) -> Any:
-    return problem_of(error).response(getattr(error, "headers", None))
+    return _inbox.refusal(problem_of(error), request.scope, getattr(error, "headers", None))
 
 
 @operation("GET /", "read", "")

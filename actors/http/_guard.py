@@ -8,6 +8,7 @@ from collections.abc import Collection
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from . import _inbox
 from ._problems import Problem
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
@@ -37,7 +38,9 @@ class Guard:
             await send(message)
 
         refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
-        await (self._app if refusal is None else refusal.response())(scope, receive, send_strictly)
+        await (self._app if refusal is None else _inbox.refusal(refusal, scope))(
+            scope, receive, send_strictly
+        )
 
     def _refusal(self, headers: Headers) -> Problem | None:
         host, origin = headers.get("host", "").lower(), headers.get("origin")

@@ -1,17 +1,19 @@
-"""Real Chromium, pointed at a real server. Each test has a browser profile of its own."""
+"""Real Chromium, pointed at a real server. The tests share one browser, and each has a profile of its own."""
 
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.http.browser.desk import Desk
+from tests.http.browser.tabs import SCREENS
 from tests.http.site import PATIENCE, Site
 from tests.outside import require
 
 expect.set_options(timeout=PATIENCE * 500)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
     program = require(shutil.which("chromium"), "needs Chromium: run .ci/install-browser")
     with sync_playwright() as playwright:
@@ -19,15 +21,35 @@ def chromium():
 
 
 @pytest.fixture
-def browser(chromium):
-    with chromium.new_context(has_touch=True, viewport={"width": 1280, "height": 1100}) as profile:
+def screen():
+    """A test that is marked `on_each_screen` replaces this."""
+    return "tall"
+
+
+@pytest.fixture
+def browser(chromium, screen):
+    with chromium.new_context(
+        has_touch=True, locale="en-GB", timezone_id="UTC", **SCREENS[screen]
+    ) as profile:
         yield profile
 
 
 @pytest.fixture
-def site(tmp_path):
-    with Site(journal=tmp_path / "runs.db") as site:
+def movable_clock(browser):
+    """The page's clock runs as usual, and a test can move it on."""
+    browser.clock.install()
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
         yield site
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with Desk(tmp_path) as desk:
+        yield desk
 
 
 @pytest.fixture
@@ -40,9 +62,8 @@ def open_tab(browser):
         tab.on("pageerror", faults.append)
         tab.on("dialog", faults.append)
         tab.on("console", lambda said: "Failed to load resource" in said.text or faults.append(said.text))
-        tab.on(
-            "request", lambda asked: asked.url.startswith(link.partition("?")[0]) or faults.append(asked.url)
-        )
+        own = link.partition("?")[0].partition("#")[0]
+        tab.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
         if not live:  # it hears that the stream is open and then nothing, like a tab whose news is late
             tab.add_init_script("""{
                 const real = fetch;

@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 from actors.testing import call
 from tests.http.agents import prompt
 from tests.http.browser.tabs import button, emptied, press, waiting
-from tests.http.site import Site
 
 DROPPED = "Nothing was done"
 
@@ -75,10 +74,8 @@ class Queue:
 
 
 @pytest.fixture
-def queue_of(browser, open_tab):
-    browser.clock.install()
-    with Site() as site:
-        yield lambda count: Queue(site, open_tab, count)
+def queue_of(site, movable_clock, open_tab):
+    return lambda count: Queue(site, open_tab, count)
 
 
 def test_a_card_that_is_decided_above_the_pointer_moves_nothing(queue_of):
@@ -138,9 +135,9 @@ def test_a_mouse_on_its_way_cannot_press_what_has_only_just_taken_the_spot(queue
 def test_a_resize_puts_no_decision_under_the_mouse(queue_of):
     queue = queue_of(1)
     spot = queue.spot(1)
-    queue.tab.set_viewport_size({"width": 1600, "height": 1100})
+    queue.tab.set_viewport_size({"width": 1600, "height": 1250})
     queue.tab.mouse.move(*spot)
-    queue.tab.set_viewport_size({"width": 1280, "height": 1100})
+    queue.tab.set_viewport_size({"width": 1280, "height": 1250})
     queue.wait(15)
     queue.tab.mouse.click(*spot)
     queue.expect_dropped()
@@ -170,11 +167,17 @@ def test_a_new_request_is_not_approved_by_a_mouse_that_was_left_on_the_last(queu
 
 
 def test_a_button_that_replaces_another_is_not_pressed_for_it(queue_of):
-    queue = queue_of(2)
+    queue = queue_of(1)
+
+    def amend_and_review(order):
+        site, record = queue.site, queue.site.reread(queue.records[1])
+        site.do(site.runtime.amend, record, arguments={"order": order, "note": ""})
+        button(queue.card(1), "Review the new version").press("Enter")
+
+    amend_and_review(5)  # the first edit makes the card taller, and the second does not
     spot = queue.spot(1)
     queue.tab.mouse.move(*spot)
-    queue.site.do(queue.site.runtime.amend, queue.records[1], arguments={"order": 10, "note": ""})
-    button(queue.card(1), "Review the new version").press("Enter")
+    amend_and_review(10)
     assert queue.under(spot) == 10
     queue.wait(15)
     queue.tab.mouse.click(*spot)

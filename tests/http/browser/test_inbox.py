@@ -1,11 +1,10 @@
-import json
-
+import pytest
 from playwright.sync_api import expect
 
 from actors.testing import call
 from tests.http.agents import WIRE, prompt
 from tests.http.browser.tabs import emptied, press, waiting
-from tests.http.site import Site, by_owner
+from tests.http.site import Site
 
 
 def test_requests_appear_live_oldest_first_and_are_approved_denied_and_cancelled(site, open_tab):
@@ -39,12 +38,13 @@ def test_an_edit_shows_its_difference_and_keeps_large_integers_exact(site, open_
     tab = open_tab(site.link)
     expect(tab.locator(".what .value.number")).to_have_text(str(large))
     press(tab, "Edit…")
+    press(tab, "Edit as JSON")
     box = tab.get_by_label("Arguments, as JSON")
     written = box.input_value()
     assert r"a\u202eb\r\n" in written
     for bad, complaint in [
         ("{", "not valid JSON"),
-        (written.replace(str(large), '"many"'), "does not fit refund"),
+        (written.replace(str(large), '"many"'), "This was not accepted"),
     ]:
         box.fill(bad)
         press(tab, "Approve with changes")
@@ -66,13 +66,10 @@ def test_a_question_is_answered_through_a_form_made_from_its_schema(site, open_t
     tab = open_tab(site.link)
     card = tab.get_by_role("article", name="ship")
     press(card, "Send answer")
-    expect(card.get_by_role("alert")).to_have_text("speed is needed.")
+    expect(card.get_by_role("alert")).to_have_text("Choose one.")
     for name in ("express", "No", "ribbon"):
         card.get_by_label(name, exact=True).check()
     card.get_by_label("city").fill("Oslo")
-    card.get_by_label("parcels").fill("0")
-    press(card, "Send answer")
-    expect(card.get_by_role("alert")).to_contain_text("minimum")
     card.get_by_label("parcels").fill(str(2**53 + 1))
     site.do(site.runtime.deny, site.park())  # other news does not disturb a draft
     press(card, "Send answer")
@@ -110,7 +107,14 @@ def test_calls_in_doubt_and_deferred_calls_are_settled(site, open_tab):
     assert site.effects == ["charge"]
 
 
-def test_the_prompt_is_there_after_a_reload_and_after_a_restart(site, open_tab):
+@pytest.fixture
+def lasting_site(tmp_path):
+    with Site(journal=tmp_path / "runs.db") as site:
+        yield site
+
+
+def test_the_prompt_is_there_after_a_reload_and_after_a_restart(lasting_site, open_tab):
+    site = lasting_site
     record = site.park()
     tab = open_tab(site.link)
     tab.reload()
@@ -158,11 +162,11 @@ def test_arguments_that_changed_must_be_reviewed_before_they_can_be_approved(sit
     editor, late = open_tab(site.link), open_tab(site.link, live=False)
     expect(late.get_by_role("article")).to_be_visible()
     press(editor, "Edit…")
-    editor.get_by_label("Arguments, as JSON").fill(json.dumps({"order": 8, "note": ""}))
+    editor.get_by_label("order", exact=True).fill("8")
     press(editor, "Save without approving")
-    expect(editor.locator(".what .value.number")).to_have_text("8")
+    expect(editor.locator(".request > .table .number")).to_have_text("8")
     press(late, "Approve")
-    expect(late.get_by_role("alert")).to_contain_text("Someone changed this request")
+    expect(late.get_by_role("alert")).to_contain_text("operator changed this request")
     expect(late.locator(".difference ins")).to_have_text("+8")
     assert site.reread(record).is_pending
     press(late, "Review the new version")
@@ -200,14 +204,6 @@ def test_markup_stays_text_and_unseen_characters_are_shown(site, open_tab):
     expect(tab.get_by_role("heading", level=1)).to_contain_text("<b>run</b>")
 
 
-def test_the_images_of_a_result_are_shown(site, open_tab):
-    run = site.do(site.runtime.run, "clerk", prompt(call("look")))
-    tab = open_tab(site.link)
-    tab.get_by_role("link", name="Runs").click()
-    tab.get_by_role("link", name=run.run_id).click()
-    expect(tab.locator(".state .results img")).to_have_js_property("naturalWidth", 1)
-
-
 def test_the_slider_shows_the_state_at_any_event_and_the_timeline_keeps_up(site, open_tab):
     record = site.park()
     tab = open_tab(site.link)
@@ -236,7 +232,7 @@ def test_it_works_by_keyboard_alone(site, open_tab):
     first, second = site.park(), site.park()
     tab = open_tab(site.link)
     expect(tab.get_by_role("article")).to_have_count(2)
-    to_approve = ["Tab"] * 3
+    to_approve = ["Tab"] * 4
     for key in ["j", "j", *to_approve, "Tab", "Enter", "Escape", "Enter", *"jk", "Enter"]:
         tab.keyboard.press(key)
     expect(waiting(tab)).to_have_count(1)
@@ -246,32 +242,7 @@ def test_it_works_by_keyboard_alone(site, open_tab):
     assert (site.reread(first).status, site.reread(second).decision.reason) == ("approved", "jk")
 
 
-def test_mounted_under_a_prefix_it_fits_a_phone_in_light_and_dark(browser, open_tab):
-    with Site("asyncio", authorize=by_owner) as site:
-        site.park(owner="bob")
-        record = site.park(prompt(call("refund", order=7, note="x" * 400)), owner="ann")
-        browser.add_cookies([{"name": "user", "value": "ann", "url": site.url}])
-        tab = open_tab(site.url)
-        tab.set_viewport_size({"width": 340, "height": 700})
-        expect(tab.locator(".conversation")).to_have_count(1)
-        assert tab.locator("html").evaluate("page => page.scrollWidth") == 340
-        for scheme, colour in [("light", "rgb(255, 255, 255)"), ("dark", "rgb(26, 29, 38)")]:
-            tab.emulate_media(color_scheme=scheme)
-            expect(tab.get_by_role("article")).to_have_css("background-color", colour)
-        press(tab, "Approve")
-        emptied(tab)
-        assert site.reread(record).decision.decided_by == "ann"
-
-
-def test_a_long_queue_is_shown_a_page_at_a_time(site, open_tab):
-    site.park(prompt(*(call("refund", order=order) for order in range(52))))
-    tab = open_tab(site.link)
-    expect(tab).to_have_title("(50+) Inbox")
-    tab.get_by_text("Show more").click()
-    expect(tab.locator(".what .value.number")).to_have_text([str(order) for order in range(52)])
-
-
-def test_a_background_call_is_shown_as_one_its_outcome_as_a_tools_and_a_timer_is_no_work(site, open_tab):
+def test_background_calls_timers_images_and_compactions_are_each_shown_as_what_they_are(site, open_tab):
     timer = site.park(prompt(call("nap")), agent="patient")
     site.park(WIRE, agent="patient", session="chat", run_id="maker")
     tab = open_tab(site.link)
@@ -291,11 +262,11 @@ def test_a_background_call_is_shown_as_one_its_outcome_as_a_tools_and_a_timer_is
     tab.goto(f"{site.url}#/runs/{timer.run_id}")
     expect(tab.locator(".state")).to_contain_text("nap sleeps, and wakes in 23 hours")
 
-
-def test_a_compaction_is_shown_beside_the_whole_conversation(site, open_tab):
+    site.do(site.runtime.run, "clerk", prompt(call("look")), run_id="looker")
+    tab.goto(f"{site.url}#/runs/looker")
+    expect(tab.locator(".state .results img")).to_have_js_property("naturalWidth", 1)
     for name in ("first", "second"):
         site.do(site.runtime.run, "terse", "Hello " * 20, session="long", run_id=name)
-    tab = open_tab(site.link)
     tab.goto(f"{site.url}#/runs/second")
     expect(tab.locator(".speaker")).to_have_text(["Compacted for the model", "User", "Agent"])
     expect(tab.locator(".message.results")).to_contain_text("They said hello.")

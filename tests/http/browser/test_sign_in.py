@@ -33,7 +33,7 @@ def test_a_server_on_another_port_gets_nothing_that_reads_or_decides(site, brows
     visit = browser.new_page()
     visit.goto(f"http://127.0.0.1:{neighbour.server_port}/")
     own = {"Host": f"127.0.0.1:{site.port}", "Origin": site.url.rstrip("/"), "Sec-Fetch-Site": "same-origin"}
-    replay, headers = site.client(None), neighbour.heard[0] | own
+    replay, headers = site.client(None), neighbour.heard[0] | own | {"Accept": "*/*"}
     assert problem(replay.get("pending", headers=headers)) == (401, "unauthorized")
     assert problem(replay.post(f"records/{record.id}/approve", headers=headers)) == (401, "unauthorized")
     assert visit.evaluate("localStorage.length") == 0
@@ -44,7 +44,7 @@ def test_a_server_on_another_port_gets_nothing_that_reads_or_decides(site, brows
 def test_one_visit_to_the_link_signs_in_every_tab(open_tab, options):
     with Site(**options) as site:
         early = open_tab(site.url, says="Signed out")
-        expect(early.get_by_role("alert")).to_contain_text("To sign in, open the link with ?token=")
+        expect(early.locator("#sign-in")).to_contain_text("open the link with ?token=")
         first = open_tab(f"{site.url}?token={TOKEN}#/")
         assert first.url == f"{site.url}#/"
         first.reload()
@@ -71,9 +71,20 @@ def test_the_link_serves_its_own_tab_where_storage_is_forbidden(site, browser, o
     open_tab(site.url, says="Signed out")
 
 
-def test_a_hosts_own_cookie_signs_in(browser, open_tab):
-    with Site(authorize=by_owner) as site:
-        site.park(owner="ann")
-        assert site.client(None).get("").status_code == 401
+def test_a_hosts_own_cookie_signs_in_and_a_visit_without_it_gets_a_page(browser, open_tab):
+    with Site("asyncio", authorize=by_owner) as site:
+        site.park(owner="bob")
+        record = site.park(owner="ann")
+        assert problem(site.client(None).get("")) == (401, "unauthorized")
+        visit = browser.new_page()
+        assert visit.goto(site.url).status == 401
+        expect(visit.get_by_role("heading")).to_have_text("You are not signed in")
         browser.add_cookies([{"name": "user", "value": "ann", "url": site.url}])
-        expect(open_tab(site.url).get_by_role("article")).to_be_visible()
+        tab = open_tab(site.url)
+        expect(tab).to_have_title("(1) Inbox")
+        press(tab, "Approve")
+        emptied(tab)
+        assert site.reread(record).decision.decided_by == "ann"
+        browser.clear_cookies()
+        site.park(owner="ann")
+        expect(tab.locator("#sign-in")).to_contain_text("This inbox is part of another site.")

@@ -1,31 +1,42 @@
-// Following an event stream, and showing whether the page is connected.
+// Keeping a page up to date: an event stream says when to read the server again.
 // This reads with fetch: an EventSource can tell neither why it was refused nor that the line has gone silent.
 
+import { parse } from "../base/json.js";
 import { sleep } from "./api.js";
-import { fill } from "./dom.js";
-import { parse } from "./json.js";
+import { identify } from "./me.js";
+import { readingGave, streamIs } from "./status.js";
 import { signedFetch } from "./token.js";
 
 const SILENCE_MS = 40_000;
 const HIDDEN_MS = 20_000;
+const RETRY_MS = 2000;
 
-const STATES = {
-  live: ["Live"],
-  ended: ["Ended"],
-  offline: ["Disconnected", "Disconnected. What you see may be out of date. Reconnecting…"],
-  refused: [
-    "Signed out",
-    "To sign in, open the link with ?token= that the server printed when it last started. " +
-      "If this inbox is part of another site, sign in to that site.",
-  ],
-};
-
-function show(state) {
-  const [label, explanation] = STATES[state];
-  const link = document.getElementById("link");
-  if (link.dataset.is === state) return;
-  fill(link, label).dataset.is = state;
-  fill(document.getElementById("banner"), explanation).hidden = !explanation;
+/**
+ * A function that calls `read`, one call at a time. Calls made meanwhile become one more, and one that fails is
+ * tried again. After a reading it pauses for `pause` ms, or for `ease` times as long as the reading took if that is
+ * more, so a slow server is asked less often.
+ */
+export function refresher(read, signal, { pause = 200, ease = 1 } = {}) {
+  let wanted = false;
+  let busy = false;
+  return async () => {
+    wanted = true;
+    if (busy) return;
+    for (busy = true; wanted && !signal.aborted;) {
+      wanted = false;
+      const began = performance.now();
+      const failure = await identify()
+        .then(read)
+        .then(
+          () => null,
+          (error) => error,
+        );
+      if (!signal.aborted) readingGave(read, failure);
+      wanted ||= Boolean(failure);
+      await sleep(failure ? RETRY_MS : Math.max(pause, ease * (performance.now() - began)));
+    }
+    busy = false;
+  };
 }
 
 /** Until `signal` aborts: `changed()` on each connect, when anything may have changed, and `changed(event)`. */
@@ -40,12 +51,14 @@ export async function follow(url, changed, signal, { resume = false } = {}) {
     }
     const opened = () => {
       failures = 0;
-      show("live");
+      streamIs("live");
       changed();
     };
     const state = await connect(url, resume ? place : {}, opened, changed, signal).catch(() => "offline");
     if (signal.aborted || document.hidden || state === "closed") continue;
-    show(state);
+    // A refusal does not say what to show, so a reading finds out: the person is signed out, or the run is gone.
+    if (state !== "offline") changed();
+    streamIs(state === "refused" ? "connecting" : state);
     if (state === "ended") return;
     await sleep(Math.min(500 * 2 ** failures++, 4000));
   }
@@ -103,9 +116,14 @@ async function* frames(body) {
 }
 
 const WAITS = ["approval", "input", "result"].flatMap((face) => [`${face}_requested`, `${face}_decided`]);
+const CHANGES = [...WAITS, "record_amended", "vote_cast", "record_escalated"];
 
-/** Call `refresh` whenever something starts or stops waiting, or an event of the `further` kinds happens. */
+export const ENDS = ["run_completed", "run_failed", "run_cancelled", "budget_exceeded"];
+/** The further kinds of event that add a run to a list, or change its status there. */
+export const RUN_CHANGES = ["run_started", "timer_set", "timer_ended", ...ENDS];
+
+/** Call `refresh` now, and whenever a request comes, changes or goes, or an event of the `further` kinds happens. */
 export function onChange(refresh, signal, further = []) {
-  const kinds = [...WAITS, "record_amended", ...further].map((kind) => `&kind=${kind}`);
+  const kinds = [...CHANGES, ...further].map((kind) => `&kind=${kind}`);
   follow(`events?after=now${kinds.join("")}`, refresh, signal);
 }

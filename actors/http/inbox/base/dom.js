@@ -1,6 +1,6 @@
 // Making elements. Every string becomes a text node, with its unseen characters marked.
 
-import { UNSEEN } from "./json.js";
+import { bracketed, codeOf, replaceUnseen, unseenIn } from "./unseen.js";
 
 const MOST_MARKS = 2000;
 
@@ -26,32 +26,60 @@ export function fill(node, ...children) {
   return node;
 }
 
-const codeOf = (character) => `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
-
 function appendText(node, text) {
   let from = 0;
   let marks = 0;
-  for (const found of text.matchAll(UNSEEN)) {
+  for (const found of unseenIn(text)) {
     if (++marks > MOST_MARKS) break;
     const title = "A character that is invisible or changes the direction of text";
     node.append(text.slice(from, found.index), el("mark.unseen", { title }, codeOf(found[0])));
     from = found.index + found[0].length;
   }
-  node.append(text.slice(from).replace(UNSEEN, (character) => `⟦${codeOf(character)}⟧`));
+  node.append(marks > MOST_MARKS ? replaceUnseen(text.slice(from), bracketed) : text.slice(from));
+}
+
+/** Fill a node afresh. If a link in it had the focus, the link with the same address gets it. */
+export function refill(node, ...children) {
+  const focused = node.contains(document.activeElement) && document.activeElement.href;
+  [...fill(node, children).querySelectorAll("a")].find((link) => link.href === focused)?.focus();
 }
 
 export const button = (label, onclick, kind = "plain") =>
   el(`button.${kind}`, { type: "button", onclick }, label);
 
+export const submit = (label, kind = "primary") => el(`button.${kind}`, { type: "submit" }, label);
+
+export function formOf(action, ...children) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    action();
+  };
+  return el("form.fields", { onsubmit, novalidate: true }, children);
+}
+
 export const field = (label, control) => el("label.field", el("span.label", label), control);
 
 export const notice = (kind, ...children) => el(`div.notice.${kind}`, { role: "alert" }, children);
+
+/** What stands in the place of a list or a page that has nothing to show. */
+export const blank = (title, ...text) => el("div.empty", el("h2", title), el("p.quiet", text));
+
+/** Short facts in a row. Those that are null or false are left out. */
+export const facts = (...each) =>
+  el(
+    "p.facts",
+    each.filter(Boolean).map((fact) => el("span", fact)),
+  );
 
 export const words = (name) => name.replaceAll("_", " ");
 
 export const badge = (name, label = words(name)) => el("span.badge", { "data-is": name }, label);
 
-export const runLink = (id, label = id) => el("a", { href: `#/runs/${encodeURIComponent(id)}` }, label);
+/** "1 line", "1,200 lines". */
+export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** "ann, bob and cy", or with the type "disjunction", "ann or bob". */
+export const listed = (names, type = "conjunction") => new Intl.ListFormat("en-GB", { type }).format(names);
 
 let toastTimer;
 
@@ -59,26 +87,4 @@ export function toast(text) {
   const node = fill(document.getElementById("toast"), text);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => fill(node), 8000);
-}
-
-export function when(moment) {
-  const date = new Date(moment);
-  return el("time.relative", { datetime: date.toISOString(), title: date.toLocaleString() }, relative(date));
-}
-
-export function updateTimes() {
-  for (const node of document.querySelectorAll("time.relative"))
-    fill(node, relative(new Date(node.dateTime)));
-}
-
-function relative(date) {
-  const seconds = (date - Date.now()) / 1000;
-  const units = [
-    ["day", 86400],
-    ["hour", 3600],
-    ["minute", 60],
-  ];
-  const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? [];
-  if (!unit) return seconds > 1 ? "in under a minute" : "just now";
-  return new Intl.RelativeTimeFormat("en").format(Math.trunc(seconds / size), unit);
 }

@@ -1,56 +1,35 @@
 // A run's messages.
 
-import { get, path } from "./api.js";
-import { button, el, fill, notice, runLink } from "./dom.js";
-import { isObject } from "./json.js";
+import { button, el, fill } from "../base/dom.js";
+import { isObject } from "../base/json.js";
+import { foldedText } from "./folding.js";
 import { value } from "./values.js";
 
-const LONG = 600;
+const LONG_TEXT = 600;
+const LONG_CALL = 300;
 const SPEAKERS = { user: "User", assistant: "Agent", system: "System" };
 
-/** The last `recent` messages, and a button for those before them. */
+/** Whether a person wrote a message. The results of tools may have the same role. */
+export const isUsers = ({ role, content }) => role === "user" && !content[0]?.type.endsWith("_result");
+
+/** The last `recent` messages, and a button for those before them. The user's latest request is always shown. */
 export function conversation(messages, recent) {
   const node = el("div.conversation");
+  const request = messages.findLastIndex(isUsers);
   const show = (count) => {
-    const hidden = Math.max(messages.length - count, 0);
+    const from = Math.max(messages.length - count, 0);
+    const pinned = request >= 0 && request < from;
+    const hidden = from - pinned;
     const more = hidden > 0 && button(`Show earlier messages (${hidden})`, () => show(count + 50), "text");
-    return fill(node, more, messages.slice(hidden).map(message));
+    return fill(node, pinned && message(messages[request]), more, messages.slice(from).map(message));
   };
   return show(recent);
 }
 
-/** What led to a record: its run's messages, and on request the whole session's. */
-export async function contextOf(record) {
-  const run = await get(path`runs/${record.run_id}`);
-  // A background call's own run holds nothing but the call.
-  const { messages } = run.in_background ? await get(path`runs/${run.parent_id}`).catch(() => run) : run;
-  const node = el("div.context-body");
-  const whole = async () => {
-    try {
-      fill(node, conversation((await get(path`sessions/${run.session_id}/messages`)).items, 50));
-    } catch (error) {
-      node.prepend(notice("bad", error.message));
-    }
-  };
-  return fill(
-    node,
-    origin(run),
-    (run.in_background || !run.parent_id) &&
-      run.session_id !== run.run_id &&
-      button("Show the whole session", whole, "text"),
-    conversation(messages, 5),
-  );
-}
-
-/** A link to the run that made this one, if any did. */
-export const origin = (run) =>
-  run.parent_id &&
-  el("p.quiet", run.in_background ? "A background call of " : "A sub-agent of ", runLink(run.parent_id));
-
 /** What the model is sent in place of the conversation before a `history_compacted` event. */
 export function compaction({ summary }) {
   const what = summary
-    ? el("p.said", shortened(summary))
+    ? el("p.said", foldedText(summary, LONG_TEXT))
     : el("p.quiet", "Large results were cut to fit the model's context.");
   return el("div.message.results", el("span.speaker", "Compacted for the model"), what);
 }
@@ -65,16 +44,22 @@ function message({ role, content }) {
 function part(one) {
   switch (one.type) {
     case "text":
-      return el("p.said", shortened(one.text));
+      return el("p.said", foldedText(one.text, LONG_TEXT));
     case "reasoning":
       return one.text && el("details", el("summary", "Reasoning"), el("p.said.quiet", one.text));
     case "tool_call":
-      return el("p.call", el("b", one.name), "(", shortened(argumentsText(one.arguments ?? {})), ")");
+      return el(
+        "p.call",
+        el("b", one.name),
+        "(",
+        foldedText(argumentsText(one.arguments ?? {}), LONG_CALL),
+        ")",
+      );
     case "background_result":
     case "tool_result": {
       const text = typeof one.content === "string" ? one.content : JSON.stringify(one.content ?? null);
       const name = `${one.name ?? "tool"} ${one.is_error ? "failed" : "gave"} `;
-      const line = el(`p.call${one.is_error ? ".failed" : ""}`, el("b", name), shortened(text));
+      const line = el(`p.call${one.is_error ? ".failed" : ""}`, el("b", name), foldedText(text, LONG_TEXT));
       return [line, ...(one.images ?? []).map(part)];
     }
     default:
@@ -90,15 +75,4 @@ function argumentsText(given) {
   return Object.entries(given)
     .map(([name, each]) => `${name}=${JSON.stringify(each)}`)
     .join(", ");
-}
-
-function shortened(text) {
-  if (text.length <= LONG) return text;
-  const node = el("span");
-  return fill(
-    node,
-    text.slice(0, LONG),
-    "… ",
-    button("Show all", () => fill(node, text), "text"),
-  );
 }

@@ -17,8 +17,8 @@
 
 import { toast } from "./dom.js";
 
-// These buttons decide, or lead to a decision. Back does neither.
-const GUARDED = ":is(.controls, .cancelling) button:not(.back)";
+// These buttons decide, or lead to a decision. Back does neither, and nor does one that only changes a form.
+const GUARDED = ":is(.controls, .cancelling, .grants) button:not(.back, .minor)";
 // A pointer that stays within this many pixels is resting. A hand that takes hold of a mouse moves it less.
 const JITTER_PX = 24;
 // A person cannot hold back a press because of something that happened less than this long before.
