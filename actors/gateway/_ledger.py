@@ -20,7 +20,7 @@ import json
 import attrs
 
 import actors
-from actors.events import ToolStarted
+from actors.events import Event, ToolPaused, ToolStarted
 
 from ._replies import Stored, stored_in
 from ._request import JsonObject
@@ -68,7 +68,7 @@ class Ledger:
             return Entry(last.run_id, last.metadata)
         if effect == "write" and self._window and (sent_at is None or _age(sent_at) < self._window):
             # A repeat that was refused keeps the window open. Otherwise a third try would pass unasked.
-            has_run = stored is not None or any(isinstance(each, ToolStarted) for each in await run.history())
+            has_run = stored is not None or _has_reached_the_server(await run.history())
             if repeated := last.run_id if has_run else last.metadata.get("repeats"):
                 metadata["repeats"] = repeated
         return Entry(f"mcp-{key}-{int(last.run_id.rpartition('-')[2]) + 1}", metadata)
@@ -83,6 +83,12 @@ class Ledger:
     async def mark_sent(self, entry: Entry) -> None:
         run = await (await self._runtime.get(entry.run_id)).summary()
         await self._runtime.start_tools(_RECEIPTS, [], run_id=_receipt_id(run), owner=run.owner)
+
+
+def _has_reached_the_server(history: list[Event]) -> bool:
+    """An attempt that was paused is one that the server did not take."""
+    kinds = [type(event) for event in history]
+    return kinds.count(ToolStarted) > kinds.count(ToolPaused)
 
 
 def _receipt_id(run: actors.RunSummary) -> str:

@@ -21,7 +21,7 @@ import actors
 from ..mcp._process import MESSAGE_BYTES, Lines
 from ._front import Gateway
 
-_LONGEST_NAME = 200
+_LONGEST_NAME = 100
 
 
 async def serve_stdio(gateway: Gateway, caller: str | None) -> None:
@@ -31,7 +31,8 @@ async def serve_stdio(gateway: Gateway, caller: str | None) -> None:
         about = context.session.client_params
         declared = "" if about is None else about.client_info.name
         name = "".join(filter(str.isprintable, declared))[:_LONGEST_NAME].strip()
-        return contextlib.nullcontext(caller or name or "client")
+        # No name of --caller has a colon, so a client cannot pass itself off as one of those.
+        return contextlib.nullcontext(caller or f"stdio:{name}")
 
     server = gateway.server(admit)
     try:

@@ -190,6 +190,7 @@ async def test_a_gateway_killed_inside_a_write_leaves_it_in_doubt(servers, plain
             while not (records := await runtime.pending()):
                 await trio.sleep(0.02)
             await runtime.resolve(records[0], "it had worked")
+            assert (await runtime.runs())[0].owner == "stdio:raw"
         assert json.loads(await gateway.line())["result"]["content"][0]["text"] == "it had worked"
     assert plain.calls() == ["hang"]
 

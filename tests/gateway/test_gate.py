@@ -286,6 +286,16 @@ async def test_a_call_that_the_server_puts_off_for_a_visit_keeps_its_approval(pl
     assert plain.calls() == ["raw"] * 2
 
 
+async def test_a_write_that_never_reached_its_server_is_not_repeated_by_the_next(plain):
+    arguments = {"error": {"code": -32042, "message": "Visit first"}}
+    async with gateway_of(plain(), policies=[ALLOW], use_within=0.05) as site, site.client() as client:
+        for _ in range(2):
+            with pytest.raises(MCPError, match="Visit first"):
+                await client.call_tool("raw", arguments)
+            await ended(site.runtime)
+            assert "did not run" in said(await client.call_tool("raw", arguments))
+
+
 async def test_two_gateways_on_one_journal_run_an_approved_call_once(plain, tmp_path):
     options = {"journal": tmp_path / "journal.db", "policies": [ASK], "hold": 100}
     arguments, results = {"after": str(tmp_path / "go")}, []

@@ -200,6 +200,43 @@ async def test_a_question_waits_for_its_own_caller_and_then_is_given_up(plain, m
         assert said(await client.call_tool(**call)) == '{"action": "cancel"}'
 
 
+async def test_answers_count_only_for_the_round_that_asked():
+    call = {"name": "test_input_required_result_multi_round"}
+    answer = {"action": "accept", "content": {"name": "Ann", "color": "red"}}
+    async with (
+        before(scenario_server.build) as site,
+        site.client(mode="auto", elicitation_callback=never) as client,
+    ):
+
+        async def reply(asked, key):
+            return await raw(
+                client, "tools/call", **call, requestState=asked["requestState"], inputResponses={key: answer}
+            )
+
+        first = await raw(client, "tools/call", **call)
+        second = await reply(first, "step1")
+        assert (await reply(first, "step2"))["inputRequests"].keys() == {"step2"}
+        assert "red" in (await reply(second, "step2"))["content"][0]["text"]
+
+
+@pytest.mark.parametrize("value", [{"sum": 3}, "it was added"])
+async def test_a_persons_word_on_a_call_in_doubt_suits_a_client_that_checks_results(value):
+    def build():
+        async def add() -> dict[str, int]:
+            await trio.sleep_forever()
+
+        server = scenario_server.build()
+        server.add_tool(add)
+        return server
+
+    async with before(build, timeout=0.05) as site, site.client() as client:
+        await client.call_tool("add")
+        await site.runtime.resolve(await site.waiting(), value)
+        result = await client.call_tool("add")
+    assert result.structured_content == value or (result.is_error and "do not send it again" in said(result))
+    assert result.is_error == isinstance(value, str)
+
+
 async def never(context, params):
     await trio.sleep_forever()
 
