@@ -88,8 +88,13 @@ def define(
 
 def _effects(effects: Mapping[str, Effect] | None) -> frozenset[tuple[str, Effect]]:
     given = {} if effects is None else effects
-    if not isinstance(given, Mapping) or not all(effect in get_args(Effect) for effect in given.values()):
-        raise ValueError(f"effects maps tool names to 'read', 'idempotent' or 'write', not {effects!r:.80}")
+    if not isinstance(given, Mapping):
+        raise TypeError(f"effects maps the names of tools to their effects, and is not {effects!r:.80}")
+    for tool, effect in given.items():
+        if effect not in get_args(Effect):
+            raise ValueError(
+                f"in effects, {tool!r:.80} is 'read', 'idempotent' or 'write', not {effect!r:.80}"
+            )
     return frozenset(given.items())
 
 

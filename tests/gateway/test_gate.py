@@ -10,6 +10,7 @@ import actors
 from actors.gateway import _ledger
 from tests.gateway.helping import ALLOW, MODES, gateway_of, said
 from tests.mcp_servers.helping import until
+from tests.postgres import unmade_url
 
 WAITS = "awaits approval by a person, and has not run"
 ASK = actors.Policy(default="ask")
@@ -24,6 +25,19 @@ def later(monkeypatch):
         monkeypatch.setattr(_ledger, "_age", lambda at: (now(datetime.UTC) - at).total_seconds() + seconds)
 
     return age_by
+
+
+@pytest.fixture
+def joined(monkeypatch):
+    """The runs that the calls so far have been given, one for each call."""
+    found, entry = [], _ledger.Ledger.entry
+
+    async def watched(*arguments):
+        found.append(await entry(*arguments))
+        return found[-1]
+
+    monkeypatch.setattr(_ledger.Ledger, "entry", watched)
+    return found
 
 
 async def give_up_on(client, plain, name, arguments):
@@ -75,7 +89,7 @@ async def test_a_policy_decides_and_without_one_the_file_does(plain, options, po
     assert set(plain.calls()) == {"read", "write"} - asking
 
 
-async def test_held_calls_all_get_the_one_result_when_it_is_approved(plain):
+async def test_held_calls_all_get_the_one_result_when_it_is_approved(plain, joined):
     results = []
 
     async def call():
@@ -85,9 +99,8 @@ async def test_held_calls_all_get_the_one_result_when_it_is_approved(plain):
         async with trio.open_nursery() as nursery:
             for _ in range(20):
                 nursery.start_soon(call)
-            record = await site.waiting()
-            await trio.testing.wait_all_tasks_blocked(0.05)
-            await site.runtime.approve(record)
+            await until(lambda: len(joined) == 20)
+            await site.runtime.approve(await site.waiting())
         assert await site.runtime.pending() == []
     assert results == ["write"] * 20 and plain.calls() == ["write"]
 
@@ -293,11 +306,13 @@ async def test_a_write_that_never_reached_its_server_is_not_repeated_by_the_next
             with pytest.raises(MCPError, match="Visit first"):
                 await client.call_tool("raw", arguments)
             await ended(site.runtime)
-            assert "did not run" in said(await client.call_tool("raw", arguments))
+            assert "did not come back for it in time" in said(await client.call_tool("raw", arguments))
 
 
-async def test_two_gateways_on_one_journal_run_an_approved_call_once(plain, tmp_path):
-    options = {"journal": tmp_path / "journal.db", "policies": [ASK], "hold": 100}
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+async def test_two_gateways_on_one_journal_run_an_approved_call_once(plain, tmp_path, store, joined):
+    journal = unmade_url() if store == "postgres" else tmp_path / "journal.db"
+    options = {"journal": journal, "policies": [ASK], "hold": 100}
     arguments, results = {"after": str(tmp_path / "go")}, []
 
     async def call(site):
@@ -309,8 +324,7 @@ async def test_two_gateways_on_one_journal_run_an_approved_call_once(plain, tmp_
             for site in (one, two, one, two):
                 nursery.start_soon(call, site)
             await two.runtime.approve(await one.waiting())
-            await until(plain.calls)
-            await trio.testing.wait_all_tasks_blocked(0.05)
+            await until(lambda: plain.calls() and len(joined) == 4)
             (tmp_path / "go").touch()
         assert len(await one.runtime.runs(agent="mcp-gateway")) == 1
     assert results == ["write"] * 4 and plain.calls() == ["write"]
