@@ -35,7 +35,7 @@ PUBLIC = {
         WaitClosed WaitOpened dump load HistoryCompacted OutcomeArrived TimerEnded TimerSet ToolDetached
         ApprovalUpheld ToolPaused RecordEscalated VoteCast WaitChanged
     """,
-    "actors.gates": "BaseGate Resumable",
+    "actors.gates": "BaseGate Halted Resumable",
     "actors.gates.langchain": "Gate",
     "actors.gates.openai_agents": "Gate",
     "actors.gates.pydantic_ai": "Gate",

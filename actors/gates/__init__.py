@@ -3,6 +3,6 @@
 Each of those modules has a `Gate`, needs an extra, and uses only the runtime's public names.
 """
 
-from ._gate import BaseGate, Resumable
+from ._gate import BaseGate, Halted, Resumable
 
-__all__ = ["BaseGate", "Resumable"]
+__all__ = ["BaseGate", "Halted", "Resumable"]

@@ -89,13 +89,24 @@ class FrameworkCall(ABC, Generic[Context, Outcome]):
         return False
 
 
-def _likeness(conversation: str | None, call: ToolCall) -> str:
-    """The start of a run's id, which all of a conversation's calls with this tool and these arguments share."""
+def run_id_of(asked: FrameworkCall[Any, Any]) -> str:
+    """With no conversation, nothing tells a call that comes again from somebody else's, so each is new."""
+    turn = secrets.token_hex() if asked.conversation is None else asked.turn
+    return f"{in_any_turn(asked.conversation, asked.call)}-{_digest(turn)}"
+
+
+def in_any_turn(conversation: str | None, call: ToolCall) -> str:
+    """How the id of this call's run begins, whichever reply made it."""
+    return f"{_under_any_id(conversation, call)}-{_digest(call.id)}"
+
+
+def _under_any_id(conversation: str | None, call: ToolCall) -> str:
+    """How the id of a run begins for each of the conversation's calls with this tool and these arguments."""
     return _digest(conversation, call.name, call.arguments)
 
 
 def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
 @attrs.frozen
@@ -111,6 +122,15 @@ class Resumable:
     conversation: str
     metadata: dict[str, Any]
     record: Record
+
+
+class Halted(actors.ActorsError):
+    """The policy said `Halt`, or misspells the tool's name. The call did not run, and the agent is not to go on."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        #: The code that the `Halt` gave.
+        self.code = code
 
 
 class BaseGate(Generic[Context]):
@@ -206,13 +226,12 @@ class BaseGate(Generic[Context]):
     async def _runs(self, conversation: str, statuses: list[actors.Status]) -> list[actors.RunSummary]:
         return await every(self._runtime.runs, agent=self._agent.name, session=conversation, status=statuses)
 
-    async def _waiting_like(self, conversation: str, call: ToolCall) -> list[Record]:
-        """The waiting records of the conversation's calls with this tool and these arguments.
+    async def _waiting(self, conversation: str, start: str) -> list[Record]:
+        """The waiting records of the conversation's calls whose run ids begin with `start`.
 
         One whose body is at work is waited for, since its caller may be dead and the call about to be in doubt.
         """
         statuses = [actors.Status.RUNNING, actors.Status.AWAITING_APPROVAL, actors.Status.AWAITING_RESULT]
-        start = _likeness(conversation, call)
         records: list[Record] = []
         for run in await self._runs(conversation, statuses):
             if run.run_id.startswith(start):
@@ -233,7 +252,7 @@ class BaseGate(Generic[Context]):
         return state.pending
 
     async def _take(self, asked: FrameworkCall[Context, Outcome], *, can_pause: bool = True) -> Outcome:
-        """The call's outcome. Raises `StillWaiting` if the framework should pause, or what the tool raised."""
+        """The call's outcome. Raises `StillWaiting` if the framework must pause, `Halted`, or what the tool raised."""
         self._check_loop(asked)
         first_id, is_write = run_id_of(asked), self._effect(asked.call.name) == "write"
         if await self._has_twin_in_doubt(asked, first_id):
@@ -249,10 +268,17 @@ class BaseGate(Generic[Context]):
             if body.error is not None:
                 error = body.error
                 break
+            if result.is_error:
+                await self._check_not_halted(run_id)
             # A framework's own retry of a tool that raised comes here again. Only a write must not be repeated.
             if is_write or not _Report.of(result).has_raised:
                 return body.outcome_for(result)
         raise error
+
+    async def _check_not_halted(self, run_id: str) -> None:
+        state = await (await self._runtime.get(run_id)).state()
+        if state.status is actors.Status.FAILED:
+            raise Halted(state.error or "", state.error_code)
 
     async def _must_wait(self, asked: FrameworkCall[Context, Any]) -> bool:
         """Have the call ruled on, and run nothing."""
@@ -276,7 +302,7 @@ class BaseGate(Generic[Context]):
         """After a crash many hosts send the prompt again, and the model then makes the call again under a new id."""
         if asked.conversation is None or self._effect(asked.call.name) != "write":
             return False
-        records = await self._waiting_like(asked.conversation, asked.call)
+        records = await self._waiting(asked.conversation, _under_any_id(asked.conversation, asked.call))
         if not any(isinstance(record, DeferredToolRecord) for record in records):
             return False
         with contextlib.suppress(actors.NotFound):
@@ -321,12 +347,6 @@ class BaseGate(Generic[Context]):
     def _effect(self, tool: str) -> Effect:
         matches = (effect for pattern, effect in self._effects.items() if fnmatch.fnmatchcase(tool, pattern))
         return next(matches, "write")
-
-
-def run_id_of(asked: FrameworkCall[Any, Any]) -> str:
-    """With no conversation, nothing tells a call that comes again from somebody else's, so each is new."""
-    place = secrets.token_hex(12) if asked.conversation is None else _digest(asked.turn, asked.call.id)
-    return f"{_likeness(asked.conversation, asked.call)}-{place}"
 
 
 def pause_value(waiting: actors.StillWaiting) -> dict[str, Any]:

@@ -32,7 +32,7 @@ from pydantic_core import to_json, to_jsonable_python
 import actors
 
 from ..messages import ToolCall
-from ._gate import BaseGate, FrameworkCall
+from ._gate import BaseGate, FrameworkCall, in_any_turn
 
 
 class Gate(BaseGate[RunContextWrapper[Any]]):
@@ -81,8 +81,8 @@ class Gate(BaseGate[RunContextWrapper[Any]]):
         """
         for item in state.get_interruptions():
             if any(self._has_wrapped(tool, item.qualified_name) for tool in item.agent.tools):
-                call = ToolCall(item.qualified_name or "", _parsed(item.arguments or ""))
-                if not await self._waiting_like(conversation, call):
+                call = ToolCall(item.qualified_name or "", _parsed(item.arguments or ""), item.call_id or "")
+                if not await self._waiting(conversation, in_any_turn(conversation, call)):
                     state.approve(item)
 
     def _has_wrapped(self, tool: Tool, name: str | None) -> bool:

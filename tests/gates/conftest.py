@@ -19,11 +19,8 @@ def runtime():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if Path(__file__).parent in item.path.parents:
-            # One worker runs them all, so that only one fork server imports the frameworks.
-            item.add_marker(pytest.mark.xdist_group("gates"))
-            if inspect.iscoroutinefunction(item.obj):
-                item.obj = _on_asyncio(item.obj)
+        if Path(__file__).parent in item.path.parents and inspect.iscoroutinefunction(item.obj):
+            item.obj = _on_asyncio(item.obj)
 
 
 def _on_asyncio(test):

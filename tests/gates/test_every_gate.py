@@ -10,10 +10,20 @@ import sys
 import pytest
 
 import actors
+from actors.gates import Halted
 from benchmarks.faults import hosts
 from benchmarks.faults.hosts import CONVERSATION
 
 from .kit import ASK, EDITED, REFUND, decided, first_resumable, refunds, stored_results
+
+POLICY = """
+default = "deny"
+
+[[rule]]
+tools = ["refund"]
+action = "ask"
+approvers = { count = 2, exclude_from = "metadata.user" }
+"""
 
 
 @pytest.fixture(params=hosts.FRAMEWORKS)
@@ -79,6 +89,41 @@ async def test_a_decision_reaches_the_model_in_words(
     assert (await host.results(), orders) == ([told], refunded)
 
 
+@pytest.mark.parametrize("pause", [False, True])
+@pytest.mark.parametrize(
+    ("policy", "said"),
+    [
+        (lambda call, state: actors.Halt("fraud"), "fraud"),
+        (actors.Policy(deny=["Refund"]), "matches no tool"),
+    ],
+    ids=["halt", "misspelt"],
+)
+async def test_a_policy_that_halts_stops_the_agent(runtime, make_host, pause, policy, said):
+    refund, orders = refunds()
+    with pytest.raises(Exception, match=said) as raised:
+        await make_host([refund], [[REFUND]], runtime, policy=policy, pause=pause).start()
+    # OpenAI Agents wraps what a tool raises.
+    assert Halted in (type(raised.value), type(raised.value.__cause__))
+    assert orders == []
+
+
+async def test_a_policy_file_asks_two_people_who_did_not_ask_themselves(runtime, make_host, tmp_path):
+    (tmp_path / "policy.toml").write_text(POLICY)
+    refund, orders = refunds()
+    options = {"policy": actors.Policy.from_file(tmp_path / "policy.toml"), "pause": True}
+    host = make_host([refund], [[REFUND]], runtime, metadata=lambda context: {"user": "bo"}, **options)
+    await host.start()
+    [record] = await runtime.pending()
+    with pytest.raises(actors.NotAllowed):
+        await runtime.approve(record, by="bo")
+    await runtime.approve(record.id, by="ana")
+    assert await host.resume()
+    await runtime.approve(record.id, by="cy")
+    assert not await host.resume()
+    [entry] = await runtime.audit(session=CONVERSATION)
+    assert (entry.by, entry.tool, orders) == (("ana", "cy"), "refund", ["7"])
+
+
 async def test_an_edit_must_fit_the_tools_schema(runtime, make_host):
     host = make_host([refunds()[0]], [[REFUND]], runtime, policy=ASK, pause=True)
     await host.start()
@@ -122,10 +167,12 @@ async def test_parallel_calls_are_decided_one_by_one(runtime, make_host):
     assert await host.resume()
     assert orders == ["8"]
     await runtime.approve(same[0])
+    assert await host.resume()
+    assert orders == ["8", "7"]
     await runtime.deny(same[1], reason="twice")
     assert not await host.resume()
     assert sorted(await host.results()) == ["refunded 7", "refunded 8", "tool call denied: twice"]
-    assert orders == ["8", "7"]
+    assert len(orders) == 2
 
 
 async def test_many_calls_run_side_by_side(runtime, make_host):
