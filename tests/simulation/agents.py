@@ -261,7 +261,7 @@ def _draw_agent(world, name, policy, below, sub_agents):
     for _ in range(pick(1, 2, 3)):
         effect = pick("write", "write", "idempotent", "read")
         tool = _tool(
-            pick("free", "gated", "gated", "odd", "team", "team"),
+            "team" if world.is_teamwork else pick("free", "gated", "gated", "odd", "team"),
             effect,
             pick(None, None, 0.5),
             world.chance(0.15),
@@ -270,12 +270,14 @@ def _draw_agent(world, name, policy, below, sub_agents):
         tools[tool.name] = tool
         act = "deadly" if world.chance(0.01) else pick(*ACTS)
         if tool.name.startswith("team"):
-            act = pick(act, act, "unsure", "needs_approvers")
+            act = pick(act, "unsure", "unsure", "needs_approvers")
         n = (
             "not a number"
             if world.chance(0.02)
             else pick(0, 1, 2, 3, 4, 5, 1, 2, 3, _ASK, _ASK, _DENY, _HALT)
         )
+        if world.is_teamwork:
+            n = pick(0, 1, 2, 2, 2, 3)
         pool.append(ToolCall(tool.name, {"n": n, "act": act}, pick("", "same")))
     if world.chance(later / 3):
         tools[_LISTING.name] = _LISTING

@@ -235,6 +235,8 @@ def _judge(world, runtime, record, by, edit):
     elif seen["act"] == "needs_approvers":
         edit["act"] = seen["act"]
     what = pick("approve", "approve", "approve", "remember", "remember", "edit", "deny", "amend")
+    if record.votes and world.chance(0.3):
+        what = pick("edit", "amend")
     if what == "deny":
         return Decision(by, record, "denied"), runtime.deny, {}
     if what == "amend":

@@ -331,7 +331,7 @@ def the_further_roles_need_no_escalation(patch):
     patch.setattr(approvers.Quorum, "_roles", lambda quorum, rule: rule.roles + rule.escalate_to)
 
 
-@caught_by("votes")
+@caught_by("history")
 def an_amendment_keeps_the_votes(patch):
     def amended(state, event):
         before, state = state.records[event.record_id], fold_waits.amended(state, event)
@@ -355,7 +355,7 @@ def an_edit_does_not_pass_the_gate_again(patch):
     patch.setattr(votes, "satisfy", lambda call, rules: True)
 
 
-@caught_by("votes")
+@caught_by("history")
 def a_call_in_doubt_has_no_approvers(patch):
     def open_wait(original, run, event, *args):
         return original(run, changed(event, approvers=()) if event.in_doubt else event, *args)
@@ -366,7 +366,8 @@ def a_call_in_doubt_has_no_approvers(patch):
 @caught_by("history")
 def a_record_escalates_at_once(patch):
     def open_wait(original, run, event, *args):
-        wait = run.state.records[original(run, event, *args)]
+        name = original(run, event, *args)
+        wait = run.state.records[name]
         if wait.closed is None and (after := wait.quorum.next_escalation()):
             run.emit(ev.RecordEscalated(record_id=wait.id, after=after))
 

@@ -161,7 +161,7 @@ class Schedule:
                 people.stop_the_next_turn, self._agents["top"], append.log, append.run.session_id
             )
         for wait in append.opened:
-            for _ in range(world.pick(0, 1, 1, 1, 2)):
+            for _ in range(world.pick(1, 2, 3) if world.is_teamwork else world.pick(0, 1, 1, 1, 2)):
                 self._send_anyone(people.review, wait.id)
 
     def _send_anyone(self, errand, *args):

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import random
 import secrets
 import time
@@ -10,6 +11,8 @@ from unittest import mock
 import trio
 import trio.testing
 from trio._core import _run as trio_run
+
+from actors import _pacing
 
 from .world import Runaway
 
@@ -78,6 +81,7 @@ def run_seeded(main, seed, scheduler):
             (trio_run, "_r", scheduler),
             (secrets, "token_hex", lambda size: ids.randbytes(size).hex()),
             (secrets, "randbits", ids.getrandbits),
+            (_pacing, "_SLICE_SECONDS", math.inf),
             (time, "time", lambda: EPOCH),
             (random, "uniform", ids.uniform),
         ]:

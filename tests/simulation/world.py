@@ -52,6 +52,8 @@ class Decision:
 class World:
     def __init__(self, seed):
         self.rng = random.Random(seed)
+        #: Whether every tool is approved by a team, and its records draw a crowd.
+        self.is_teamwork = seed % 5 == 4
         self.journal = MemoryJournal()
         self.nursery = None
         self.outside = contextvars.Context()
