@@ -229,7 +229,7 @@ async def test_the_manuals_settings_serve_the_inbox_whose_token_the_client_never
     entry, *others = client_settings("docs/gateway.md") + client_settings("README.md")
     assert all(other == entry for other in others) and entry["command"] == "actors"
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        own = {"/home/ann/servers.json": servers()[1], "8000": str(taken.getsockname()[1])}
+        own = {"/path/to/servers.json": servers()[1], "8000": str(taken.getsockname()[1])}
         async with started(*GATEWAY[:-1], *(own.get(word, word) for word in entry["args"])) as gateway:
             await gateway.request("initialize", **HELLO)
             await gateway.noted("The inbox waits")
