@@ -1,5 +1,7 @@
 """Every measurement: a workload, a store, its sizes and who takes part."""
 
+from functools import partial
+
 import attrs
 
 from .contenders import PEERS
@@ -16,23 +18,60 @@ class Case:
     contenders: tuple[str, ...]
     sizes: dict[str, float]
     quick: dict[str, float] | None = None
-    #: It reads resident memory, so it needs a process that has done nothing else.
+    #: It needs a process that has done nothing else: it reads resident memory, or peers cache its connections.
     fresh: bool = False
+    #: The package that has its contenders' modules.
+    drivers: str = "contenders"
+    #: What the workload is given besides the sizes.
+    options: dict[str, str] = attrs.Factory(dict)
 
 
 _US = ("actors",)
 _OURS = ("actors", "floor")
 _IN_MEMORY = ("langgraph", "pydantic_ai", "openai_agents")
+_APPROVERS = (*_IN_MEMORY, "agno", "agent_framework")
 _DURABLE = ("langgraph", "dbos")
 _APPROVE, _APPROVE_QUICK = {"seconds": 3, "at_once": 100}, {"seconds": 0.3}
 _LOOP = {"steps": 1000, "seconds": 3}
 _PARKED = "{runs:,} runs wait, against {few:,}"
 MILLION = "parked-million"
 
+
+def _served(api):
+    """The cases in which a server plays the model in the format `api`."""
+    ours = ("actors", "actors_aio")
+    everyone = (
+        *ours,
+        "floor",
+        "sdk",
+        *(name for name in _APPROVERS if (name, api) != ("openai_agents", "anthropic")),
+    )
+    case = partial(Case, fresh=True, drivers="streaming", options={"api": api})
+    title = "{chunks} chunks, {gap_ms} ms apart, {at_once} runs at a time"
+    sizes = {"runs": 100, "at_once": 50, "messages": 40, "chunks": 200, "gap_ms": 5}
+    quick = {"runs": 4, "at_once": 2, "chunks": 10} if api == "chat" else None
+    yield case(
+        f"streamed-{api}-memory",
+        "streamed",
+        "memory",
+        title,
+        everyone,
+        sizes,
+        quick,
+    )
+    yield case(f"streamed-{api}-sqlite", "streamed", "sqlite", title, ours, sizes)
+    title = "a step with {messages:,} earlier messages, in runs of {steps} steps"
+    yield case(
+        f"history-{api}", "history", "memory", title, everyone, {"runs": 4, "messages": 1000, "steps": 5}
+    )
+
+
+APIS = ("chat", "anthropic")
 # fmt: off
 CASES = {case.name: case for case in (
+    *(case for api in APIS for case in _served(api)),
     Case("approve-memory", "approve", "memory", "{at_once} runs at a time",
-         (*_OURS, "actors_aio", *_IN_MEMORY), _APPROVE, _APPROVE_QUICK),
+         (*_OURS, "actors_aio", *_APPROVERS), _APPROVE, _APPROVE_QUICK),
     Case("approve-sqlite", "approve", "sqlite", "{at_once} runs at a time",
          (*_OURS, "actors_aio", *PEERS), _APPROVE, _APPROVE_QUICK),
     Case("approve-postgres", "approve", "postgres", "{at_once} runs at a time",
@@ -93,6 +132,8 @@ CASES = {case.name: case for case in (
 
 #: What each figure is called in the report. A workload's first figure is the one that is charted.
 FIGURES = {
+    "run_cpu_ms": "CPU for a run, ms",
+    "step_cpu_ms": "CPU for a step, ms",
     "runs_per_s": "runs/s",
     "bytes_per_run": "bytes stored a run",
     "steps_per_s": "steps/s",

@@ -7,7 +7,7 @@ from .contenders import CONTENDERS
 from .report import title
 from .results import Cell, by_case
 
-_COLOURS = {"actors": BLUE, "actors_aio": "#79b0ff", "floor": "#d0d7de"}
+_COLOURS = {"actors": BLUE, "actors_aio": "#79b0ff", "floor": "#d0d7de", "sdk": "#d0d7de"}
 _PEER = "#8c959f"
 
 

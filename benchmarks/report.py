@@ -30,7 +30,8 @@ def as_markdown(cells: list[Cell], machine: dict[str, str]) -> str:
         "Targets": _table(["Target", "Measured", "Must", "Goal", "Verdict"], map(_target, judge(cells))),
         "Side by side": shared and f"{_READING.format(rounds=rounds)}\n\n{_figures(shared, rounds)}",
         "actors alone": alone and _figures(alone, rounds),
-        "Set-ups": "\n".join(f"- **{each.label}.** {' '.join(each.setup.split())}" for each in _among(cells)),
+        "Set-ups": _setups(cells, "contenders"),
+        "Set-ups with a model server": _setups(cells, "streaming"),
         "Machine": _table(["What", "Found"], machine.items()),
     }
     return "\n\n".join(f"## {heading}\n\n{body}" for heading, body in sections.items() if body) + "\n"
@@ -49,6 +50,11 @@ def as_json(cells: list[Cell], machine: dict[str, str]) -> str:
 
 def _among(cells):
     return [each for each in CONTENDERS.values() if any(cell.contender == each.name for cell in cells)]
+
+
+def _setups(cells, drivers):
+    among = _among([cell for cell in cells if CASES[cell.case].drivers == drivers])
+    return "\n".join(f"- **{each.label}.** {' '.join(each.setup(drivers).split())}" for each in among)
 
 
 def _target(outcome):

@@ -2,7 +2,7 @@
 
 import attrs
 
-from .cases import CASES, MILLION
+from .cases import APIS, CASES, MILLION
 from .contenders import PEERS
 from .results import Cell
 
@@ -100,9 +100,26 @@ def _within(title, case, name, base=None, **bounds):
     return Target(f"{case}: {title}", Figure(case, name), base and Figure(case, base), **bounds)
 
 
+def _served(api):
+    memory, sqlite, history = f"streamed-{api}-memory", f"streamed-{api}-sqlite", f"history-{api}"
+    on_trio, on_asyncio, sdk = (Figure(memory, "run_cpu_ms", who) for who in ("actors", "actors_aio", "sdk"))
+    yield Target(f"{memory}: CPU over the bare SDK's", on_trio, sdk, must=0.8)
+    yield _against("CPU over the floor's", memory, "run_cpu_ms", "floor", goal=1.1)
+    yield Target(f"{memory}: CPU on asyncio over the bare SDK's", on_asyncio, sdk, must=1)
+    yield Target(f"{memory}: CPU on asyncio over that on Trio", on_asyncio, on_trio, goal=1.1)
+    yield Target(
+        f"{sqlite}: CPU over that in memory", Figure(sqlite, "run_cpu_ms"), on_trio, must=1.25, goal=1.1
+    )
+    yield _against("CPU over the bare SDK's", history, "step_cpu_ms", "sdk", must=1, goal=1 / 3)
+    yield _against(f"CPU {_FASTEST}", history, "step_cpu_ms", "peers", must=1, goal=1 / 3)
+
+
 _FASTEST = "over the fastest peer's"
 # fmt: off
 TARGETS = (
+    *(target for api in APIS for target in _served(api)),
+    *(_against(f"runs/s {_FASTEST}", f"approve-{store}", "runs_per_s", "peers", must=1, higher=True)
+      for store in ("memory", "sqlite")),
     *(_cost("cost over the floor's", f"approve-{store}", "floor", goal=2) for store in ("memory", "sqlite")),
     *(_cost("cost on asyncio over that on Trio", f"approve-{store}", "actors", "actors_aio", must=2)
       for store in ("memory", "sqlite")),

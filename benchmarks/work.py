@@ -19,17 +19,18 @@ def expect(what: str, found: object, wanted: object) -> None:
 
 
 class Work:
-    """Each run's model calls the tool `steps` times, one call a step, and then gives `ANSWER`.
+    """Each run's model calls the tool `steps` times, one call a step, and then gives `answer`.
 
     A contender calls `review` before it approves a call, `tool` as the tool's body and `finished`
     with the answer. `run` is the contender's own name for the run. Nothing is kept of a finished run.
     `steps` may be lowered later, to make a run shorter.
     """
 
-    def __init__(self, *, steps: int = 1, gated: bool = False) -> None:
+    def __init__(self, *, steps: int = 1, gated: bool = False, answer: str = ANSWER) -> None:
         self.steps = steps
         self.gated = gated
         self.runs = 0
+        self._answer = answer
         self._approved: set[str] = set()
         self._calls: Counter[str] = Counter()
         self._unapproved = 0
@@ -46,7 +47,7 @@ class Work:
         return RESULT
 
     def finished(self, run: str, answer: object) -> None:
-        expect("the answer", answer, ANSWER)
+        expect("the answer", answer, self._answer)
         expect("tool calls in a run", self._calls.pop(run, 0), self.steps)
         self.runs += 1
 

@@ -21,6 +21,8 @@ from .stores import scratch
 
 FOLDER = Path("build/benchmarks")
 NO_TELEMETRY = {
+    "AGENT_FRAMEWORK_USER_AGENT_DISABLED": "true",
+    "AGNO_TELEMETRY": "false",
     "LANGSMITH_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -31,10 +33,13 @@ NO_TELEMETRY = {
 
 
 def measure(contender: str, case: str, sizes: dict, folder: Path) -> dict[str, float]:
-    module, chosen = CONTENDERS[contender].load(), CASES[case]
+    chosen = CASES[case]
+    module = CONTENDERS[contender].load(chosen.drivers)
     workload = importlib.import_module(f"{__package__}.workloads.{chosen.workload}")
     with scratch(chosen.store, folder, os.environ.get("BENCHMARK_POSTGRES")) as store:
-        return module.LOOP.run(lambda: workload.measure(module, store, **(chosen.sizes | sizes)))
+        return module.LOOP.run(
+            lambda: workload.measure(module, store, **(chosen.options | chosen.sizes | sizes))
+        )
 
 
 def _parse():

@@ -29,26 +29,31 @@ class Contender:
         except ModuleNotFoundError:
             return False
 
-    @property
-    def setup(self) -> str:
-        """The module's docstring, read without importing it."""
-        return ast.get_docstring(ast.parse(Path(__file__).with_name(f"{self.name}.py").read_text()))
+    def setup(self, drivers: str) -> str:
+        """The docstring of its module in the package `drivers`, read without importing it."""
+        path = Path(__file__).parent.with_name(drivers) / f"{self.name}.py"
+        return ast.get_docstring(ast.parse(path.read_text()))
 
-    def load(self):
-        return importlib.import_module(f"{__name__}.{self.name}")
+    def load(self, drivers: str):
+        return importlib.import_module(f"..{drivers}.{self.name}", __name__)
 
 
 _LANGGRAPH = ("langgraph", "langgraph-checkpoint-sqlite", "langgraph-checkpoint-postgres")
+_LANGGRAPH += ("langchain", "langchain-openai", "langchain-anthropic")
+_AGENT_FRAMEWORK = ("agent-framework-core", "agent-framework-openai", "agent-framework-anthropic")
 CONTENDERS = {
     contender.name: contender
     for contender in (
         Contender("actors", "actors", "actors", ("trio-actors",), peer=False),
         Contender("actors_aio", "actors.aio", "actors.aio", ("trio-actors",), peer=False),
         Contender("floor", "Floor", "trio", ("trio",), peer=False),
+        Contender("sdk", "Bare SDK", "openai", ("openai", "anthropic", "httpx2"), peer=False),
         # `langgraph` itself is an empty namespace.
         Contender("langgraph", "LangGraph", "langgraph.graph", _LANGGRAPH),
         Contender("pydantic_ai", "Pydantic AI", "pydantic_ai", ("pydantic-ai-slim",)),
         Contender("openai_agents", "OpenAI Agents", "agents", ("openai-agents",)),
+        Contender("agno", "Agno", "agno.agent", ("agno",)),
+        Contender("agent_framework", "Agent Framework", "agent_framework", _AGENT_FRAMEWORK),
         Contender("dbos", "DBOS", "dbos", ("dbos",)),
     )
 }

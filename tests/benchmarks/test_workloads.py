@@ -9,6 +9,9 @@ from benchmarks.cases import FIGURES
 from benchmarks.contenders import actors, floor
 from benchmarks.loops import Asyncio, Trio
 from benchmarks.stores import Store, scratch
+from benchmarks.streaming import actors as streaming_actors
+from benchmarks.streaming import actors_aio, sdk
+from benchmarks.streaming import floor as streaming_floor
 from benchmarks.work import ANSWER, Work, WorkNotDone
 from benchmarks.workloads import (
     approve,
@@ -18,12 +21,14 @@ from benchmarks.workloads import (
     decision,
     finished,
     handoff,
+    history,
     loop,
     pages,
     parked,
     queue,
     scale,
     session,
+    streamed,
     timers,
     wake,
 )
@@ -151,6 +156,36 @@ def test_the_runtime_does_the_work_of_the_cases_that_are_ours_alone(tmp_path, wo
         figures = measure(workload, actors, store, **sizes)
     assert figures
     assert figures.keys() <= FIGURES.keys()
+
+
+SMALL_STREAM = {"runs": 2, "at_once": 2, "messages": 4, "chunks": 3, "gap_ms": 1}
+
+
+@pytest.mark.parametrize(
+    "who", [streaming_actors, actors_aio, streaming_floor, sdk], ids=lambda who: who.__name__
+)
+def test_each_of_our_drivers_streams_anthropics_format(who):
+    assert measure(streamed, who, api="anthropic", **SMALL_STREAM).keys() == {"run_cpu_ms"}
+
+
+def test_a_long_history_is_sent_at_each_step():
+    assert measure(history, streaming_actors, api="chat", runs=1, messages=6, steps=3).keys() == {
+        "step_cpu_ms"
+    }
+
+
+def test_streamed_fails_when_the_history_was_cut():
+    def open_driver(store, talk):
+        del talk.history[:2]
+        return streaming_floor.open_driver(store, talk)
+
+    assert_void(
+        "the answer",
+        streamed,
+        SimpleNamespace(LOOP=Trio, open_driver=open_driver),
+        api="chat",
+        **SMALL_STREAM,
+    )
 
 
 def test_parked_runs_hold_no_task_and_all_finish(tmp_path):
