@@ -14,13 +14,13 @@ from .._core.data.events import Event, RunStarted
 from .._core.data.log_names import is_kept_log, is_run_log, is_stop_log, kept_log, session_log, subject_of
 from .._core.decide.change import Draft
 from .._core.fold.kept_log import DecisionKept
-from .._core.format.audit_rows import AuditRow
+from .._core.format.audit_rows import AuditFilter, AuditRow, audit_tags
 from .._core.format.codec import decode_facts
-from .._core.format.rows import Append, Commit, Outcome, append_of, stored_form
+from .._core.format.rows import Append, Commit, Filter, Outcome, append_of, stored_form
 from .._define.journal import Connection
 from . import _lines
 from ._session_logs import SessionLogs
-from ._survey import PAGE, JournalName, Progress, Report, Tally, connect
+from ._survey import PAGE, JournalName, Progress, Report, Tally, connect, each_decision
 
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_LINES = 500
@@ -47,7 +47,7 @@ async def import_sessions(
         lambda: _appends(_lines.read_events(file, max_bytes, tick), tally), abandon_on_cancel=True
     )
     async with connect(journal, create=True) as connection:
-        appends += await _replaced_by(connection, appends)
+        appends = await _without_what_is_back(connection, appends) + await _replaced_by(connection, appends)
         if (
             appends
             and (await connection.append([Commit(secrets.randbits(46), appends)]))[0] is not Outcome.COMMITTED
@@ -129,14 +129,49 @@ async def _replaced_by(connection: Connection, appends: list[Append]) -> list[Ap
         for log, rows in (await connection.read(dict.fromkeys(logs[start : start + PAGE], 0))).items():
             events = (row.event() for row in rows)
             kept = {(one.facts.record_id, one.facts.at) for one in events if isinstance(one, DecisionKept)}
-            back = {(decode_facts(row.log, row.data).record_id, row.at) for row in coming[log] if kept}
-            if kept & back and kept - back:
-                raise InvalidArguments(
-                    f"{_named(log)} has some of the export's decisions, and others: import into another journal"
-                )
-            if kept & back:
+            if kept and _is_replaced(log, kept, coming[log], "export"):
                 deletions.append(Append(log, len(rows), delete=True, identity=rows[0].identity))
     return deletions
+
+
+async def _without_what_is_back(connection: Connection, appends: list[Append]) -> list[Append]:
+    """The same holds in the other order, where the journal has the session and the export what was kept of it."""
+    kept = {append.log: append.decided for append in appends if is_kept_log(append.log)}
+    run_ids = list({decode_facts(row.log, row.data).run_id for rows in kept.values() for row in rows})
+    sessions, replaced = set[str](), set[str]()
+    for start in range(0, len(run_ids), PAGE):
+        found = await connection.runs(Filter(run_ids=run_ids[start : start + PAGE]), 0, PAGE)
+        sessions.update(run.session_id for _, run in found)
+    for log in kept.keys() & map(kept_log, sessions):
+        back = await _unerased_decisions(connection, subject_of(log))
+        if _is_replaced(log, set(map(_key, kept[log])), back, "journal"):
+            replaced.add(log)
+    return [append for append in appends if append.log not in replaced]
+
+
+async def _unerased_decisions(connection: Connection, session_id: str) -> list[AuditRow]:
+    rows = []
+
+    async def note(_: int, row: AuditRow) -> None:
+        if not is_kept_log(row.log):
+            rows.append(row)
+
+    await each_decision(connection, AuditFilter(tags=audit_tags(session=session_id)), note)
+    return rows
+
+
+def _key(row: AuditRow) -> tuple[str, int]:
+    return decode_facts(row.log, row.data).record_id, row.at
+
+
+def _is_replaced(log: str, kept: set[tuple[str, int]], rows: list[AuditRow], whose: str) -> bool:
+    """Whether `rows` have all of a kept log's decisions. With only some, the audit would have those twice."""
+    back = set(map(_key, rows))
+    if kept & back and kept - back:
+        raise InvalidArguments(
+            f"{_named(log)} has some of the {whose}'s decisions, and others: import into another journal"
+        )
+    return bool(kept & back)
 
 
 async def _first_taken(connection: Connection, logs: list[str]) -> str:

@@ -388,6 +388,30 @@ async def test_keep_audit_erases_the_text_and_keeps_the_facts_until_a_plain_dele
 
 
 @in_one_world
+async def test_what_was_kept_is_not_imported_beside_its_session(world, bank):
+    async def exported():
+        await journals.export_sessions(world.journal, file := io.BytesIO())
+        return file.getvalue()
+
+    async with world.open() as runtime:
+        agent = await settled(world, runtime, bank, "s")
+        before, archive = await runtime.audit(), await exported()
+        await runtime.delete_session("s", keep_audit=True)
+        kept = await exported()
+        await world.jump(1)
+        await (await ask(world, runtime, agent, session="s"))[0].cancel()
+        await runtime.delete_session("s", keep_audit=True)
+        more = await exported()
+
+        await runtime.delete_session("s")
+        for file in (archive, kept):
+            await journals.import_sessions(world.journal, io.BytesIO(file))
+        with pytest.raises(actors.InvalidArguments, match="has some of the journal's decisions"):
+            await journals.import_sessions(world.journal, io.BytesIO(more))
+        assert await runtime.audit() == before
+
+
+@in_one_world
 async def test_a_session_that_is_imported_again_takes_the_place_of_what_was_kept(world, bank):
     async with world.open() as runtime:
         agent = await settled(world, runtime, bank, "s")
