@@ -88,6 +88,9 @@ class AppriseSender:
             service = apprise.Apprise.instantiate(url, asset=asset)
         if service is None:
             raise ValueError("Apprise does not take this URL: `apprise --dry-run -vv -b test URL` says why")
+        # By default Apprise sends a long text whole. A service that refused it would never get a later notice.
+        if "overflow=" not in url and service.overflow_mode is apprise.OverflowMode.UPSTREAM:
+            service.overflow_mode = apprise.OverflowMode.SPLIT
         self._service, self._services = service, apprise.Apprise([service], asset=asset)
 
     def send(self, notice: Notice) -> None:

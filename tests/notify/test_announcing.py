@@ -170,6 +170,18 @@ async def test_a_service_that_reads_markdown_gets_a_link_that_is_not_escaped(ser
     assert (await server.message())["message"] == f"[Open the record]({INBOX}/#/records/{record.id})"
 
 
+async def test_a_notice_that_is_too_long_for_its_service_goes_in_parts(server, monkeypatch):
+    receiver = Receiver(f"json://{server.address}/chat", arguments=True)
+    monkeypatch.setattr(type(receiver._sender._service), "body_maxlen", 400)
+    async with actors.open_runtime() as runtime, announcing(runtime, receiver, base_url=INBOX):
+        record = await ask(runtime, "a", cents=5, memo="@ " * 2000)
+    parts = [(await server.message())["message"]]
+    while not parts[-1].endswith("characters)"):
+        parts.append((await server.message())["message"])
+    assert parts[0].splitlines()[0] == f"{INBOX}/#/records/{record.id}"
+    assert max(map(len, parts)) <= 400 < sum(map(len, parts)) < 800
+
+
 async def test_apprise_sends_mail():
     class Mailbox(list):
         async def handle_DATA(self, server, session, envelope):

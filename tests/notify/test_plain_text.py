@@ -16,6 +16,9 @@ from actors.notify._plain_text import plain
         ("192.0.2.1/x tel:555 www.1x.example", "192(.)0(.)2(.)1/x tel: 555 www(.)1x(.)example"),
         ("#general &commat;all &#64;all", "# general & commat;all & # 64;all"),
         ("one\r\nBy: boss\u2028```\x1b\u202e\ud800", "one By: boss '''"),
+        ("||no|| *a* ~b~", "\xa6\xa6no\xa6\xa6 \u2217a\u2217 \u223cb\u223c"),
+        ("_a_ b__c look_up", "\uff3fa\uff3f b\uff3f\uff3fc look_up"),
+        ("@" * 100, "(at)" * 25 + " (75 more characters)"),
         ("x" * 150, "x" * 100 + " (50 more characters)"),
     ],
 )
