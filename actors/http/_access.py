@@ -125,7 +125,12 @@ class Caller:
         scope = None if self._scope is None else self._scope(self.request)
         if inspect.isawaitable(scope):
             scope = await scope
-        return {**filters, "metadata": {**scope, **(filters["metadata"] or {})}} if scope else filters
+        if not scope:
+            return filters
+        asked = filters["metadata"] or {}
+        if any(asked.get(key, value) != value for key, value in scope.items()):
+            raise Problem(403, "forbidden", "that metadata is outside the runs that you may see")
+        return {**filters, "metadata": {**asked, **scope}}
 
     async def reads(self, run: actors.RunSummary) -> bool:
         return bool(await self._ask("read", run))

@@ -49,15 +49,55 @@ async def visible_page(
     show: Callable[[T], Awaitable[JsonObject | None]],
     query: Paging,
 ) -> JsonObject:
-    """`show` gives None for an item that is to be left out."""
+    """`show` gives None for an item that is to be left out.
+
+    A full page's cursor is the place of its last item, and is given only if a visible one follows. Otherwise a
+    search would tell a caller that a hidden run holds its words.
+    """
     items: list[JsonObject] = []
-    cursor = query.after
+    cursor, size = query.after, min(query.limit, FETCH)
     for _ in range(_MOST_FETCHES):
-        page = await fetch(limit=min(query.limit - len(items), FETCH), after=cursor)
-        items += [shown for one in page if (shown := await show(one)) is not None]
-        if (cursor := page.cursor) is None or len(items) == query.limit:
+        page, room = await fetch(limit=size, after=cursor), query.limit - len(items)
+        found, used = await _first_visible(page, show, room)
+        if used < len(page):
+            # Only a page has a cursor, so it is fetched again, up to the last item that there is room for.
+            size = used
+            continue
+        items += found
+        if (cursor := page.cursor) is None:
             break
+        if len(found) == room:
+            cursor = cursor if await _may_have_more(fetch, show, cursor) else None
+            break
+        size = FETCH if len(found) < len(page) else min(room - len(found), FETCH)
     return {"items": iter(items), "cursor": cursor}
+
+
+async def _first_visible(
+    page: actors.Page[T], show: Callable[[T], Awaitable[JsonObject | None]], most: int
+) -> tuple[list[JsonObject], int]:
+    """Also gives how many of the page's items it went through."""
+    found = []
+    for used, one in enumerate(page, 1):
+        if (shown := await show(one)) is not None:
+            found.append(shown)
+            if len(found) == most:
+                return found, used
+    return found, len(page)
+
+
+async def _may_have_more(
+    fetch: Callable[..., Awaitable[actors.Page[T]]],
+    show: Callable[[T], Awaitable[JsonObject | None]],
+    after: str | None,
+) -> bool:
+    for size in [1, *[FETCH] * _MOST_FETCHES]:
+        page = await fetch(limit=size, after=after)
+        if (await _first_visible(page, show, 1))[0]:
+            return True
+        if (after := page.cursor) is None:
+            return False
+    return True
 
 
 async def visible_count(

@@ -98,6 +98,27 @@ def test_with_a_scope_a_tenants_count_is_one_query_and_authorize_still_judges(of
         assert office.do(get, path, "ann")["count"] == 0
     for path in ("pending", "runs", "audit"):
         assert [len(office.do(get, path, owner)["items"]) for owner in ("bob", "ann")] == [1, 0]
+        assert office.do(get, path + '?metadata={"started_by":"ann"}', "bob")["code"] == "forbidden"
+
+
+@pytest.mark.parametrize("path", ["runs", "pending", "audit"])
+@pytest.mark.parametrize("limit", [1, 2, 3])
+def test_a_cursor_does_not_tell_that_a_hidden_run_matches(office, path, limit):
+    def pages(name, limit):
+        replies = [office.client(name).get(path, params={"limit": limit}).json()]
+        while (after := replies[-1]["cursor"]) is not None:
+            replies.append(office.client(name).get(path, params={"limit": limit, "after": after}).json())
+        return replies
+
+    def key(item):
+        return item.get("id") or item.get("record_id") or item["run_id"]
+
+    places = {key(reply["items"][0]): reply["cursor"] for reply in pages("boss", 1)}
+    for name in ("ann", "bob"):
+        replies, [whole] = pages(name, limit), pages(name, 100)
+        assert [key(item) for reply in replies for item in reply["items"]] == list(map(key, whole["items"]))
+        assert replies[-1]["items"]
+        assert all(reply["cursor"] == places[key(reply["items"][-1])] for reply in replies[:-1])
 
 
 @pytest.mark.parametrize(
