@@ -58,6 +58,11 @@ async def lifespan(api: fastapi.FastAPI):
 api = fastapi.FastAPI(lifespan=lifespan)
 
 
+@api.exception_handler(actors.InvalidArguments)
+async def refuse(request: fastapi.Request, error: actors.InvalidArguments):
+    return fastapi.responses.JSONResponse({"detail": str(error)}, 422)
+
+
 async def signed_in(request: fastapi.Request) -> actors.Approver:
     if not (person := people(request, "read" if request.method == "GET" else "start", None)):
         raise fastapi.HTTPException(401)

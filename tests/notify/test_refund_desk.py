@@ -89,6 +89,7 @@ def test_the_refund_desk_keeps_its_rules_across_restarts(tmp_path, server):
         assert desk.notice("settled", "left")["status"] == "expired"
         assert desk.approve("bo", "left") == 409
         decisions = desk.request("sam", "GET", "/last-week").json()["decisions"]
+        assert desk.request("sam", "GET", "/last-week?after=x").status_code == 422
 
     assert [(one["arguments"]["order"], one["outcome"], one["by"], one["result"]) for one in decisions] == [
         ("mid", "approved", ["bo"], "succeeded"),
