@@ -92,6 +92,7 @@ def run_command(args: Namespace) -> int:
             f"the agent {agents[0].name} has no model: give it one, or pass --model PROVIDER:NAME"
         )
     options = {"session": args.session, "if_busy": args.if_busy, "metadata": dict(args.metadata) or None}
+    options["by"] = person_of(args)
     words = ["run", *([] if source is None else [source]), *agent_words(args)]
     return carry_out(args, Job(agents=agents, prompt=prompt, words=words, start_options=options))
 

@@ -222,7 +222,9 @@ class Caller:
             owner = name if any(run.owner is not None for run in seen) else None
             options: dict[str, Any] = {"metadata": metadata, "if_busy": if_busy, "owner": owner, "seen": seen}
             try:
-                return await self.runtime.start(agent, prompt, run_id=run_id, session=session, **options)
+                return await self.runtime.start(
+                    agent, prompt, run_id=run_id, session=session, by=self.by, **options
+                )
             except actors.SessionBusy as busy:
                 # A free name is anybody's. If another start has taken it since the check, check again.
                 checked, seen = seen, await self._joinable(run_id, session, if_busy)

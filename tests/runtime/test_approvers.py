@@ -418,6 +418,15 @@ async def test_a_cancel_records_who_made_it_all_the_way_down(world, children):
 
 
 @pytest.mark.worlds("memory")
+async def test_a_prompt_that_replaces_a_run_records_who_sent_it(world):
+    agent = Desk().agent()
+    async with world.open() as runtime:
+        _, record = await asking(world, runtime, agent, session="s")
+        await runtime.start(agent, "instead", session="s", if_busy="replace", by=INTERN)
+        assert (await runtime.record(record.id)).decision.decided_by == "intern"
+
+
+@pytest.mark.worlds("memory")
 async def test_previews_are_joined_and_every_cut_is_marked(world):
     async def preview(arguments):
         return "line\n"

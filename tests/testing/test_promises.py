@@ -24,6 +24,21 @@ def decided(outcome, value=None):
     return ev.ApprovalDecided(record_id="a", outcome=outcome, value=value)
 
 
+RULES = (
+    actors.Approvers(2, roles=["finance"], exclude=["requester"], escalate_after=9, escalate_to=["board"]),
+)
+TEAM_ASKED, TEAM_DOUBT = (attrs.evolve(event, approvers=RULES) for event in (ASKED, DOUBT))
+VOTE = ev.VoteCast(record_id="a", by="first", roles=("finance",))
+ESCALATED = ev.RecordEscalated(record_id="a", after=9, at=9000)
+
+
+def yes(by="second", role="finance", **fields):
+    return ev.ApprovalDecided(record_id="a", outcome="approved", by=by, roles=(role,), **fields)
+
+
+QUORUM = [TEAM_ASKED, VOTE, yes(), ev.ToolStarted(call_id="c1", arguments=ONE, approvers=RULES)]
+
+
 def start(arguments=ONE, **fields):
     return ev.ToolStarted(call_id="c1", arguments=arguments, **fields)
 
@@ -45,6 +60,8 @@ KEPT = {
         *(ASKED, decided("approved"), start()),
         *(attrs.evolve(QUESTION, mode=actors.ResumeMode.PASS_DECISION_TO_TOOL), ANSWER, start(TWO)),
     ],
+    "a quorum": QUORUM,
+    "an escalation": [TEAM_ASKED, VOTE, ESCALATED, yes(role="board"), start(approvers=RULES)],
     "a cancel": [ASKED, CANCEL, decided("cancelled"), RESULT, ev.RunCancelled()],
 }
 BROKEN = {
@@ -55,6 +72,29 @@ BROKEN = {
     'started on {"cents": true}': [ASKED, decided("approved"), start({"cents": True})],
     'event 4, c1 started on {"cents": 1}': [ASKED, decided("approved", TWO), start()],
     'event 5, c1 started on {"cents": 1}': [ASKED, AMENDED, decided("approved"), start()],
+    "event 3, a was approved with too few votes": [TEAM_ASKED, yes()],
+    "event 4, a was approved with too few votes": [TEAM_ASKED, VOTE, yes("First")],
+    "event 5, a was approved with too few votes": [
+        TEAM_ASKED,
+        VOTE,
+        attrs.evolve(AMENDED, by="first", roles=("finance",)),
+        yes(),
+    ],
+    "at event 4, a was approved with too few": [TEAM_ASKED, VOTE, yes(sandbox={"net": False})],
+    "at event 5, a was approved with too few": [TEAM_ASKED, VOTE, ev.RunForked(source="s"), yes()],
+    "requester is no approver": [TEAM_ASKED, attrs.evolve(VOTE, by="requester")],
+    "first is no approver": [TEAM_ASKED, attrs.evolve(VOTE, roles=("board",))],
+    "None is no approver of a": [TEAM_ASKED, decided("denied")],
+    "None is no approver of d": [*QUORUM, TEAM_DOUBT, ev.ResultDecided(record_id="d", outcome="completed")],
+    "d was retried with too few votes": [
+        *(*QUORUM, TEAM_DOUBT),
+        ev.ResultDecided(record_id="d", outcome="retried", by="first", roles=("finance",)),
+    ],
+    "d lacks the approvers of its call": [*QUORUM, DOUBT],
+    "has approvers, and was remembered": [TEAM_ASKED, VOTE, yes(remembered="key")],
+    "escalated before its time": [TEAM_ASKED, attrs.evolve(ESCALATED, at=8999)],
+    "went on with too few votes": [ASKED, yes(value=TWO), start(TWO, approvers=RULES)],
+    "vote_cast came after the stop": [TEAM_ASKED, CANCEL, VOTE, decided("cancelled")],
     "event 3, c1 may have taken effect": [start(), start()],
     "event 4, c1 may have taken effect": [start(), CUT, start()],
     "event 5, c1 may have taken effect": [

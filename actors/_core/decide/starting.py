@@ -48,6 +48,8 @@ class StartRun:
     seen: Mapping[str, int] | None = None
     #: A run that was found to have a call in doubt, or a sub-agent with one, and so must not be replaced.
     in_doubt: str | None = None
+    #: Who cancels the runs that it replaces.
+    by: str | None = None
 
     def decide(self, change: Change, closed: tuple[ev.Channel, ...], reuse: int | None) -> Started | None:
         """None means decide again: the id is free and `reuse` is needed, or a long queue is only partly replaced.
@@ -148,7 +150,7 @@ class StartRun:
             return ()
         if active[0] == self.in_doubt:
             raise SessionBusy(active[0], "has a call in doubt: resolve or retry that first")
-        stop = Stop(ev.CancelRequested(reason=f"replaced by the run {self.run_id}"))
+        stop = Stop(ev.CancelRequested(reason=f"replaced by the run {self.run_id}", by=self.by))
         change.fetch(active[-RUNS_AT_ONCE:])
         for run_id in reversed(active[1:][-RUNS_AT_ONCE:]):
             if (queued := relative(change, run_id)) is not None:

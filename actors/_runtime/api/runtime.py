@@ -16,6 +16,7 @@ import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
+from ..._core.data.approvers import Approver
 from ..._core.data.errors import ActorsError, InvalidArguments, NotFound
 from ..._core.data.limits import check_number
 from ..._core.data.log_names import RESERVED, session_log
@@ -77,6 +78,7 @@ class Runtime(Lists):
         history: Sequence[Message] | None = None,
         if_busy: IfBusy = "reject",
         seen: Iterable[RunSummary] | None = None,
+        by: Approver | str | None = None,
     ) -> Run[T]:
         """Start a run that outlives its caller. If cancelled, the run is either made or not.
 
@@ -92,10 +94,11 @@ class Runtime(Lists):
                 starts this one afterwards, and `replace` cancels the other first.
             seen: For a host that checks access itself: the runs that it found under this id and in this
                 session. If there is any other by the time of the commit, this raises `SessionBusy`.
+            by: Who is recorded as having cancelled the runs that this one replaces.
         """
         await trio.lowlevel.checkpoint()
         made = await self._start(
-            *await self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, seen
+            *await self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, seen, by
         )
         return await _handed_over(*made)
 
@@ -272,6 +275,7 @@ class Runtime(Lists):
         history: Sequence[Message] | None = None,
         if_busy: IfBusy = "reject",
         seen: Iterable[RunSummary] | None = None,
+        by: Approver | str | None = None,
         is_owned: bool = False,
         caller: Caller | None = None,
         take_within: float | None = None,
@@ -303,7 +307,16 @@ class Runtime(Lists):
             in_doubt = await cancelling.surface_doubts(env.store, supervisor, session)
         checked = None if seen is None else {run.run_id: run.identity for run in seen}
         command = StartRun(
-            name, started, run_id is None, metadata is not None, seed, if_busy, env.limits, checked, in_doubt
+            name,
+            started,
+            run_id is None,
+            metadata is not None,
+            seed,
+            if_busy,
+            env.limits,
+            checked,
+            in_doubt,
+            inputs.person(by)[0],
         )
         made: Started | None = None
         reuse, pinned = 0 if run_id is None else None, env.store.pin(name)
