@@ -39,6 +39,7 @@ ORDER = {
             },
         },
         "speed": {"title": "Speed", "enum": ["standard", "express"], "default": "standard"},
+        "due": {"title": "Due", "type": ["string", "null"], "format": "date", "default": "2030-01-31"},
         "wrapping": {
             "title": "Wrapping",
             "type": "object",

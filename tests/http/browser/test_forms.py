@@ -100,6 +100,8 @@ def test_a_form_has_real_controls_says_what_is_wrong_where_and_keeps_its_draft(d
     card.get_by_label("count").fill("0")
     refused("iban", "This is not written in the form that is needed.").fill("NO12")
     refused("count", "Enter 1 or more.").fill("3")
+    card.get_by_label("Due").fill("soon")
+    refused("Due (optional)", "Enter a date, such as 2030-01-31.").clear()
     count = refused("count", "Enter a multiple of 2.")  # only the server checks this
     look_over(tab, "form")
     count.fill("2")
@@ -118,7 +120,11 @@ def test_a_form_has_real_controls_says_what_is_wrong_where_and_keeps_its_draft(d
     press(tab, "Sign in")
     aim_and_press(card, "Send answer")
     emptied(tab)
-    answer = {"payment": {"kind": "bank", "iban": "NO12"}, "lines": [{"sku": "third", "count": 2}]}
+    answer = {
+        "payment": {"kind": "bank", "iban": "NO12"},
+        "lines": [{"sku": "third", "count": 2}],
+        "due": None,
+    }
     assert desk.reread(record).answer == answer
     assert "NO12" not in tab.evaluate("JSON.stringify(localStorage)")
 

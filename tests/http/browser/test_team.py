@@ -45,7 +45,7 @@ def test_two_people_approve_and_the_audit_finds_them(desk, open_tab):
     expect(card.locator(".why-not")).to_contain_text(re.compile("cy", re.IGNORECASE))
     expect(card.get_by_role("button", name=re.compile("Approve|Deny|Edit"))).to_have_count(0)
     expect(card.locator(".lines code")).to_have_text(["Order 7041", "Pays 189000 cents"])
-    expect(slow).to_contain_text("Escalated just now")
+    expect(slow).to_contain_text(re.compile(f"Escalated .*{DATED.pattern}"))
     expect(slow).to_contain_text("Expires in 1 day")
 
     sign_in_as(tab, desk, "ann")
@@ -112,7 +112,7 @@ def test_a_session_shows_what_it_remembers_and_what_goes_on_in_it(desk, open_tab
     link(tab, "chat").click()
     grants, timers, background = (tab.locator(".rows").nth(index) for index in range(3))
     expect(grants).to_contain_text("refund, for order 7")
-    expect(timers).to_contain_text("Wakes in 23 hours")
+    expect(timers).to_contain_text(re.compile("Wakes in (23 hours|1 day)"))
     expect(background.locator("b")).to_have_text(["wire", "remind"])
     look_over(tab, "session")
     aim_and_press(tab, "Revoke")

@@ -14,11 +14,14 @@ import { step } from "./steps.js";
 /** Someone who may not decide is told why, and is offered only what they may still do. */
 export function choicesFor(card) {
   const { why_not, voted, kind } = card.record;
-  const why = why_not ? [why_not[0].toUpperCase(), why_not.slice(1)] : voted && VOTED;
+  const why = why_not ? [why_not[0].toUpperCase(), why_not.slice(1)] : voted && VOTED[kind];
   return [why && el("p.why-not", why), CHOICES[kind](card, !why_not)];
 }
 
-const VOTED = "You have approved this. It waits for someone else.";
+const VOTED = {
+  approval: "You have approved this. It waits for someone else.",
+  in_doubt: "You have approved running it again. That waits for someone else.",
+};
 
 const CHOICES = {
   approval(card, mayDecide) {

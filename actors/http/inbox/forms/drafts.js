@@ -27,9 +27,6 @@ export class Draft {
     this.#save();
   }
 
-  /** Whether any key begins with `prefix`. */
-  has = (prefix) => [...this.#fields.keys()].some((key) => key.startsWith(prefix));
-
   /** Forget the keys that begin with `prefix`. */
   clear(prefix = "") {
     for (const key of this.#fields.keys()) if (key.startsWith(prefix)) this.#fields.delete(key);

@@ -47,7 +47,8 @@ function control(given, place) {
   const read = (path, seen) => {
     const bounds = variants.length === 1 ? variants[0] : {};
     seen.set(pathText(path), { node: inner.node, schema: bounds });
-    const found = inner.read(path, seen);
+    const held = inner.read(path, seen);
+    const found = held === "" && nullable && initial !== "" ? undefined : held;
     if (found === undefined && !optional) throw new FieldError(inner.node, needed(inner.node));
     // Leaving a member out would bring its default back, so null is given where it was there or had a default.
     if (found === undefined) return nullable && (!place.optional || initial !== undefined) ? null : undefined;
@@ -103,8 +104,7 @@ function shownBy(by, make) {
 function ofKind(schema, place) {
   const { initial, depth } = place;
   if (place.asJson) return json(place);
-  const type =
-    schema.type ?? (schema.properties ? "object" : initial === undefined ? undefined : typeOf(initial));
+  const type = schema.type ?? (initial === undefined ? schema.properties && "object" : typeOf(initial));
   const long = depth === 0;
   if (optionsOf(schema)) return listedValue(optionsOf(schema), place);
   if (type === "boolean") return choice(place, [true, false]);
@@ -168,7 +168,8 @@ function objectOf(schema, place) {
 
 /** Items have ids, which they keep when others are removed. Those below the initial length are the initial items. */
 function listOf(schema, place) {
-  const { draft, key, label, root } = place;
+  const { draft, label, root } = place;
+  const key = `${place.key}/items`;
   const options = optionsOf(resolved(schema.items, root));
   const unlessEmpty = (items) =>
     items?.length || !place.optional || place.initial !== undefined ? (items ?? []) : undefined;

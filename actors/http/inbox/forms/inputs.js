@@ -67,7 +67,9 @@ function parsed(written, node, complaint, fits = () => true) {
 
 /** Radio buttons, or with `many` check boxes. An optional choice of one can be put back to "Not set". */
 export function choice(place, options, { names = options.map(optionName), many = false } = {}) {
-  const { draft, key, label, initial } = place;
+  const { draft, label, initial } = place;
+  // An amendment may put another kind of control at this place, so each kind has its own key in the draft.
+  const key = `${place.key}/chosen`;
   const mayUnset = !many && place.optional && !options.includes(null);
   const [values, labels] = mayUnset
     ? [

@@ -14,6 +14,14 @@ function matches(text, pattern) {
   }
 }
 
+// The server takes any text for a `format`, and the tool would then fail on it. These catch only plain slips.
+const FORMATS = new Map([
+  ["date", [/^\d{4}-\d\d-\d\d$/, "a date, such as 2030-01-31"]],
+  ["time", [/^\d\d:\d\d/, "a time, such as 14:30:00"]],
+  ["date-time", [/^\d{4}-\d\d-\d\d[T ]\d\d:\d\d/i, "a date and time, such as 2030-01-31T14:30:00Z"]],
+  ["email", [/.@./, "an email address"]],
+]);
+
 // For each keyword: whether a value breaks it, and what to ask for then.
 const NUMBER = {
   type: [(value, type) => type === "integer" && !Number.isInteger(value), () => "Enter a whole number."],
@@ -23,6 +31,10 @@ const NUMBER = {
   exclusiveMaximum: [(value, bound) => value >= bound, (bound) => `Enter less than ${bound}.`],
 };
 const STRING = {
+  format: [
+    (text, format) => FORMATS.get(format)?.[0].test(text) === false,
+    (format) => `Enter ${FORMATS.get(format)[1]}.`,
+  ],
   pattern: [
     (text, pattern) => !matches(text, pattern),
     () => "This is not written in the form that is needed.",
@@ -57,18 +69,8 @@ export function complaintAbout(value, schema) {
       return wanted(plain(schema[keyword]));
 }
 
-const FORMATS = {
-  date: "a date, such as 2030-01-31",
-  time: "a time, such as 14:30:00",
-  "date-time": "a date and time, such as 2030-01-31T14:30:00Z",
-  email: "an email address",
-  uri: "a web address",
-  uuid: "a UUID",
-};
-
 /** What to ask for when the server has refused a value for a reason that only it can check. */
 export function complaintAfterRefusal(schema) {
   if (schema.multipleOf) return `Enter a multiple of ${approximate(schema.multipleOf)}.`;
-  if (Object.hasOwn(FORMATS, schema.format)) return `Enter ${FORMATS[schema.format]}.`;
   return "This was not accepted.";
 }
