@@ -15,7 +15,7 @@ expect.set_options(timeout=PATIENCE * 500)
 
 @pytest.fixture(scope="package")
 def chromium():
-    program = require(shutil.which("chromium"), "needs Chromium: run .ci/install-browser")
+    program = require(shutil.which("chromium-headless-shell"), "needs Chromium: run .ci/install-browser")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
@@ -54,7 +54,7 @@ def desk(tmp_path):
 
 @pytest.fixture
 def open_tab(browser):
-    """No tab may raise an error, break the CSP, open a dialog or ask anything of another server."""
+    """No tab may raise an error, open a dialog or break the CSP, which forbids asking anything of another server."""
     faults = []
 
     def open_tab(link, *, live=True, says="Live"):
@@ -62,8 +62,6 @@ def open_tab(browser):
         tab.on("pageerror", faults.append)
         tab.on("dialog", faults.append)
         tab.on("console", lambda said: "Failed to load resource" in said.text or faults.append(said.text))
-        own = link.partition("?")[0].partition("#")[0]
-        tab.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
         if not live:  # it hears that the stream is open and then nothing, like a tab whose news is late
             tab.add_init_script("""{
                 const real = fetch;

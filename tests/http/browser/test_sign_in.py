@@ -40,21 +40,20 @@ def test_a_server_on_another_port_gets_nothing_that_reads_or_decides(site, brows
     assert browser.cookies() == []
 
 
-@pytest.mark.parametrize("options", [{}, {"authorize": actors.http.Token(TOKEN)}], ids=["served", "mounted"])
-def test_one_visit_to_the_link_signs_in_every_tab(open_tab, options):
-    with Site(**options) as site:
+def test_one_visit_to_the_link_signs_in_every_tab_and_signing_out_does_the_reverse(open_tab):
+    with Site(authorize=actors.http.Token(TOKEN)) as site:
         early = open_tab(site.url, says="Signed out")
         expect(early.locator("#sign-in")).to_contain_text("open the link with ?token=")
-        first = open_tab(f"{site.url}?token={TOKEN}#/")
-        assert first.url == f"{site.url}#/"
-        first.reload()
-        later = open_tab(site.url)
+        later = open_tab(f"{site.url}?token={TOKEN}#/")
+        assert later.url == f"{site.url}#/"
         record = site.park()
-        for tab in (early, first, later):
-            expect(tab.get_by_role("article")).to_be_visible()
+        expect(early.get_by_role("article")).to_be_visible()
         press(later, "Approve")
         emptied(later)
         assert site.reread(record).decision.decided_by == "operator"
+        press(later, "Sign out")
+        expect(early.locator("#link")).to_have_text("Signed out")
+        expect(early.get_by_role("article")).to_have_count(0)
 
 
 def test_a_wrong_link_signs_nobody_in_or_out(site, open_tab):

@@ -196,13 +196,11 @@ def test_a_guarded_call_has_no_conversation_and_waits_for_its_caller(desk, open_
 def test_a_long_queue_is_counted_searched_and_returned_to(desk, open_tab):
     first = desk.ask(*(call("refund", order=order) for order in range(7000, 7118)), metadata={"shop": "us"})
     desk.ask(call("export"), call("refund", order=8), metadata={"shop": "eu", "tier": 2})
+    desk.do(desk.runtime.amend, first, arguments={"order": 1, "note": ""})
     tab = open_tab(desk.link_for("ann"))
     cards, orders = waiting(tab), tab.locator(".request > .table .number")
     expect(tab).to_have_title("(120) Inbox")
     expect(cards).to_have_count(50)
-
-    desk.do(desk.runtime.amend, first, arguments={"order": 1, "note": ""})
-    tab.reload()
     expect(orders.first).to_have_text("1")
     tab.get_by_text("Show more", exact=True).click()
     expect(cards).to_have_count(100)

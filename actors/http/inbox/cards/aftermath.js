@@ -41,7 +41,14 @@ async function newsOf(record) {
   const { items } = await get(path`runs/${record.run_id}/history`);
   const closing = items.findLast((event) => event.record_id === record.id && event.outcome);
   const later = items.slice(closing.seq + 1).filter((event) => event.call_id === closing.call_id);
-  const end = later.map(endOf).find(Boolean);
+  // A further request is no news once it has been approved, by a grant or by someone quick.
+  const passed = new Set(
+    later.filter((event) => event.outcome === "approved").map((event) => event.record_id),
+  );
+  const end = later
+    .filter((event) => !passed.has(event.record_id))
+    .map(endOf)
+    .find(Boolean);
   if (end) return { ...end, final: true };
   if (later.length) return { text: "The call has not finished yet." };
   const run = await get(path`runs/${record.run_id}`);

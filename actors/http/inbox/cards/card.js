@@ -1,6 +1,6 @@
 // One record on the page: it sends the person's decisions, and keeps up with everyone else's.
 
-import { button, counted, el, fill, notice, toast } from "../base/dom.js";
+import { button, el, fill, notice, toast } from "../base/dom.js";
 import { same } from "../base/json.js";
 import { runLink } from "../base/links.js";
 import { Draft } from "../forms/drafts.js";
@@ -11,21 +11,13 @@ import { difference } from "../values/values.js";
 import { aftermathOf } from "./aftermath.js";
 import { choicesFor, STEPS } from "./choices.js";
 import { contextOf } from "./context.js";
+import { Decision } from "./decision.js";
 import { decidedValue, outcomeOf } from "./outcome.js";
 import { endingOf, isWaiting, KINDS, nameOf, votesOf } from "./records.js";
 import { requestOf } from "./request.js";
 import { Steps } from "./steps.js";
 import { teamOf } from "./team.js";
 
-const DONE = {
-  approve: "Approved",
-  deny: "Denied",
-  amend: "Saved the arguments of",
-  answer: "Answered",
-  dismiss: "Dismissed",
-  resolve: "Settled",
-  retry: "Retrying",
-};
 // A decided card stays at least this long, so that its outcome can be read.
 const LINGER_MS = 15_000;
 
@@ -39,7 +31,7 @@ export class Card {
   #touched = false;
   // The latest version heard of. `record` is the one on show, and differs while a change awaits review.
   #latest;
-  // The last decision sent: `{action, body, id}`.
+  // The last decision that was sent and is not known to have arrived.
   #sent = null;
   #request = el("div.request");
   #team = el("div.slot");
@@ -140,23 +132,13 @@ export class Card {
   async decide(action, read, blame) {
     const fields = this.checked(read);
     if (!fields) return;
-    const body = { ...fields, revision: this.record.revision };
-    // The same decision keeps its id, so pressing again after a lost reply is safe. Another decision must not
-    // have that id, or it would be answered with the outcome of the first.
-    if (this.#sent?.action !== action || !same(this.#sent.body, body))
-      this.#sent = { action, body, id: randomId() };
-    const url = path`records/${this.record.id}/${action}`;
-    await this.#attempt(
-      async () => this.#accepted(await post(url, { ...body, decision_id: this.#sent.id })),
-      blame,
-    );
+    const decision = new Decision(this.record, action, fields);
+    if (!decision.repeats(this.#sent)) this.#sent = decision;
+    await this.#attempt(async () => this.#accepted(await this.#sent.send()), blame);
   }
 
   #accepted(record) {
-    const { action } = this.#sent;
-    const isVote = isWaiting(record) && action !== "amend";
-    const more = isVote && `${counted(record.metadata.votes_needed, "more approval")} needed`;
-    const said = isVote ? `You approved ${nameOf(record)}: ${more}` : `${DONE[action]} ${nameOf(record)}`;
+    const [said, isVote] = [this.#sent.account(record), this.#sent.wasVote(record)];
     this.draft.clear();
     this.#sent = null;
     if (!isWaiting(record)) return this.#succeeded(record, said);
@@ -244,7 +226,7 @@ export class Card {
 
   #ended(record, preface) {
     // The person's own decision has gone through, and only its reply was lost.
-    if (this.#sent && endingOf(record).decision_id === this.#sent.id) return this.#accepted(record);
+    if (this.#sent?.ended(record)) return this.#accepted(record);
     const link = el("p.sequel", runLink(record.run_id, "See the run"));
     this.#finish(
       record,
@@ -303,6 +285,3 @@ export class Card {
 
 /** What an approval covers. */
 const reviewed = (record) => ({ arguments: record.reviewed_arguments, sandbox: record.metadata.sandbox });
-
-// `crypto.randomUUID` is missing from a page that came over plain HTTP from another machine.
-const randomId = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
