@@ -21,7 +21,7 @@ export class FieldError extends Error {
     input?.setAttribute("aria-invalid", "true");
     input?.setAttribute("aria-describedby", id);
     input?.focus({ preventScroll: true });
-    said.scrollIntoView({ block: "nearest" });
+    said.scrollIntoView({ block: "center" });
     this.node.addEventListener("input", () => clearErrors(this.node), { once: true });
   }
 }

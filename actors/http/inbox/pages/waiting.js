@@ -7,7 +7,7 @@ import { isScrollingByHand } from "../base/aim.js";
 import { blank, el, fill } from "../base/dom.js";
 import { Card } from "../cards/card.js";
 import { KINDS } from "../cards/records.js";
-import { countWaiting, list } from "../server/api.js";
+import { get, list } from "../server/api.js";
 import { onChange, refresher } from "../server/live.js";
 import { AGENT, METADATA, searchPage, SESSION, TOOL } from "./filters.js";
 import { isInView, Place } from "./place.js";
@@ -130,8 +130,8 @@ function queue(filters, signal) {
   }
 
   async function count() {
-    const matching = more ? await countWaiting(query) : onShow;
-    const total = filters.length ? await countWaiting(FOR_PEOPLE) : matching;
+    const matching = more ? await countOf(query, onShow) : onShow.toLocaleString("en");
+    const total = filters.length ? await countOf(FOR_PEOPLE, onShow) : matching;
     if (!signal.aborted) showCounts(summary, filters.length ? matching : null, total);
   }
 
@@ -148,11 +148,16 @@ function queue(filters, signal) {
 
 const made = (record) => Date.parse(record.created_at);
 
+/** Where `authorize` must be asked about each record, the server counts only so many, and this says "3,000+". */
+async function countOf(query, atLeast) {
+  const { count, cursor } = await get("pending/count", query);
+  return cursor === null ? count.toLocaleString("en") : `${Math.max(count, atLeast).toLocaleString("en")}+`;
+}
+
 function showCounts(summary, matching, total) {
-  const label = total.toLocaleString("en");
-  fill(document.getElementById("count"), label).hidden = !total;
-  fill(summary, matching !== null && `${matching.toLocaleString("en")} of ${label} waiting`);
-  document.title = total ? `(${label}) Inbox` : "Inbox";
+  fill(document.getElementById("count"), total).hidden = total === "0";
+  fill(summary, matching !== null && `${matching} of ${total} waiting`);
+  document.title = total === "0" ? "Inbox" : `(${total}) Inbox`;
 }
 
 /** The page scrolls to the focus only for someone who is using the keyboard. */

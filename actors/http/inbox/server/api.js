@@ -56,14 +56,4 @@ export async function list(url, query, count) {
   return { items, more: cursor !== null };
 }
 
-/** How many waiting records match. For someone who may read only some runs, the server counts them in parts. */
-export async function countWaiting(query) {
-  let [total, cursor] = [0, null];
-  do {
-    const part = await get("pending/count", [...query, ...after(cursor)]);
-    [total, cursor] = [total + part.count, part.cursor];
-  } while (cursor !== null);
-  return total;
-}
-
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
