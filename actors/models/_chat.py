@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import attrs
 
@@ -59,8 +59,11 @@ class Chat(Wire):
         if heading.instructions:
             yield {"role": "system", "content": heading.instructions}
 
-    def turn(self, message: Message) -> Iterator[JsonObject]:
-        for sent in _user(message) if message.role == "user" else [_assistant(message)]:
+    def turn(self, message: Message) -> Iterable[JsonObject]:
+        return self._by_the_rules(_sent(message)) if self.rules else _sent(message)
+
+    def _by_the_rules(self, messages: Iterable[JsonObject]) -> Iterator[JsonObject]:
+        for sent in messages:
             if Rule.REPLY_AFTER_RESULTS in self.rules and (self._last_role, sent["role"]) == ("tool", "user"):
                 yield self._completed({"role": "assistant", "content": "Noted."})
             self._last_role = sent["role"]
@@ -105,6 +108,9 @@ class Chat(Wire):
             yield ToolCall(call.name, joined(call.arguments), call.id)
 
     def _read_delta(self, delta: JsonObject) -> None:
+        if len(delta) == 1 and type(text := delta.get("content")) is str:  # Nearly every chunk is only this.
+            self.say(self._text, text)
+            return
         if field := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
             self._reasoning_field = field
             self.say(self._reasoning, as_text(delta[field]), reasoning=True)
@@ -164,6 +170,12 @@ class Chat(Wire):
             repeated = name == call.name and not arguments.strip() and index is not None
             return call if repeated else None
         return call
+
+
+def _sent(message: Message) -> Iterable[JsonObject]:
+    if len(message.content) == 1 and type(only := message.content[0]) is Text:
+        return [{"role": message.role, "content": only.text}]
+    return _user(message) if message.role == "user" else [_assistant(message)]
 
 
 def _user(message: Message) -> Iterator[JsonObject]:

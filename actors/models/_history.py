@@ -27,6 +27,7 @@ from ._encoding import sendable, sized
 from ._tool_schemas import portable, worded
 
 Role = Literal["user", "assistant"]
+Piece = tuple[Role, Sequence[Part]]
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _IMAGE = re.compile(r"https?://|data:image/(png|jpeg|gif|webp);base64,")
@@ -62,10 +63,20 @@ async def each_turn(
     messages: Iterable[Message], provider: str, valid_id: re.Pattern[str], take: Callable[[Message], object]
 ) -> None:
     """Pass `take` the turns that the module describes. None is kept, so a long history leaves no garbage."""
-    turns = _Turns(provider, valid_id, take)
-    for message in messages:
-        await turns.add(message)
-    await turns.finish()
+    pace, size = Pace(), 0
+    role: Role = "user"
+    parts: list[Part] = []
+    for speaker, said in _Mender(provider, valid_id).pieces(messages):
+        await pace.step()
+        if said and speaker != role:
+            # Only the first turn can be empty.
+            await sized(size, take, Message(role, parts or "Begin."))
+            role, parts, size = speaker, [], 0
+        parts += said
+        size += sum(map(_size, said))
+    await sized(size, take, Message(role, parts or "Begin."))
+    if role == "assistant":
+        take(Message("user", "Continue."))
 
 
 def wire_name(name: str) -> str:
@@ -76,51 +87,37 @@ def wire_name(name: str) -> str:
     return f"{re.sub('[^a-zA-Z0-9_-]', '_', name)[:57]}_{digest}"
 
 
-class _Turns:
-    def __init__(self, provider: str, valid_id: re.Pattern[str], take: Callable[[Message], object]) -> None:
+class _Mender:
+    """Gives each call a valid form and a result, and leaves out the parts that a provider would refuse."""
+
+    def __init__(self, provider: str, valid_id: re.Pattern[str]) -> None:
         self._provider = provider
         self._valid_id = valid_id
-        self._take = take
         self._ids: set[str] = set()
-        self._open: list[ToolCall] = []
-        #: The turn that is being gathered.
-        self._role: Role = "user"
-        self._parts: list[Part] = []
-        self._size = 0
-        self._pace = Pace()
 
-    async def add(self, message: Message) -> None:
-        await self._pace.step()
-        if message.role == "user":
-            await self._answer(message.tool_results)
-            said = [_shown(part) for part in message.content if isinstance(part, Text | Image)]
-            await self._append("user", said)
-        elif message.role == "assistant":
-            await self._answer([])
-            parts = list(self._spoken(message.content))
-            # Reasoning that led to nothing is refused.
-            while parts and isinstance(parts[-1], Reasoning):
-                parts.pop()
-            await self._append("assistant", parts)
-            self._open = [part for part in parts if isinstance(part, ToolCall)]
-
-    async def finish(self) -> None:
-        await self._answer([])
-        if self._role == "assistant":
-            await self._append("user", [Text("Continue.")])
-        await self._end_turn()
-
-    async def _append(self, role: Role, parts: Sequence[Part]) -> None:
-        parts = [part for part in parts if not _blank(part)]
-        if parts and role != self._role:
-            await self._end_turn()
-            self._role, self._parts, self._size = role, [], 0
-        self._parts += parts
-        self._size += sum(map(_size, parts))
-
-    async def _end_turn(self) -> None:
-        # Only the first turn can be empty.
-        await sized(self._size, self._take, Message(self._role, self._parts or "Begin."))
+    def pieces(self, messages: Iterable[Message]) -> Iterator[Piece]:
+        """Who says what, in order. A piece is one result or the rest of one message, and may be empty."""
+        calls: list[ToolCall] = []
+        for message in messages:
+            role, content = message.role, message.content
+            if role not in ("user", "assistant"):
+                yield "user", ()
+            elif not calls and len(content) == 1 and type(content[0]) is Text and not _blank(content[0]):
+                yield role, content  # Most messages are like this, and need no mending.
+            elif role == "user":
+                yield from _answers(calls, message.tool_results)
+                said = [_shown(part) for part in content if isinstance(part, (Text, Image))]
+                yield role, [part for part in said if not _blank(part)]
+                calls = []
+            else:
+                yield from _answers(calls, [])
+                parts = list(self._spoken(content))
+                # Reasoning that led to nothing is refused.
+                while parts and isinstance(parts[-1], Reasoning):
+                    parts.pop()
+                yield role, parts
+                calls = [part for part in parts if isinstance(part, ToolCall)]
+        yield from _answers(calls, [])
 
     def _spoken(self, parts: Sequence[Part]) -> Iterator[Part]:
         for part in parts:
@@ -132,17 +129,6 @@ class _Turns:
             elif isinstance(part, Text) and not _blank(part):
                 yield part
 
-    async def _answer(self, results: list[ToolResult]) -> None:
-        """Close the open calls. A history that was trimmed or imported may lack either half of a pair."""
-        calls, self._open = self._open, []
-        for call, result in itertools.zip_longest(calls, results):
-            await self._pace.step()
-            if call is not None:
-                await self._append("user", [_result(call, result or _NO_RESULT)])
-            else:
-                text = Text(f"The result of an earlier call to {result.name or 'a tool'}: {result.text}")
-                await self._append("user", [text, *map(_shown, result.images)])
-
     def _id(self, given: str) -> str:
         number = len(self._ids)
         while given in self._ids or not self._valid_id.fullmatch(given):
@@ -152,14 +138,23 @@ class _Turns:
         return given
 
 
+def _answers(calls: list[ToolCall], results: list[ToolResult]) -> Iterator[Piece]:
+    """Close the open calls. A history that was trimmed or imported may lack either half of a pair."""
+    for call, result in itertools.zip_longest(calls, results):
+        if call is not None:
+            yield "user", [_result(call, result or _NO_RESULT)]
+        else:
+            text = Text(f"The result of an earlier call to {result.name or 'a tool'}: {result.text}")
+            yield "user", [text, *map(_shown, result.images)]
+
+
 def _size(part: Part) -> int:
     """Roughly how much work a part is to encode, in bytes of text."""
-    match part:
-        case Text(text) | Image(text):
-            return _PART_BYTES + len(text)
-        case ToolResult():
-            return _PART_BYTES + len(part.text) + sum(map(_size, part.images))
-    return _PART_BYTES
+    if isinstance(part, Text):
+        return _PART_BYTES + len(part.text)
+    if isinstance(part, ToolResult):
+        return _PART_BYTES + len(part.text) + sum(map(_size, part.images))
+    return _PART_BYTES + (len(part.url) if isinstance(part, Image) else 0)
 
 
 def _blank(part: Part) -> bool:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
+
+import trio
 
 from .._define.model import ModelError
 from ._wire import Wire
@@ -25,8 +28,9 @@ class Reader:
         self._stall_timeout = stall_timeout
         self._most_bytes = most_bytes
         self._scope = anyio.CancelScope()
+        self._now = _clock()
         #: When the latest event came, and how many bytes had come by then.
-        self._heard = (anyio.current_time(), 0)
+        self._heard = (self._now(), 0)
 
     async def read(self) -> None:
         """Return when the stream has ended, failed or stalled. It is closed in any case."""
@@ -44,18 +48,16 @@ class Reader:
                 await self._stream.close()
 
     async def _read_events(self) -> None:
-        import anyio
-
         wire, response = self._wire, self._stream.response
         try:
             async for event in self._stream:
-                self._heard = (anyio.current_time(), response.num_bytes_downloaded)
+                self._heard = (self._now(), response.num_bytes_downloaded)
                 wire.failure = wire.failure or self._feed(event)
                 if wire.failure:
                     # Leaving by a cancel unwinds the SDK's nested generators; `break` would strand them.
                     self._scope.cancel()
                 elif wire.finish:
-                    self._scope.deadline = anyio.current_time() + _LINGER
+                    self._scope.deadline = self._now() + _LINGER
             if wire.finish is None:
                 raise _ended_early(response)
         except Exception as error:
@@ -86,6 +88,13 @@ class Reader:
         except Exception as error:
             return _unreadable(error)
         return None
+
+
+def _clock() -> Callable[[], float]:
+    """The running loop's clock. `anyio.current_time` finds out anew at each call which loop that is."""
+    import asyncio
+
+    return trio.current_time if trio.lowlevel.in_trio_task() else asyncio.get_running_loop().time
 
 
 def _unreadable(error: Exception) -> Exception:

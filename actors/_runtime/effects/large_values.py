@@ -19,6 +19,7 @@ _CHARACTERS_IN_A_PART = 1_000
 # Each busy thread slows the event loop, as they share the interpreter. With two, one long parse blocks no other.
 _THREADS = 2
 _SINGLE = frozenset({int, float, bool, type(None)})
+_MANY = (dict, list, tuple, Sequence, Set)
 
 
 class LargeValues:
@@ -48,7 +49,7 @@ def _is_large(value: object) -> bool:
             room -= sum(map(one.count, ",[{")) if room >= 0 else 0
         elif type(one) in _SINGLE:
             pass
-        elif isinstance(one, dict | list | tuple | Sequence | Set):
+        elif isinstance(one, _MANY):
             room -= len(one)
             if room >= 0:
                 unseen += one.values() if isinstance(one, dict) else one
