@@ -43,19 +43,38 @@ async def stay_awake() -> None:
     await trio.lowlevel.cancel_shielded_checkpoint()
 
 
-class Job(Generic[T]):
+class Waker:
+    """Wakes one asyncio task, from either side. It does nothing once that task's loop is closed."""
+
+    def __init__(self) -> None:
+        self.loop = running_loop()
+        self._woken: asyncio.Future[None] | None = None
+
+    def wake(self) -> None:
+        if self._woken is not None and not self.loop.is_closed():
+            # Asking first whether it is done would not do: under `asyncio.run`, Ctrl-C can cancel it in between.
+            with contextlib.suppress(asyncio.InvalidStateError):
+                self._woken.set_result(None)
+            self._woken = None
+
+    def woken(self) -> asyncio.Future[None]:
+        """What the next `wake` completes."""
+        self._woken = self.loop.create_future()
+        return self._woken
+
+
+class Job(Waker, Generic[T]):
     """A Trio task that is started from asyncio, with the context variables of the task that starts it."""
 
     def __init__(self, function: Callable[[], Awaitable[T]], clock: MockClock | None = None) -> None:
+        super().__init__()
         self.clock = clock
         self.context = contextvars.copy_context()
         self.error: BaseException | None = None
         self._function = function
         self._scope = trio.CancelScope()
-        self.loop = running_loop()
         self._value: T
         self._done = False
-        self._woken: asyncio.Future[None] | None = None
         _admit(self)
 
     async def run(self) -> None:
@@ -72,21 +91,11 @@ class Job(Generic[T]):
         self._done = True
         self.wake()
 
-    def wake(self) -> None:
-        if self._woken is not None and not self.loop.is_closed():
-            # Asking first whether it is done would not do: under `asyncio.run`, Ctrl-C can cancel it in between.
-            with contextlib.suppress(asyncio.InvalidStateError):
-                self._woken.set_result(None)
-
-    def _change(self) -> asyncio.Future[None]:
-        self._woken = self.loop.create_future()
-        return self._woken
-
     async def wait(self) -> None:
         """Until it ends or `wake` is called. Cancelling this cancels the job, and waits until it has ended."""
         try:
             if not self._done:
-                await self._change()
+                await self.woken()
         except asyncio.CancelledError:
             await self.stop()
             raise
@@ -110,7 +119,7 @@ class Job(Generic[T]):
         with _shielded_from_anyio():
             while not self._done:
                 try:
-                    await self._change()
+                    await self.woken()
                 except asyncio.CancelledError as error:
                     cancel = error
         if cancel is not None:

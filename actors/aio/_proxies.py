@@ -12,6 +12,7 @@ import trio
 
 from .. import Cursor, Run, Runtime
 from ..abc import Host
+from ._guest import Waker
 from ._host import AsyncioHost
 from ._in_place import InPlace
 
@@ -95,8 +96,20 @@ class CursorProxy(Generic[T]):
         while not self._closed:
             if self._held:
                 return self._held.popleft()[1]
-            await self._host.call_back(self._fetch)
+            if (item := await self._next_without_crossing()) is not None:
+                return item
+            if not self._held:
+                await self._host.call_back(self._fetch)
         raise StopAsyncIteration
+
+    async def _next_without_crossing(self) -> T | None:
+        """A crossing costs several times as much as a chunk of text does."""
+        if trio.lowlevel.in_trio_task():
+            return None
+        assert isinstance(self._host, AsyncioHost)
+        self._host.check_loop()
+        waker = Waker()
+        return await self._real._next_outside_trio(waker.wake, waker.woken)
 
     async def _fetch(self) -> None:
         self._held.append((self._real.cursor, await anext(self._real)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Generic, Self, TypeVar
 
 import trio
@@ -26,6 +26,7 @@ from ..._core.fold.record_views import record_of
 from ..._core.format.codec import RUN_KINDS, decode_wait
 from ..._core.format.rows import EventRow, Filter, WaitRow
 from ..signal import Signal
+from ..store.cached_fold import CachedFold
 from ..store.history import page_from
 from ..store.interests import Interest
 from ..store.pace import PAGE_BYTES, PAGE_ROWS
@@ -96,6 +97,12 @@ class Cursor(ABC, Generic[T]):
                 return item
             await self._fetch_once()
         raise StopAsyncIteration
+
+    async def _next_outside_trio(
+        self, wake: Callable[[], None], woken: Callable[[], Awaitable[None]]
+    ) -> T | None:
+        """A step in a task of the host's loop, or None if it takes Trio. `woken()` waits for the next `wake()`."""
+        return None
 
     async def _fetch_once(self) -> None:
         """Tasks that share a cursor share its fetches, so that each item goes to one of them."""
@@ -264,9 +271,7 @@ class RunEvents(Cursor[Event]):
         cached = store.pin(self._run_id)
         cached.watchers.append(woken.fire)
         try:
-            state = cached.state
-            is_current = not cached.is_stale and state is not None and state.identity == self._identity
-            if not is_current or state.end is not None or state.next_seq > self._position + 1:
+            if self.must_read(cached):
                 await self._read()
             if not self._rows and not self._closed and not store.closed:
                 cached.raise_fault()
@@ -274,6 +279,12 @@ class RunEvents(Cursor[Event]):
         finally:
             cached.watchers.remove(woken.fire)
             store.unpin(cached)
+
+    def must_read(self, cached: CachedFold) -> bool:
+        """False if the run's fold shows that it goes on, and has no event that was not yielded."""
+        state = cached.state
+        is_current = not cached.is_stale and state is not None and state.identity == self._identity
+        return not is_current or state.end is not None or state.next_seq > self._position + 1
 
     async def _read(self) -> None:
         # From the last event that was yielded, to learn whether that one ended the run.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from ..._core.data import events as ev
@@ -46,6 +47,27 @@ class Stream(Cursor[StreamItem]):
         if isinstance(item, ev.Event):
             self._position = item.seq
         return item
+
+    async def _next_outside_trio(
+        self, wake: Callable[[], None], woken: Callable[[], Awaitable[None]]
+    ) -> StreamItem | None:
+        """Live text goes from the model's task to the reader's directly. Only reading the log takes Trio."""
+        store = self._store
+        while not self._closed and not store.closed:
+            if (item := self._next()) is not None:
+                return item
+            cached = store.pin(self._events._run_id)
+            cached.watchers.append(wake)
+            self._live.watchers.append(wake)
+            try:
+                if self._closed or cached.fault or self._events.must_read(cached):
+                    break
+                await woken()
+            finally:
+                self._live.watchers.remove(wake)
+                cached.watchers.remove(wake)
+                store.unpin(cached)
+        return None
 
     def _hear(self, said: Said) -> None:
         item = said.item
@@ -102,4 +124,4 @@ class Stream(Cursor[StreamItem]):
             await self._events.fetch(self._live.changed)
 
     def _wake(self) -> None:
-        self._live.changed.fire()
+        self._live.notify()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from ..._core.data.limits import MAX_LIVE_BYTES
@@ -34,6 +35,8 @@ class Live:
         #: The latest progress that has left the buffer, and how many items had come with it.
         self._dropped: tuple[int, Said] | None = None
         self.changed = Signal()
+        #: Called whenever `changed` fires, for the readers that are not Trio tasks.
+        self.watchers: list[Callable[[], None]] = []
 
     def add(self, said: Said) -> None:
         self._items.append(said)
@@ -45,7 +48,12 @@ class Live:
             if isinstance(oldest.item, Progress):
                 mark = oldest._replace(item=Progress(oldest.item.call_id, dropped=True))
                 self._dropped = self.count - len(self._items), mark
+        self.notify()
+
+    def notify(self) -> None:
         self.changed.fire()
+        for watcher in self.watchers:
+            watcher()
 
     def since(self, count: int) -> list[Said]:
         """What is left of the items after the first `count`, behind a mark if progress was among the others."""
