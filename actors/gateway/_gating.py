@@ -8,6 +8,7 @@ client is there for it, and once started it finishes.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from typing import Any
@@ -73,7 +74,11 @@ class Gate:
             return {"result": text_result(f"The call did not run: {error}.")}
 
     async def _held(self, request: Request, offered: Offered, held_until: float) -> JsonObject:
-        (upstream, tool), arguments = offered, request.params.get("arguments") or {}
+        upstream, tool = offered
+        arguments = request.params.get("arguments") or {}
+        # A call is known by what its server would get, so `"5"` repeats `5`. The gate answers one that does not fit.
+        with contextlib.suppress(actors.InvalidArguments):
+            arguments = tool.shape.parse(arguments)
         key = digest(request.caller, upstream.identity, tool.servers_name, arguments)
         asks = tool.approval is True if self._terms.policies else tool.asks
         about = {"caller": request.caller, "server": upstream.server.name} | ({"asks": True} if asks else {})

@@ -34,7 +34,13 @@ _KEPT = {"write": 86_400.0, "idempotent": 600.0, "read": 60.0}
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    """As in JSON, `5.0` is `5`."""
+    alike = json.loads(json.dumps(parts), parse_float=_number)
+    return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 @attrs.frozen

@@ -344,3 +344,13 @@ async def test_a_policy_with_a_misspelt_name_is_refused(plain):
     with pytest.raises(ValueError, match="'wirte', which is not one of its tools"):
         async with gateway_of(plain(), policies=[actors.Policy(deny=["wirte"])]):
             pass
+
+
+async def test_a_write_that_is_spelt_otherwise_is_still_a_repeat(plain):
+    async with gateway_of(plain("typed"), policies=[ALLOW]) as site, site.client() as client:
+        assert said(await client.call_tool("typed", {"limit": 5})) == "typed"
+        for arguments in ({"limit": "5"}, {"limit": 5.0}, {"limit": 5, "name": None}):
+            assert "This is a repeat" in said(await client.call_tool("typed", arguments))
+        await site.runtime.approve(await site.waiting())
+        assert said(await client.call_tool("typed", {"limit": 5})) == "typed"
+        assert plain.calls() == ["typed", "typed"]
