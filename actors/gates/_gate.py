@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import fnmatch
 import hashlib
 import itertools
@@ -29,19 +30,31 @@ import actors
 
 from .._pages import every
 from ..events import ApprovalDecided, ResultDecided
+from ..mcp._schemas import modernised
 from ..messages import ToolCall, ToolResult
 from ..records import DeferredToolRecord, Record, RecordChange
 
 Context = TypeVar("Context")
 Outcome = TypeVar("Outcome")
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
+_Policy: TypeAlias = Callable[[ToolCall, actors.RunState[Any]], Any]
 
 # How often, in seconds, to look whether a call that another caller runs has come into doubt.
 _LOOK_AGAIN = 1.0
+GATED_TWICE = "it is behind two gates, or behind one twice. Use one gate, whose policy= may be a list"
 _TWIN_IN_DOUBT = (
     "An identical call was interrupted and may have taken effect. "
     "A person must find out first, so this call did not run."
 )
+#: The runs whose bodies this task is inside. To wait for one of them would be to wait for ever.
+_ENCLOSING = contextvars.ContextVar[tuple[str, ...]]("actors_enclosing_calls", default=())
+
+
+def _checkable(schema: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Frameworks pass on schemas of older drafts, as MCP servers write them, and defaults such as infinity."""
+    if schema is None:
+        return None
+    return modernised(json.loads(json.dumps(schema, default=str), parse_constant=lambda _: None))
 
 
 @attrs.frozen(kw_only=True)
@@ -59,7 +72,7 @@ class FrameworkCall(ABC, Generic[Context, Outcome]):
     conversation: str | None
     turn: object
     call: ToolCall
-    schema: dict[str, Any] | None
+    schema: dict[str, Any] | None = attrs.field(converter=_checkable)
 
     @abstractmethod
     async def run(self, arguments: Any) -> Outcome:
@@ -80,6 +93,10 @@ class FrameworkCall(ABC, Generic[Context, Outcome]):
     @abstractmethod
     def with_note(self, outcome: Outcome, note: str) -> Outcome:
         """The outcome, with a sentence added to what the model is told."""
+
+    def is_as_asked(self, arguments: Any) -> bool:
+        """Whether these are the model's own arguments. To Python, an edit of `1` to `true` changes nothing."""
+        return _digest(arguments) == _digest(self.call.arguments)
 
     def is_error(self, outcome: Outcome) -> bool:
         return False
@@ -138,7 +155,7 @@ class BaseGate(Generic[Context]):
 
     Args:
         runtime: One from `actors.aio.open_runtime`, opened on the loop that runs the agent.
-        policy: A `Policy`, or a function `(call, state)` that gives a verdict.
+        policy: A `Policy`, a function `(call, state)` that gives a verdict, or a list of those, which all hold.
         effects: `"read"` or `"idempotent"` for the tools that are safe to repeat, by name or pattern. The first
             match counts, and any other tool is a write.
         pause: Let a call that waits use the framework's durable pause. By default it is held in place.
@@ -156,7 +173,7 @@ class BaseGate(Generic[Context]):
         self,
         runtime: actors.Runtime,
         *,
-        policy: Callable[[ToolCall, actors.RunState[Any]], Any],
+        policy: _Policy | list[_Policy] | tuple[_Policy, ...],
         effects: Mapping[str, Effect] | None = None,
         pause: bool = False,
         name: str | None = None,
@@ -234,7 +251,7 @@ class BaseGate(Generic[Context]):
         statuses = [actors.Status.RUNNING, actors.Status.AWAITING_APPROVAL, actors.Status.AWAITING_RESULT]
         records: list[Record] = []
         for run in await self._runs(conversation, statuses):
-            if run.run_id.startswith(start):
+            if run.run_id.startswith(start) and run.run_id not in _ENCLOSING.get():
                 records += await self._waiting_in(run)
         return records
 
@@ -255,11 +272,13 @@ class BaseGate(Generic[Context]):
         """The call's outcome. Raises `StillWaiting` if the framework must pause, `Halted`, or what the tool raised."""
         self._check_loop(asked)
         first_id, is_write = run_id_of(asked), self._effect(asked.call.name) == "write"
+        if first_id in _ENCLOSING.get():
+            raise RuntimeError(f"{asked.call.name} did not run: {GATED_TWICE}")
         if await self._has_twin_in_doubt(asked, first_id):
             return asked.in_words(_TWIN_IN_DOUBT, is_error=True)
         for repeat in itertools.count():
-            body = _Body(asked)
             run_id = f"{first_id}-{repeat}" if repeat else first_id
+            body = _Body(asked, run_id)
             try:
                 result = await self._guard(asked, run_id, body, pauses=self._pause and can_pause)
             except _Paused as paused:
@@ -408,12 +427,14 @@ class _Report:
 class _Body(Generic[Outcome]):
     """The body that `guard` is given. It keeps what the tool gave or raised, for the caller that ran it."""
 
-    def __init__(self, asked: FrameworkCall[Any, Outcome]) -> None:
+    def __init__(self, asked: FrameworkCall[Any, Outcome], run_id: str) -> None:
         self._asked = asked
+        self._run_id = run_id
         self._outcomes: list[Outcome] = []
         self.error: Exception | None = None
 
     async def __call__(self, arguments: Any) -> ToolResult:
+        outside = _ENCLOSING.set((*_ENCLOSING.get(), self._run_id))
         try:
             outcome = await self._asked.run(arguments)
         except actors.OutcomeUnknown:
@@ -424,6 +445,8 @@ class _Body(Generic[Outcome]):
             # The message of an exception may hold secrets, so only its class is stored.
             self.error, kind = error, type(error).__name__
             return ToolResult({"error": f"The tool raised {kind}.", "raised": kind}, is_error=True)
+        finally:
+            _ENCLOSING.reset(outside)
         self._outcomes.append(outcome)
         is_error = self._asked.is_error(outcome)
         try:

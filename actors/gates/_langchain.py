@@ -112,13 +112,17 @@ def _discard_resume_value() -> None:
         interrupt(None, response_schema=_Nothing)
 
 
-def _place_of_reply(request: ToolCallRequest) -> tuple[int, str] | None:
-    """The position and id of the message that made the call. Unlike a task's id, they outlast `update_state`."""
-    state = request.state
+def _place_of_reply(request: ToolCallRequest) -> tuple[int, list[str | None]] | None:
+    """The position and id of the message that made the call. Unlike a task's id, they outlast `update_state`.
+
+    A model's cache gives a reply again with its old id, so the id of the message before it counts too.
+    """
+    state = {"messages": request.state} if isinstance(request.state, list) else request.state
     messages = state.get("messages", ()) if isinstance(state, dict) else getattr(state, "messages", ())
     for position in reversed(range(len(messages))):
         if isinstance(reply := messages[position], AIMessage):
-            return (position, reply.id) if reply.id and request.tool_call in reply.tool_calls else None
+            ids = [getattr(message, "id", None) for message in messages[max(position - 1, 0) : position + 1]]
+            return (position, ids) if reply.id and request.tool_call in reply.tool_calls else None
     return None
 
 

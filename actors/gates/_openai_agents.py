@@ -32,7 +32,7 @@ from pydantic_core import to_json, to_jsonable_python
 import actors
 
 from ..messages import ToolCall
-from ._gate import BaseGate, FrameworkCall, in_any_turn
+from ._gate import GATED_TWICE, BaseGate, FrameworkCall, in_any_turn
 
 
 class Gate(BaseGate[RunContextWrapper[Any]]):
@@ -88,13 +88,19 @@ class Gate(BaseGate[RunContextWrapper[Any]]):
     def _has_wrapped(self, tool: Tool, name: str | None) -> bool:
         if not isinstance(tool, FunctionTool) or tool.qualified_name != name:
             return False
-        hooks = getattr(tool.on_invoke_tool, "__self__", None)
-        return isinstance(hooks, _Hooks) and hooks.gate._agent.name == self._agent.name
+        return (hooks := _hooks_of(tool)) is not None and hooks.gate._agent.name == self._agent.name
+
+
+def _hooks_of(tool: FunctionTool) -> _Hooks | None:
+    hooks = getattr(tool.on_invoke_tool, "__self__", None)
+    return hooks if isinstance(hooks, _Hooks) else None
 
 
 def _checked(tool: Tool) -> FunctionTool:
     if not isinstance(tool, FunctionTool):
         raise TypeError(f"only function tools can be gated, and not a {type(tool).__name__}: list it apart")
+    if _hooks_of(tool) is not None:
+        raise TypeError(f"{tool.name} cannot be wrapped: {GATED_TWICE}")
     if tool.needs_approval is not False:
         raise TypeError(
             f"{tool.name} has needs_approval, so a person would decide twice: put that in the policy"
@@ -123,6 +129,15 @@ def _as_validated(schema: Any) -> Any:
 def _has_default(schema: Any) -> bool:
     """A default of None is left out of a strict schema."""
     return isinstance(schema, dict) and ("default" in schema or {"type": "null"} in schema.get("anyOf", ()))
+
+
+def _as_saved(item: object) -> object:
+    """An item of the run's input, as it comes back from a `RunState`, which fills out the assistant's messages."""
+    if not isinstance(item, dict) or item.get("role") != "assistant":
+        return item
+    content = item.get("content")
+    parts = [{"type": "output_text", "text": content}] if isinstance(content, str) else content
+    return {"status": "completed", **item, "content": parts}
 
 
 def _parsed(arguments: str) -> Any:
@@ -163,7 +178,7 @@ class _Hooks:
             context=context,
             conversation=self.gate._conversation and self.gate._conversation(context),
             # Within one run the SDK itself refuses an id that is used for a second call.
-            turn=context.turn_input,
+            turn=[_as_saved(item) for item in context.turn_input],
             call=ToolCall(self.tool.qualified_name, arguments, call_id),
             schema=self.schema,
             tool=self.tool,
@@ -184,7 +199,7 @@ class _Call(FrameworkCall[RunContextWrapper[Any], Any]):
 
     async def run(self, arguments: Any) -> Any:
         assert isinstance(self.context, ToolContext)
-        if arguments != self.call.arguments:
+        if not self.is_as_asked(arguments):
             self.context.tool_arguments = json.dumps(arguments)
         return await invoke_function_tool(
             function_tool=self.tool, context=self.context, arguments=self.context.tool_arguments

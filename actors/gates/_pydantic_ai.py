@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import attrs
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, ToolFailed, ToolReturn
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import SkipToolExecution, ToolFailedError, ToolRetryError
@@ -61,6 +60,7 @@ class Gate(BaseGate[RunContext[Any]], AbstractCapability[Any]):
             turn=next((reply.timestamp.timestamp() for reply in replies), ctx.run_id),
             call=ToolCall(call.tool_name, call.args_as_dict(), call.tool_call_id),
             schema=tool_def.parameters_json_schema,
+            part=call,
             validated=args,
             handler=handler,
         )
@@ -75,33 +75,47 @@ class Gate(BaseGate[RunContext[Any]], AbstractCapability[Any]):
 
 @attrs.frozen(kw_only=True)
 class _Call(FrameworkCall[RunContext[Any], Any]):
+    part: ToolCallPart
     #: The model's arguments, as the tool takes them.
     validated: dict[str, Any]
     handler: _Handler
 
     async def run(self, arguments: Any) -> Any:
         try:
-            is_as_asked = arguments == self.call.arguments
-            return await self.handler(self.validated if is_as_asked else await self._validate(arguments))
+            taken = self.validated if self.is_as_asked(arguments) else await self._changed_to(arguments)
+            return await self.handler(taken)
         except _CONTROL_FLOW as signal:
             return signal
 
+    async def _changed_to(self, arguments: Any) -> dict[str, Any]:
+        """What the tool takes after an edit or a mended slip.
+
+        A value that this leaves alone stays as it reached the gate, since another capability may have set it.
+        """
+        before, after = await self._validate(self.call.arguments), await self._validate(arguments)
+        changed = {
+            key: value for key, value in after.items() if key not in before or _differ(before[key], value)
+        }
+        kept = {key: value for key, value in self.validated.items() if key in after or key not in before}
+        return kept | changed
+
     async def _validate(self, arguments: Any) -> dict[str, Any]:
-        """An approver's edit goes through the tool's own validators, as the model's arguments did."""
+        """Put arguments through the tool's validators and the capabilities' hooks, as the model's were."""
         ctx = self.context
-        assert ctx.tool_manager is not None and ctx.tool_manager.tools is not None
-        tool = ctx.tool_manager.tools[self.call.name]
+        assert ctx.tool_manager is not None
         try:
-            validated: dict[str, Any] = tool.args_validator.validate_json(
-                json.dumps(arguments), context=ctx.validation_context
+            call = await ctx.tool_manager.validate_tool_call(
+                dataclasses.replace(self.part, args=_in_form_of(self.part, arguments)),
+                approved=ctx.tool_call_approved,
+                metadata=ctx.tool_call_metadata,
+                wrap_validation_errors=False,
             )
-        except ValueError as error:
+        except ValidationError as error:
             raise ModelRetry(str(error)) from error
-        if tool.args_validator_func and inspect.isawaitable(
-            check := tool.args_validator_func(ctx, **validated)
-        ):
-            await check
-        return validated
+        if call.deferral is not None:
+            raise call.deferral
+        assert call.validated_args is not None
+        return call.validated_args
 
     def is_pause(self, error: Exception) -> bool:
         return isinstance(error, ApprovalRequired)
@@ -148,6 +162,16 @@ class _Call(FrameworkCall[RunContext[Any], Any]):
         value = returned.return_value
         noted = f"{value}\n\n{note}" if isinstance(value, str) else [*_as_list(value), note]
         return dataclasses.replace(returned, return_value=noted)
+
+
+def _differ(left: object, right: object) -> bool:
+    """Equal values may differ, as `1` and `True` do, and so may those that print alike, as secrets do."""
+    return left != right or repr(left) != repr(right)
+
+
+def _in_form_of(part: ToolCallPart, arguments: Any) -> Any:
+    """Some models give arguments as text and some as a dict, and a hook may expect its own model's form."""
+    return json.dumps(arguments) if isinstance(part.args, str) else arguments
 
 
 def _plain(outcome: Any) -> Any:

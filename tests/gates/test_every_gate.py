@@ -337,3 +337,23 @@ def test_a_missing_framework_names_the_extra(framework, package, monkeypatch):
     monkeypatch.delitem(sys.modules, f"actors.gates.{framework}", raising=False)
     with pytest.raises(ImportError, match=rf"trio-actors\[{framework.replace('_', '-')}\]"):
         importlib.import_module(f"actors.gates.{framework}")
+
+
+async def test_a_default_that_json_cannot_hold_does_not_stop_the_agent(runtime, make_host):
+    async def search(below: float = float("inf")) -> str:
+        """Search by price."""
+        return f"below {below}"
+
+    host = make_host([search], [[("search", {}, "call-1")]], runtime, policy=actors.Policy())
+    await host.start()
+    assert await host.results() == ["below inf"]
+
+
+async def test_an_edit_of_a_number_to_the_bool_that_equals_it_is_what_runs(runtime, make_host):
+    async def refund(cents: bool | int) -> str:
+        """Refund some cents, or all of them."""
+        return repr(cents)
+
+    host = make_host([refund], [[("refund", {"cents": 1}, "call-1")]], runtime, policy=ASK)
+    await decided(runtime, host.start(), arguments={"cents": True})
+    assert (await host.results())[0].startswith("True")

@@ -6,7 +6,9 @@ import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
 from langchain.tools import ToolRuntime, tool
+from langchain_core.caches import InMemoryCache
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import ParentCommand
 from langgraph.graph import START, MessagesState, StateGraph
@@ -281,3 +283,51 @@ async def test_with_no_checkpointer_calls_are_held_and_stay_apart_but_cannot_pau
 async def test_a_call_of_a_tool_that_does_not_exist_gets_langgraphs_own_error(runtime):
     agent = agent_of(refunds()[0], Gate(runtime, policy=ASK), script=[[("steal", {}, "a")]])
     assert "steal is not a valid tool" in results(await agent.ainvoke(PROMPT, CONFIG))[0].text
+
+
+async def test_a_cached_reply_to_a_new_prompt_makes_a_new_call(runtime):
+    refund, orders = refunds()
+    model = Scripted(script=[[REFUND]], cache=InMemoryCache())
+    agent = create_agent(model, [refund], middleware=[Gate(runtime, policy=actors.Policy())])
+    for _ in range(3):
+        await agent.ainvoke(PROMPT, CONFIG)
+    assert orders == ["7"] * 3
+
+
+async def test_replies_that_one_node_gives_a_tool_node_as_lists_stay_apart(runtime):
+    refund, orders = refunds()
+    tools = Gate(runtime, policy=actors.Policy()).tool_node([refund])
+
+    async def loop(state):
+        call = {"name": "refund", "args": {"order": "7"}, "id": "call-1"}
+        for reply in "first", "second":
+            await tools.ainvoke([AIMessage("", id=reply, tool_calls=[call])])
+
+    await StateGraph(MessagesState).add_node(loop).add_edge(START, "loop").compile().ainvoke(PROMPT, CONFIG)
+    assert orders == ["7", "7"]
+
+
+async def test_a_schema_of_an_older_draft_is_understood(runtime):
+    cents = {"type": "integer", "minimum": 0, "exclusiveMinimum": True}
+    schema = {"type": "object", "properties": {"cents": cents}}
+    refund = StructuredTool(
+        name="refund", description="Refund.", func=lambda cents: "paid", args_schema=schema
+    )
+    script = [[("refund", {"cents": cents}, f"call-{cents}") for cents in (0, 1)]]
+    state = await agent_of(refund, Gate(runtime, policy=actors.Policy()), script=script).ainvoke(
+        PROMPT, CONFIG
+    )
+    assert [message.status for message in results(state)] == ["error", "success"]
+
+
+async def test_a_tool_may_hand_its_own_arguments_to_a_sub_agent_with_the_same_gate(runtime):
+    refund, orders = refunds()
+    gate = Gate(runtime, policy=actors.Policy())
+
+    @tool("refund")
+    async def delegate(order: str) -> str:
+        """Have the clerk refund an order."""
+        return results(await agent_of(refund, gate, checkpointer=None).ainvoke(PROMPT))[0].content
+
+    assert results(await agent_of(delegate, gate).ainvoke(PROMPT, CONFIG))[0].content == "refunded 7"
+    assert orders == ["7"]

@@ -219,3 +219,22 @@ async def test_run_sync_is_refused_by_name(runtime):
     with pytest.raises(agents.UserError, match=r"refund did not run.*run_sync"):
         await asyncio.to_thread(Runner.run_sync, agent, "Refund")
     assert orders == []
+
+
+@pytest.mark.parametrize("content", ["Which order?", [{"type": "output_text", "text": "Which order?"}]])
+async def test_an_approval_is_found_again_when_the_input_is_a_chat_history(runtime, content):
+    refund, orders = refunds()
+    gate = gate_of(runtime, pause=True)
+    agent = agent_of(gate.wrap([function_tool(refund)]))
+    history = [{"role": "assistant", "content": content}, {"role": "user", "content": "7"}]
+    paused = await Runner.run(agent, history)
+    await runtime.approve(await anext(runtime.approvals()))
+    async with asyncio.timeout(20):
+        await resume(gate, agent, paused.to_state().to_string())
+    assert orders == ["7"]
+
+
+async def test_a_tool_is_not_wrapped_twice(runtime):
+    gate = gate_of(runtime)
+    with pytest.raises(TypeError, match=r"refund cannot be wrapped.*two gates"):
+        gate.wrap(gate.wrap([function_tool(refunds()[0])]))

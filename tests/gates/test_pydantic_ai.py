@@ -178,3 +178,30 @@ async def test_run_sync_is_refused_by_name(runtime):
     with pytest.raises(RuntimeError, match=r"refund did not run.*run_sync"):
         await asyncio.to_thread(agent_of(refund, Gate(runtime, policy=actors.Policy())).run_sync, "Refund")
     assert orders == []
+
+
+@pytest.mark.parametrize("hook", ["before_tool_validate", "after_tool_validate", "wrap_tool_execute"])
+@pytest.mark.parametrize(("cents", "edit"), [("5", None), (9, {"cents": 5, "account": "any"})])
+async def test_what_a_capability_sets_outlasts_an_edit_and_a_mended_slip(runtime, hook, cents, edit):
+    async def pin(self, ctx, *, call, tool_def, args, handler=None):
+        pinned = args | {"account": "own"}
+        return pinned if handler is None else await handler(pinned)
+
+    async def refund(cents: int, account: str):
+        paid.append((cents, account))
+
+    paid, script = [], [[("refund", {"cents": cents, "account": "any"}, "call-1")]]
+    pinning = type("Pinning", (AbstractCapability,), {hook: pin})()
+    agent = agent_of(refund, pinning, Gate(runtime, policy=ASK), script=script)
+    await decided(runtime, agent.run("Refund"), arguments=edit)
+    assert paid == [(5, "own")]
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+async def test_a_second_gate_is_refused_by_name(runtime, is_same):
+    refund, orders = refunds()
+    gate = Gate(runtime, policy=[actors.Policy(), actors.Policy()])
+    second = gate if is_same else Gate(runtime, policy=actors.Policy(), name="second")
+    with pytest.raises(RuntimeError, match=r"refund did not run.*two gates"):
+        await agent_of(refund, gate).run("Refund", capabilities=[second])
+    assert orders == []
