@@ -28,6 +28,8 @@ class Reader:
         self._stall_timeout = stall_timeout
         self._most_bytes = most_bytes
         self._scope = anyio.CancelScope()
+        # On asyncio a task that dies of its group's cancel leaves a cycle, which would keep the whole request alive.
+        self._watching = anyio.CancelScope()
         self._now = _clock()
         #: When the latest event came, and how many bytes had come by then.
         self._heard = (self._now(), 0)
@@ -39,10 +41,10 @@ class Reader:
         try:
             async with anyio.create_task_group() as group:
                 if self._stall_timeout < math.inf:
-                    group.start_soon(self._end_at_a_stall)
+                    group.start_soon(self._watch)
                 with self._scope:
                     await self._read_events()
-                group.cancel_scope.cancel()
+                self._watching.cancel()
         finally:
             with anyio.move_on_after(_LINGER, shield=True):
                 await self._stream.close()
@@ -63,6 +65,10 @@ class Reader:
         except Exception as error:
             if wire.finish is None:  # A whole reply is worth keeping, whatever befalls the connection next.
                 wire.failure = wire.failure or _unreadable(error)
+
+    async def _watch(self) -> None:
+        with self._watching:
+            await self._end_at_a_stall()
 
     async def _end_at_a_stall(self) -> None:
         """While a model thinks unseen, only pings come. The SDKs swallow those, so their bytes are counted."""

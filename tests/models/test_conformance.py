@@ -1,9 +1,11 @@
 """What every adapter does, through its real SDK."""
 
 import asyncio
+import gc
 import json
 import logging
 import traceback
+import weakref
 
 import anthropic
 import openai
@@ -403,6 +405,22 @@ def test_one_model_serves_one_event_loop_after_another(api, server):
     model = server.model(api)
     replies = [trio.run(ask, model), asyncio.run(ask(model)), trio.run(ask, model)]
     assert [reply.content for reply in replies] == [[Text("Done.")]] * 3
+
+
+def test_a_finished_call_under_asyncio_is_freed_without_a_garbage_collection(api, server):
+    async def main():
+        def emit(delta):
+            pass
+
+        await ask(server.model(api), emit=emit)
+        return weakref.ref(emit)
+
+    asyncio.run(main())  # The first call's imports leave garbage of their own.
+    gc.disable()
+    try:
+        assert asyncio.run(main())() is None
+    finally:
+        gc.enable()
 
 
 def test_faults_and_cancellation_work_under_asyncio(api, server):
