@@ -47,7 +47,7 @@ def test_one_person_edits_and_votes_and_a_second_approves(desk, firefox):
     find("button", "Sign out").click()
     field("Token").send_keys(desk.tokens["bob"])
     find("button", "Sign in").click()
-    find("h3", "Edited by ann")
+    find("h3", "Last edited by ann")
     find("button", "Approve").click()
     find("span", "The call succeeded.")
     assert desk.effects == [{"order": 2**70 + 1, "cents": 5000}]

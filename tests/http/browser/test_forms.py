@@ -76,6 +76,24 @@ def test_a_long_script_is_read_edited_and_compared_by_line(desk, open_tab):
     assert desk.effects == [job | {"title": "Nightly", "files": [{"script": edited}]}]
 
 
+def test_a_draft_of_a_list_stays_on_its_items_when_an_amendment_moves_them(desk, open_tab):
+    record = desk.ask(call("deploy", job={"hosts": ["a", "b", "c"]}))
+    tab = open_tab(desk.link_for("ann"))
+    card = tab.get_by_role("article")
+    aim_and_press(card, "Edit…")
+    press(card, "Remove item 1")
+    card.get_by_label("Item 1", exact=True).fill("B")
+    for hosts, kept in [(["a", "b", "C"], "C"), (["z", "a", "b", "c"], "c")]:
+        record = desk.do(desk.runtime.amend, record, arguments={"job": {"hosts": hosts}}, by="bob")
+        aim_and_press(card, "Review the new version")
+        expect(card).to_contain_text("You began this edit before the request was changed.")
+        expect(card.get_by_label("Item 2", exact=True)).to_have_value(kept)
+    aim_and_press(card, "Approve with changes")
+    emptied(tab)
+    desk.settle(record.run_id)
+    assert desk.effects == [{"hosts": ["B", "c"]}]
+
+
 def test_a_form_has_real_controls_says_what_is_wrong_where_and_keeps_its_draft(desk, open_tab):
     record = desk.ask(call("reorder"))
     tab = open_tab(desk.link_for("ann"))

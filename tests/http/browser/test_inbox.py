@@ -204,6 +204,17 @@ def test_markup_stays_text_and_unseen_characters_are_shown(site, open_tab):
     expect(tab.get_by_role("heading", level=1)).to_contain_text("<b>run</b>")
 
 
+def test_spaces_piled_accents_and_right_to_left_strings_hide_and_reorder_nothing(desk, open_tab):
+    desk.ask(call("deploy", job={"to": ["\u05d0", "\u05d1"]}), call("refund", order=7, note=" " * 500))
+    desk.ask(call("refund", order=8, note="Z" + "\u0301" * 7))
+    tab = open_tab(desk.link_for("ann"))
+    names, spaces, accents = (waiting(tab).nth(index).locator(".what .value").last for index in range(3))
+    expect(accents.locator(".unseen")).to_have_text(["U+0301"] * 2)
+    first, second = (names.get_by_text(name).bounding_box()["x"] for name in "\u05d0\u05d1")
+    assert first < second
+    assert spaces.bounding_box()["height"] > 4 * names.bounding_box()["height"]
+
+
 def test_the_slider_shows_the_state_at_any_event_and_the_timeline_keeps_up(site, open_tab):
     record = site.park()
     tab = open_tab(site.link)

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import re
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
@@ -46,7 +47,7 @@ def test_two_people_approve_and_the_audit_finds_them(desk, open_tab):
     expect(card.get_by_role("button", name=re.compile("Approve|Deny|Edit"))).to_have_count(0)
     expect(card.locator(".lines code")).to_have_text(["Order 7041", "Pays 189000 cents"])
     expect(slow).to_contain_text(re.compile(f"Escalated .*{DATED.pattern}"))
-    expect(slow).to_contain_text("Expires in 1 day")
+    expect(slow.get_by_text("Expires in 1 day")).to_be_visible()
 
     sign_in_as(tab, desk, "ann")
     expect(card.get_by_role("combobox")).to_have_count(0)
@@ -85,6 +86,15 @@ def test_two_people_approve_and_the_audit_finds_them(desk, open_tab):
     assert row["record_id"] == record.id
     tab.get_by_label("To", exact=True).fill(str(today - datetime.timedelta(days=1)))
     expect(tab.get_by_text("No decision matches")).to_be_visible()
+
+    tab.goto(f"{desk.url}#/")
+    link(slow, "write_off").click()
+    expect(tab).to_have_title("Request")
+    aim_and_press(slow, "Cancel run…")
+    aim_and_press(slow, "Cancel the run")
+    expect(slow).to_contain_text("Cancelled the run of")
+    for outdated in ("Expires in", "1 approval needed"):
+        expect(slow.get_by_text(outdated)).to_be_hidden()
 
 
 def test_a_session_shows_what_it_remembers_and_what_goes_on_in_it(desk, open_tab):
@@ -125,7 +135,8 @@ def test_the_page_says_what_happened(desk, open_tab):
     amended = desk.do(desk.runtime.amend, record, arguments={"order": 99, "note": ""}, by="ann")
     tab = open_tab(desk.link_for("bob"))
     card = tab.get_by_role("article").last
-    expect(card.locator(".edited")).to_contain_text("Edited by ann")
+    expect(card.locator(".edited")).to_contain_text("Last edited by ann")
+    expect(card.get_by_role("option")).to_have_text(["Just this once", re.compile("identical calls")])
     expect(card.locator(".edited .side")).to_have_text(["\N{MINUS SIGN}4100", "+99"])
     card.focus()
     desk.do(desk.runtime.approve, amended, arguments={"order": 98, "note": ""}, by="ann")
@@ -163,11 +174,50 @@ def test_the_page_says_what_happened(desk, open_tab):
     link(tab, child.run_id).first.click()
     link(tab, 'refund(order=9, note="")').click()
     expect(card.locator(".context")).to_contain_text('[["helper"')
+    expect(card.locator(".speaker")).to_have_text(["User", "Parent agent", "Agent"])
     aim_and_press(card, "Cancel run…")
     expect(card).to_contain_text("Its parent is told, and goes on.")
     aim_and_press(card, "Cancel the run")
     expect(card).to_contain_text("Cancelled the run of refund")
     assert desk.settle("parent").status == "completed"
+
+
+def test_a_notices_link_leads_through_the_sign_in_and_a_draft_is_one_persons_own(desk, open_tab):
+    record = desk.park(prompt(call("helper", prompt="Refund order 9")), run_id="a parent?")
+    tab = open_tab(f"{desk.url}#/records/{quote(record.id, safe='')}", says="Signed out")
+    card = tab.get_by_role("article")
+    tab.get_by_label("Token").fill(desk.tokens["ann"])
+    press(tab, "Sign in")
+    aim_and_press(card, "Edit…")
+    card.get_by_label("note").fill("From ann")
+    sign_in_as(tab, desk, "bob")
+    aim_and_press(card, "Edit…")
+    expect(card.get_by_label("note")).to_have_value("")
+    card.get_by_label("order", exact=True).fill("10")
+    aim_and_press(card, "Approve with changes")
+    expect(card.locator(".outcome .side")).to_have_text(["\N{MINUS SIGN}9", "+10"])
+    expect(card.locator(".outcome .notice")).to_be_in_viewport(ratio=1)
+    sign_in_as(tab, desk, "ann")
+    expect(card).to_contain_text("Approved by bob, with other arguments")
+
+
+def test_a_call_in_doubt_says_what_takes_two_people_and_what_one_recorded(desk, open_tab):
+    approval = desk.park(prompt(call("payout", cents=13)), agent="teller")
+    for name in ("ann", "bob"):
+        desk.do(desk.runtime.approve, approval, by=actors.Approver(name, roles=["finance"]))
+    desk.settle(approval.run_id)
+    tab = open_tab(desk.link_for("ann"))
+    expect(tab.locator(".team")).to_contain_text(
+        "One approver can record what happened. To run it again:2 approvals needed"
+    )
+    link(tab, "payout").click()
+    expect(tab).to_have_title("Request")
+    aim_and_press(tab, "It did not…")
+    tab.get_by_label("What went wrong").fill("The bank has no trace of it")
+    aim_and_press(tab, "Record the failure")
+    expect(tab.locator(".outcome")).to_contain_text("Settled")
+    tab.reload()
+    expect(tab.locator(".outcome")).to_contain_text(re.compile("Recorded as failed by ann.*What went wrong"))
 
 
 def test_a_guarded_call_has_no_conversation_and_waits_for_its_caller(desk, open_tab):

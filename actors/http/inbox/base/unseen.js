@@ -16,7 +16,10 @@ const ORDINARY = [
   new RegExp(String.raw`(?=\u{1f3f4}\u{e0067})\p{RGI_Emoji_Tag_Sequence}`, "v"),
 ];
 const SUSPECT = /(?![ \n\t])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/u;
-const SCAN = new RegExp(`${ORDINARY.map((one) => one.source).join("|")}|(${SUSPECT.source})`, "gv");
+// A pile of accents on one letter is drawn over the lines around it, so each after the fifth is found too.
+const PILED = /\p{M}(?<=\p{M}{6})/u;
+const anyOf = (patterns) => patterns.map((one) => one.source).join("|");
+const SCAN = new RegExp(`${anyOf(ORDINARY)}|(${anyOf([SUSPECT, PILED])})`, "gv");
 
 /** The matches of a text's unseen characters, in order. */
 export function* unseenIn(text) {

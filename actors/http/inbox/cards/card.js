@@ -275,7 +275,9 @@ export class Card {
     fill(this.#message);
     fill(this.#team, teamOf(record));
     const close = this.gone && button("Close", this.gone);
-    this.#steps.node.append(el("div.outcome", el("div.fields", outcome, !this.receipt && decided), close));
+    // The card shows the arguments from before the person's own edit, so those that were approved are added.
+    const isNews = !this.receipt || record.kind === "approval";
+    this.#steps.node.append(el("div.outcome", el("div.fields", outcome, isNews && decided), close));
   }
 
   #takeFocusFromControls() {

@@ -17,7 +17,8 @@ export async function contextOf(record) {
   const talk = el("div.context-body");
   const whole = async () => {
     try {
-      fill(talk, conversation((await get(path`sessions/${root.session_id}/messages`)).items, 50));
+      const { items } = await get(path`sessions/${root.session_id}/messages`);
+      fill(talk, conversation({ messages: items }, 50));
     } catch (error) {
       talk.prepend(notice("bad", error.message));
     }
@@ -25,8 +26,9 @@ export async function contextOf(record) {
   const request = root !== source && root.messages.findLast(isUsers);
   fill(
     talk,
-    request && [conversation([request], 1), el("p.quiet", `${source.agent} was then asked:`)],
-    isBareCall(source) ? el("p.quiet", NO_CONVERSATION) : conversation(source.messages, RECENT),
+    request && conversation({ ...root, messages: [request] }, 1),
+    request && el("p.quiet", `${source.agent} was then asked:`),
+    isBareCall(source) ? el("p.quiet", NO_CONVERSATION) : conversation(source, RECENT),
     !isBareCall(root) && root.session_id !== root.run_id && button("Show the whole session", whole, "text"),
   );
   return [origin(run), talk, whereabouts(run)];

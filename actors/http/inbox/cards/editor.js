@@ -11,11 +11,16 @@ import { step } from "./steps.js";
 
 // The draft's keys: whether the JSON is on show, the value that was carried over to this view, and its fields.
 const [AS_JSON, CARRIED, FIELDS] = ["as JSON", "edit carried", "edit fields"];
+// The arguments as they stood when the edit was begun.
+const BEGUN = "edit begun";
+
+const OUTDATED =
+  "You began this edit before the request was changed. Check that it undoes nothing that should stay.";
 
 export function editor(card) {
   const { draft, record } = card;
   const before = record.reviewed_arguments;
-  const [slot, changes, remember] = [el("div"), el("div"), rememberControl(record)];
+  const [slot, changes, remember] = [el("div"), el("div"), rememberControl(record, { editing: true })];
   let form;
 
   const edited = () => {
@@ -25,7 +30,8 @@ export function editor(card) {
   };
   const compare = () => {
     try {
-      fill(changes, difference(before, edited()));
+      const isOutdated = draft.get(BEGUN) && draft.get(BEGUN) !== JSON.stringify(before);
+      fill(changes, isOutdated && el("p.notice.warn", OUTDATED), difference(before, edited()));
     } catch {
       fill(changes, el("p.quiet", "The changes show here once every field can be read."));
     }
@@ -55,18 +61,23 @@ export function editor(card) {
     });
   const switcher = button("", switchView, "text.minor");
   const undo = button("Undo my changes", () => (draft.clear("edit"), show()), "text.minor");
-  slot.addEventListener("input", compare);
+  slot.addEventListener("input", () => {
+    if (!draft.get(BEGUN)) draft.set(BEGUN, JSON.stringify(before));
+    compare();
+  });
   show();
 
   const blame = (refusal) => form.blame(refusal);
   const approval = () => ({ arguments: same(before, edited()) ? null : edited(), remember: remember.read() });
   const approve = () => card.decide("approve", approval, blame);
   const save = () => card.decide("amend", () => ({ arguments: edited() }), blame);
+  // A vote may come while the editor is open, so the warning does not wait for one.
+  const mayHaveVotes = votesOf(record).length > 0 || record.metadata.votes_needed > 1;
   const fields = [
     slot,
     el("div.links", switcher, undo),
     el("div.field", el("span.label", "Changes"), changes),
-    votesOf(record).length > 0 && el("p.expiry", "A change clears the approvals that were given so far."),
+    mayHaveVotes && el("p.expiry", "A change clears any approvals that were given so far."),
     remember.node,
   ];
   // Enter in a field only ends the typing. An edit is approved by its button, after a look at the difference.

@@ -7,6 +7,10 @@ import { dated } from "../base/times.js";
 import { difference, value } from "../values/values.js";
 import { argumentsOf, endingOf, votesOf } from "./records.js";
 
+const inWords = (outcome) => (outcome === "failed" ? "recorded as failed" : outcome);
+
+export const outcomeName = (outcome) => inWords(outcome).replace(/^./, (first) => first.toUpperCase());
+
 /** A sentence. With `already`, it is for someone who had the request open as it ended. */
 export function outcomeOf(record, { already = false } = {}) {
   const { outcome, by, reason, grant, grant_approval_id, override_arguments } = endingOf(record);
@@ -14,7 +18,7 @@ export function outcomeOf(record, { already = false } = {}) {
   const voters = ["approved", "retried"].includes(outcome) ? votesOf(record).map((vote) => vote.by) : [];
   const names = voters.length ? listed(voters) : by;
   return [
-    already ? `Already ${outcome}` : outcome[0].toUpperCase() + outcome.slice(1),
+    already ? `Already ${inWords(outcome)}` : outcomeName(outcome),
     names && ` by ${names}`,
     override_arguments && ", with other arguments",
     !already && [", ", dated(record.updated_at)],
@@ -36,5 +40,6 @@ export function decidedValue(record, shown) {
   if (record.status === "approved" && !same(shown, argumentsOf(record)))
     return labelled("The arguments that were approved", difference(shown, argumentsOf(record)));
   const given = record.answer ?? record.response;
-  return given !== undefined && labelled(record.kind === "input" ? "The answer" : "The result", value(given));
+  const result = endingOf(record).outcome === "failed" ? "What went wrong" : "The result";
+  return given !== undefined && labelled(record.kind === "input" ? "The answer" : result, value(given));
 }

@@ -22,7 +22,7 @@ export function requestOf(record) {
 function heading(record) {
   const { agent, expires_at } = record.metadata;
   const verb = record.kind === "timer" ? "Wakes " : "Expires ";
-  const deadline = expires_at && isWaiting(record) && el("span.expiry", verb, when(expires_at));
+  const deadline = expires_at && isWaiting(record) && el("span.expiry.while-waiting", verb, when(expires_at));
   return el(
     "header",
     el(
@@ -58,7 +58,7 @@ const BODIES = {
 function amendment({ metadata, reviewed_arguments }) {
   const asked = metadata.requested_arguments;
   if (!asked || same(asked, reviewed_arguments)) return null;
-  const label = `Edited by ${metadata.edited_by ?? "someone"}. This is not what the agent asked for:`;
+  const label = `Last edited by ${metadata.edited_by ?? "someone"}. This is not what the agent asked for:`;
   return el("div.edited.field", el("h3.label", label), difference(asked, reviewed_arguments));
 }
 

@@ -13,11 +13,12 @@ export function teamOf(record) {
     : `${counted(votes_needed, "approval")} needed`;
   return el(
     "div.team",
-    isWaiting(record) && el("p", el("b", standing)),
+    record.kind === "in_doubt" && el("p", "One approver can record what happened. To run it again:"),
+    isWaiting(record) && el("p.while-waiting", el("b", standing)),
     approvers.map((rule) => el("p.quiet", ruleText(rule))),
     votes.length > 0 && el("ul.votes", votes.map(vote)),
     escalated_at && el("p.expiry", "Escalated ", when(escalated_at)),
-    escalates_at && isWaiting(record) && el("p.quiet", "Escalates ", when(escalates_at)),
+    escalates_at && isWaiting(record) && el("p.quiet.while-waiting", "Escalates ", when(escalates_at)),
   );
 }
 

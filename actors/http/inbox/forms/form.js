@@ -9,7 +9,7 @@
 // It notes in `seen` which control stands at which path, so that a refusal by the server can be shown there.
 
 import { button, el, fill, words } from "../base/dom.js";
-import { member, pathText, same } from "../base/json.js";
+import { member, parse, pathText, same } from "../base/json.js";
 import { FieldError } from "./errors.js";
 import { choice, choiceOrText, json, number, text } from "./inputs.js";
 import { complaintAbout, complaintAfterRefusal } from "./rules.js";
@@ -166,6 +166,16 @@ function objectOf(schema, place) {
   };
 }
 
+/**
+ * A draft knows items by their position. If an amendment has added, removed or moved any since the draft was
+ * `begun`, it would fall on other items, so it goes on with the list that it was begun on.
+ */
+function itemsToEdit(items, begun) {
+  const old = begun ? parse(begun) : items;
+  const hasMoved = (item, index) => !same(item, old[index]) && old.some((one) => same(one, item));
+  return old.length !== items.length || items.some(hasMoved) ? old : items;
+}
+
 /** Items have ids, which they keep when others are removed. Those below the initial length are the initial items. */
 function listOf(schema, place) {
   const { draft, label, root } = place;
@@ -178,7 +188,8 @@ function listOf(schema, place) {
     return { node: boxes.node, read: () => unlessEmpty(boxes.read()) };
   }
 
-  const initial = place.initial ?? [];
+  const begunKey = `${place.key}/begun`;
+  const initial = itemsToEdit(place.initial ?? [], draft.get(begunKey));
   const fewest = place.initial || place.optional ? 0 : Math.min(schema.minItems ?? 0, MOST_PARTS);
   let ids = draft.get(key) ?? [...Array(Math.max(initial.length, fewest)).keys()];
   let items;
@@ -213,7 +224,8 @@ function listOf(schema, place) {
       );
     fill(rows, items.map(row));
   };
-  const rows = el("div.fields");
+  const oninput = () => place.inValue && draft.set(begunKey, JSON.stringify(initial));
+  const rows = el("div.fields", { oninput });
   const nextId = () => Math.max(initial.length - 1, ...ids) + 1;
   const add = button("Add an item", () => change([...ids, nextId()], ids.length), "minor");
   show();

@@ -3,7 +3,7 @@
 import { badge, blank, button, el, facts, fill, listed, notice } from "../base/dom.js";
 import { recordLink, runLink } from "../base/links.js";
 import { dated } from "../base/times.js";
-import { byGrant } from "../cards/outcome.js";
+import { byGrant, outcomeName } from "../cards/outcome.js";
 import { section } from "../cards/request.js";
 import { getBlob } from "../server/api.js";
 import { brief, callText, difference, table, value } from "../values/values.js";
@@ -79,7 +79,7 @@ function row(entry) {
     facts(
       dated(entry.at),
       entry.agent,
-      entry.edited && `Edited by ${entry.edited_by ?? "someone"}`,
+      entry.edited && `Last edited by ${entry.edited_by ?? "someone"}`,
       RESULTS[entry.result],
       erased ? "Its run and its arguments were erased" : runLink(run_id, "Timeline"),
     ),
@@ -91,7 +91,7 @@ function whoDecided({ via, by, outcome, reason, grant_approval_id }) {
   if (via === "grant") return byGrant(by[0], grant_approval_id);
   const names = by.length > 0 && [" by ", el("b", listed(by))];
   const how = {
-    person: [outcome[0].toUpperCase(), outcome.slice(1), names],
+    person: [outcomeName(outcome), names],
     deadline: "Nobody decided before the deadline",
     cancel: ["Its run was cancelled", names],
     runtime: "Ended by the runtime",

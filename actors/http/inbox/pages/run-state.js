@@ -31,7 +31,7 @@ export function stateOf(run, events) {
     !ENDED.includes(run.status) && subAgents(events),
     compacted && compaction(compacted),
     isBareCall(run) ? el("p.quiet", NO_CONVERSATION) : el("h2.label", "Conversation"),
-    conversation(run.messages, RECENT),
+    conversation(run, RECENT),
     whereabouts(run),
     section("Kept by tools", kept),
     section(`This event: ${words(kind)}`, fields),

@@ -74,7 +74,8 @@ function tokenForm() {
   };
   // A password manager expects a name beside a password, though a token needs none.
   const name = el("input", { autocomplete: "username", hidden: true });
-  const how = "Paste your token, or open the link with ?token= that the server printed when it last started.";
+  const how =
+    "Paste your token. Or open the link with ?token=, if the server printed one when it last started.";
   return formOf(
     signIn,
     el("p", how),

@@ -12,8 +12,13 @@ const SPEAKERS = { user: "User", assistant: "Agent", system: "System" };
 /** Whether a person wrote a message. The results of tools may have the same role. */
 export const isUsers = ({ role, content }) => role === "user" && !content[0]?.type.endsWith("_result");
 
-/** The last `recent` messages, and a button for those before them. The user's latest request is always shown. */
-export function conversation(messages, recent) {
+/**
+ * The last `recent` messages, and a button for those before them. The user's latest request is always shown.
+ * The prompt of a run that has a parent was written by a model, and must not read as a person's words.
+ */
+export function conversation({ messages, parent_id }, recent) {
+  const speakers = parent_id ? { ...SPEAKERS, user: "Parent agent" } : SPEAKERS;
+  const message = (one) => messageOf(one, speakers);
   const node = el("div.conversation");
   const request = messages.findLastIndex(isUsers);
   const show = (count) => {
@@ -34,11 +39,11 @@ export function compaction({ summary }) {
   return el("div.message.results", el("span.speaker", "Compacted for the model"), what);
 }
 
-function message({ role, content }) {
+function messageOf({ role, content }, speakers) {
   if (content[0]?.type === "tool_result") return el("div.message.results", content.map(part));
   if (content[0]?.type === "background_result")
     return el("div.message.results", el("span.speaker", "Outcome of a background call"), content.map(part));
-  return el("div.message", { "data-is": role }, el("span.speaker", SPEAKERS[role]), content.map(part));
+  return el("div.message", { "data-is": role }, el("span.speaker", speakers[role]), content.map(part));
 }
 
 function part(one) {

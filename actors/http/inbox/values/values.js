@@ -21,8 +21,14 @@ export function value(shown) {
     return el("code.value.string", '"', el("span.content", foldedText(shown, LONG_STRING)), '"');
   const text = JSON.stringify(shown ?? null);
   if (text.length > SHORT_JSON && !isNumber(shown)) return lines(JSON.stringify(shown, null, 2));
-  return el(`code.value${isNumber(shown) ? ".number" : ""}`, text);
+  return el(`code.value${isNumber(shown) ? ".number" : ""}`, stringsApart(text));
 }
+
+/** Neighbouring strings in a right-to-left script would be drawn as one run, and so in reverse order. */
+const stringsApart = (json) =>
+  json
+    .split(/("(?:[^"\\]|\\.)*")/s)
+    .map((part, index) => (index % 2 ? el("span", { dir: "ltr" }, part) : part));
 
 export function table(object) {
   if (!isObject(object)) return el("div.table.whole", value(object));
