@@ -13,7 +13,7 @@ from .._core.data.values import Json, JsonObject, as_text
 from .._define.model import Emit, ModelError, Request
 from ._adjustments import Rule
 from ._schemas import openai_format
-from ._wire import Finish, Wire, joined, openai_usage
+from ._wire import Finish, Wire, joined, lone_text, openai_usage
 
 _FINISH: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _FAILED = frozenset({"error", "abort", "insufficient_system_resource"})
@@ -173,8 +173,8 @@ class Chat(Wire):
 
 
 def _sent(message: Message) -> Iterable[JsonObject]:
-    if len(message.content) == 1 and type(only := message.content[0]) is Text:
-        return [{"role": message.role, "content": only.text}]
+    if text := lone_text(message):
+        return [{"role": message.role, "content": text}]
     return _user(message) if message.role == "user" else [_assistant(message)]
 
 

@@ -12,7 +12,7 @@ from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCal
 from .._core.data.values import JsonObject
 from .._define.model import Emit, ModelError, Request
 from ._schemas import anthropic_format
-from ._wire import Finish, Wire, count, joined, simplest
+from ._wire import Finish, Wire, count, joined, lone_text, simplest
 
 #: The API has no default of its own. A thinking budget is added to this.
 MAX_TOKENS = 8_192
@@ -47,6 +47,10 @@ class Messages(Wire):
         self._round_thinks: bool | None = None
 
     def turn(self, message: Message) -> Iterator[JsonObject]:
+        if text := lone_text(message):
+            self._round_thinks = None if message.role == "user" else bool(self._round_thinks)
+            yield {"role": message.role, "content": text}
+            return
         blocks = [block for part in message.content if (block := _block(part))]
         if message.role == "user" and not message.tool_results:
             self._round_thinks = None

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
-from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
+from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, Text, TextDelta, Usage
 from .._core.data.values import Json, JsonObject
 from .._define.model import Emit, Request
 
@@ -77,6 +77,12 @@ class Wire(ABC):
 def joined(pieces: Iterable[str]) -> str:
     """The pieces as one string, mending a surrogate pair that was split between two of them."""
     return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def lone_text(message: Message) -> str | None:
+    """The text of a message that holds nothing else. Most are like that, and can be sent with little work."""
+    content = message.content
+    return content[0].text if len(content) == 1 and type(content[0]) is Text else None
 
 
 def simplest(content: list[JsonObject]) -> str | list[JsonObject]:
