@@ -74,7 +74,7 @@ class Leftovers:
         self._pids = set(self._psutil.pids())
         self._threads = set(_busy_threads())
         self._descriptors = self._count_descriptors()
-        self._files = set(self._process.open_files())
+        self._files = {(file.fd, file.path) for file in self._process.open_files()}
         self.unclosed.clear()
 
     async def find(self) -> list[str]:
@@ -126,7 +126,9 @@ class Leftovers:
     def _describe_descriptors(self, count: int) -> list[str]:
         if count <= 0:
             return []
-        paths = [repr(file.path) for file in self._process.open_files() if file not in self._files]
+        paths = [
+            repr(file.path) for file in self._process.open_files() if (file.fd, file.path) not in self._files
+        ]
         said = "1 file descriptor was" if count == 1 else f"{count} file descriptors were"
         return [f"{said} left open: {', '.join(paths[:10]) or 'pipes, sockets or the like'}"]
 

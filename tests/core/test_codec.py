@@ -1,3 +1,4 @@
+import datetime
 import json
 import types
 import typing
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from actors import Approvers, InvalidArguments, events
 from actors._core.data.values import canonical
+from actors._core.fold.record_views import moment
 from actors._core.format.codec import KINDS, decode_event, encode_event
 
 from .histories import integers, json_values, quickly, texts
@@ -25,6 +27,8 @@ def values_of(hint):
         return st.tuples(*map(values_of, inner))
     if origin is dict:
         return st.dictionaries(texts, json_values, max_size=2)
+    if hint is datetime.datetime:
+        return st.integers(0, 2**40).map(moment)
     if hint is Approvers:
         escalating = Approvers(2, roles=["a", "é"], exclude=["b"], escalate_after=0.5, escalate_to=["c"])
         return st.sampled_from([Approvers(), escalating])

@@ -76,7 +76,7 @@ def of_a_call(pick, state):
     request = pick(ev.ApprovalRequested, ev.InputRequested, ev.ResultRequested)
     asking = {"call_id": name, "arguments": call.arguments, "schema": SCHEMA}
     of_the_gate = (
-        calls.Start(name, call.arguments, effect, False, f"key of {name}", delegation),
+        calls.Start(name, call.arguments, effect, False, f"key of {name}", delegation=delegation),
         calls.Start(name, pick(call.arguments, {"n": 9}), effect, False, "another key"),
         calls.AskApproval(ev.ApprovalRequested(**asking), lifetime),
         pick(calls.DenyCall(name, "no", call.arguments), calls.FailCall(name, "bad")),
@@ -100,7 +100,7 @@ def of_a_person(pick, state):
         outcome=outcome, value=pick(None, value) if outcome == "approved" else value
     )
     decide = waits.Decide(wait.id, wait.face, decision, revision, outcome == "approved" and pick(False, True))
-    return pick(decide, decide, decide, waits.Amend(wait.id, revision, pick(None, value), 2, None, None))
+    return pick(decide, decide, decide, waits.Amend(wait.id, revision, pick(None, value), 2, None, (), None))
 
 
 def of_anyone(pick, state):

@@ -98,6 +98,7 @@ async def test_every_public_coroutine_yields_and_can_be_cancelled_before_it_does
             await check(cursor.__anext__)
             await check(cursor.aclose)
         await check(run.__aexit__, None, None, None)
+        await (await check(runtime.record_changes, "reader")).aclose()
         await check(runtime.get, "r")
         await check(runtime.fork, "r", at=0)
         for _ in range(2):

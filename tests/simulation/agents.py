@@ -108,7 +108,7 @@ async def _act(ctx, process, entry):
             process.crash()
         case "needs_approval" if not ctx.approved:
             return actors.NeedsApproval("really?", expires_in=expires_in)
-        case "needs_approvers" if not ctx.approved:
+        case "needs_approvers" if "who says?" not in ctx.approved_for:
             return actors.NeedsApproval("who says?", team.rules_for(entry.arguments), expires_in=expires_in)
         case "needs_input":
             return actors.NeedsInput("which?", expires_in=expires_in)

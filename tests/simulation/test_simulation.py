@@ -51,7 +51,7 @@ def test_the_schedules_reach_every_fault_and_outcome(played):
         *(f"input {outcome}" for outcome in ("answered", "expired", "cancelled")),
         *(f"deferred {outcome}" for outcome in ("completed", "failed", "retried", "expired")),
         *(f"in_doubt {outcome}" for outcome in ("completed", "failed", "retried")),
-        *(set(KINDS) - of_sessions - {"finish_rejected", "run_forked", "stop_ordered"}),
+        *(set(KINDS) - of_sessions - {"finish_rejected", "run_forked", "stop_ordered", "decision_kept"}),
     }
     assert wanted - set(reached) == set()
 

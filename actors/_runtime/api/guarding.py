@@ -16,7 +16,7 @@ import attrs
 import trio
 
 from ..._core.data.conflicts import StillWaiting
-from ..._core.data.errors import InvalidArguments
+from ..._core.data.errors import InvalidArguments, JournalError
 from ..._core.data.events import Effect
 from ..._core.data.excerpts import quoted
 from ..._core.data.limits import check_number
@@ -104,6 +104,18 @@ class Guard:
 
     async def outcome(self, run_id: str, identity: int) -> ToolResult | Exception | None:
         """An exception that is given, and not raised, is one that leaves the run as it is."""
+        cached = self._store.pin(run_id)
+        try:
+            return await self._see_through(run_id, identity)
+        except JournalError:
+            # A runtime that is being left closes as soon as the result is stored, perhaps before this task has run.
+            if (state := cached.state) is None or state.end is None or state.identity != identity:
+                raise
+            return RunState[None](state).results[0]
+        finally:
+            self._store.unpin(cached)
+
+    async def _see_through(self, run_id: str, identity: int) -> ToolResult | Exception | None:
         store, supervisor = self._store, self._supervisor
 
         async def until(holds: Callable[[State], object]) -> State:
