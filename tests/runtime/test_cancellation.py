@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import threading
 
 import anyio
@@ -281,12 +282,15 @@ async def test_cancelling_a_wait_or_the_starter_leaves_the_run_alone(world, wait
 async def test_whenever_the_scope_around_run_is_cancelled_no_run_is_left_behind(world, bank):
     agent = bank.agent(call("look"), call("pay", cents=1))
     async with world.open(agent) as runtime:
-        for delay in range(16):
+        # How many turns of the loop it takes to make a run varies, so the cancel comes later until some were made.
+        for delay in itertools.count():
             async with anyio.create_task_group() as group:
                 group.start_soon(runtime.run, agent, "Go")
                 for _ in range(delay):
                     await anyio.lowlevel.checkpoint()
                 group.cancel_scope.cancel()
+            if len(await runtime.runs()) >= 12:
+                break
         await world.idle()
         runs = await runtime.runs()
         assert {one.status for one in runs} == {"cancelled"}
