@@ -360,6 +360,19 @@ async def test_a_fork_carries_no_votes(world):
         assert await runtime.record(record.id) == voted
 
 
+@pytest.mark.worlds("asleep")
+async def test_a_fork_lists_each_of_several_records_that_had_votes(world):
+    agent = scripted([call("refund", dollars=1), call("refund", dollars=2)], tools=[Desk().tool])
+    async with world.open() as runtime:
+        run = await runtime.start(agent, "go")
+        for record in await world.waiting(run):
+            await runtime.approve(record, by=FIRST)
+        fork = await runtime.fork(run.id)
+        cursor = runtime.approvals()
+        assert len({(await anext(cursor)).id for _ in range(4)}) == 4
+        assert (await fork.cancel()).status == "cancelled"
+
+
 @pytest.mark.parametrize("is_open", [True, False])
 async def test_escalation_lets_further_roles_decide(world, is_open):
     rule = Approvers(2, roles=["finance"], escalate_after=3600, escalate_to=["board"])

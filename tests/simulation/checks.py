@@ -88,7 +88,9 @@ async def check_all(world, agents, limits, journal):
     entries = collections.defaultdict(list)
     for entry in world.entries:
         starts = logs[entry.run_id].of(ev.ToolStarted) if entry.run_id in logs else []
-        if entry.attempt is None and (entry.run_id not in world.deleted or starts):
+        if entry.attempt is None:
+            if entry.run_id not in logs or entry.position < logs[entry.run_id].rows[0].position:
+                continue  # It belongs to a run that was deleted.
             _find_attempt(world, logs[entry.run_id], entry)
         if entry.run_id not in world.deleted or any(start.key == entry.key for start in starts):
             entries[entry.run_id, entry.call_id].append(entry)

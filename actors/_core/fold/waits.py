@@ -148,15 +148,18 @@ def escalated(state: State, event: ev.RecordEscalated) -> State:
 
 
 def forked(state: State, event: ev.RunForked) -> State:
-    """A vote was for the source's call, so the fork has none."""
+    """A vote was for the source's call, so the fork has none. Each wait keeps its `seq`, which no other may share."""
     for wait in state.open_waits():
         if wait.votes:
-            state = _still_waiting(state, changed(wait, votes=()), event)
+            state = _put(state, changed(wait, votes=()), event)
     return calls.forked(state, event)
 
 
 def _still_waiting(state: State, wait: Wait, event: ev.Event) -> State:
-    wait = changed(wait, updated_at=event.at, seq=event.seq)
+    return _put(state, changed(wait, updated_at=event.at, seq=event.seq), event)
+
+
+def _put(state: State, wait: Wait, event: ev.Event) -> State:
     call = open_call(state, wait.call_id, event)
     call = changed(call, waits=tuple(wait if one.id == wait.id else one for one in call.waits))
     return moved(changed(state, records=state.records.plus(wait.id, wait)), call)
