@@ -229,7 +229,9 @@ def _check_records(world, log):
         is_late = wait.expires_at is not None and wait.expires_at <= event.at
         if event.decision_id is not None:
             made = world.decisions[event.decision_id]
-            meant = (made.identity, made.record.id, made.record.revision, made.outcome, made.value)
+            # For a team, an edit that changes nothing is no edit.
+            value = None if wait.approvers and made.value == wait.arguments else made.value
+            meant = (made.identity, made.record.id, made.record.revision, made.outcome, value)
             if meant != (wait.identity, wait.id, wait.revision, event.outcome, event.value) or is_late:
                 world.fail("approval", f"{wait.id} was decided as {event}, and {made.by} meant {meant}")
         elif event.outcome == "expired" or (wait.face, event.outcome) == ("timer", "completed"):

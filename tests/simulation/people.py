@@ -67,6 +67,7 @@ async def stop_the_next_turn(process, runtime, agent, run_id, session):
     """Once a run has made a background call and ended, write to its session again, and cancel that run."""
     await (await runtime.get(run_id)).wait()
     next_id = f"next{len(process.world.history)}"
+    process.world.note(process.name, "start", next_id)
     with contextlib.suppress(actors.LimitExceeded):
         await runtime.start(agent, "go", run_id=next_id, session=session, if_busy="queue")
         await cancel(process, runtime, next_id)
