@@ -2,13 +2,12 @@
 
 import asyncio
 import functools
-import inspect
-from pathlib import Path
 
 import pytest
 
 import actors.aio
 import benchmarks.faults.hosts  # noqa: F401  (it turns the frameworks' telemetry off)
+from tests.own_loops import async_tests_beside
 
 
 @pytest.fixture
@@ -18,9 +17,8 @@ def runtime():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if Path(__file__).parent in item.path.parents and inspect.iscoroutinefunction(item.obj):
-            item.obj = _on_asyncio(item.obj)
+    for item in async_tests_beside(__file__, items):
+        item.obj = _on_asyncio(item.obj)
 
 
 def _on_asyncio(test):

@@ -73,8 +73,7 @@ class StartRun:
         session = open_session(change, session_id)
         self._check_session(session, session_id)
         if started.take_within is not None:
-            if not session.state.has_owner:
-                session.emit(SessionOwned(owner=started.owner))
+            _give_owner(session, started.owner)
             change.create(self.run_id, started)
             return Started(change.id, True)
         self._seed(session, session_id)
@@ -163,6 +162,12 @@ class StartRun:
         return session.state.active
 
 
+def _give_owner(session: Draft[Session], owner: str | None) -> None:
+    """A guarded call does not join its session, but may be the first to say whose that is."""
+    if not session.state.has_owner:
+        session.emit(SessionOwned(owner=owner))
+
+
 def open_session(change: Change, session_id: str) -> Draft[Session]:
     """A session's log. A run that named no session is its own, and is entered there once another joins."""
     session = change.session(session_id)
@@ -170,8 +175,7 @@ def open_session(change: Change, session_id: str) -> Draft[Session]:
     if own is None or own.state.session_id != session_id:
         return session
     if own.state.is_guarded:
-        if not session.state.has_owner:
-            session.emit(SessionOwned(owner=own.state.owner))
+        _give_owner(session, own.state.owner)
         return session
     session.emit(RunJoined(member=session_id, owner=own.state.owner))
     if own.state.end is None:

@@ -14,11 +14,8 @@ from ..data.frozen import changed
 from ..data.values import JsonObject, same
 from ..fold.call import Call, Wait
 from ..fold.record_views import record_of
-from ..fold.waits import vote_of
+from ..fold.waits import NEEDS_QUORUM, vote_of
 from .change import RunDraft
-
-#: The outcomes that let a body run, and so take the whole quorum. Any other takes one person who qualifies.
-NEEDS_QUORUM = frozenset({"approved", "retried"})
 
 
 def check_allowed(wait: Wait, name: str | None, roles: tuple[str, ...]) -> None:

@@ -27,6 +27,7 @@ from ..fold.record_ids import next_record_id
 from ..fold.record_views import moment, record_of
 from ..fold.session import Granted
 from ..fold.stages import CLOSING, UNTAKEN
+from ..fold.waits import NEEDS_QUORUM
 from . import grants, votes
 from .change import RunDraft
 from .ending import cut_off, denial, error_result, give_result
@@ -238,7 +239,7 @@ class Decide:
             grant = grants.remember(run, wait, decision, self.remember)
             close_wait(run, wait, changed(decision, remembered=grant.key))
             PassGranted(grant).decide(run)
-        elif not wait.approvers or decision.outcome not in votes.NEEDS_QUORUM:
+        elif not wait.approvers or decision.outcome not in NEEDS_QUORUM:
             close_wait(run, wait, decision)
         elif (last := votes.count(run, wait, decision)) is not None:
             close_wait(run, wait, last)

@@ -18,11 +18,12 @@ from ..data.audit import CallResult, Via
 from ..data.frozen import changed
 from ..data.lifecycle import Status
 from ..data.records import Kind
-from ..data.values import Json, JsonObject, same
+from ..data.values import Json, JsonObject
 from .call import Wait
 from .record_ids import waits_of
 from .session import RunJoined
 from .state import State
+from .waits import NEEDS_QUORUM, as_decided
 
 
 @attrs.frozen(slots=False, kw_only=True)
@@ -65,23 +66,16 @@ class Facts(KeptFacts):
 
 
 def facts_of(state: State, closed: ev.WaitClosed) -> Facts:
-    wait: Wait = state.records[closed.record_id]
-    arguments, requested, edited_by = wait.arguments, wait.requested, wait.edited_by
-    if closed.outcome == "approved" and closed.value is not None and not same(closed.value, arguments):
-        arguments, requested, edited_by = (
-            closed.value,
-            arguments if requested is None else requested,
-            closed.by,
-        )
+    wait = as_decided(state.records[closed.record_id], closed)
     names: tuple[str, ...] = () if closed.by is None else (closed.by,)
-    if wait.votes and closed.outcome in ("approved", "retried"):
+    if wait.votes and closed.outcome in NEEDS_QUORUM:
         names = tuple([vote.by for vote in wait.votes])
     return Facts(
         at=closed.at,
         requested_at=wait.created_at,
         by=names,
         via=_via(wait, closed, state.stop),
-        kind="in_doubt" if wait.in_doubt else wait.face,
+        kind=wait.kind,
         outcome=closed.outcome,
         record_id=wait.id,
         run_id=state.run_id,
@@ -92,10 +86,10 @@ def facts_of(state: State, closed: ev.WaitClosed) -> Facts:
         metadata=state.metadata or None,
         votes=wait.votes,
         grant_approval_id=closed.grant_approval_id if isinstance(closed, ev.ApprovalDecided) else None,
-        edited=requested is not None,
-        edited_by=edited_by,
-        arguments=arguments,
-        requested_arguments=requested,
+        edited=wait.requested is not None,
+        edited_by=wait.edited_by,
+        arguments=wait.arguments,
+        requested_arguments=wait.requested,
         request=wait.request,
         reason=closed.reason,
         answer=closed.value if closed.outcome == "answered" else None,

@@ -13,6 +13,7 @@ from ..data.events import Allowance, Effect, Face, Update, WaitClosed
 from ..data.lifecycle import CallStatus, ResumeMode
 from ..data.limits import MAX_ATTEMPTS
 from ..data.messages import Image, ToolResult
+from ..data.records import Kind
 from ..data.values import Json, JsonObject
 from .stages import READY, Stage
 
@@ -164,7 +165,7 @@ class Wait:
         return escalates_at if self.expires_at is None else min(escalates_at, self.expires_at)
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Kind:
         return "in_doubt" if self.in_doubt else self.face
 
     @property

@@ -40,6 +40,11 @@ def moment(ms: int) -> datetime.datetime:
         raise DamagedLog(f"{ms!r:.40} is stored as a time, and is none") from None
 
 
+def unix_ms(at: datetime.datetime) -> int:
+    """The first whole millisecond that is no earlier than an aware time."""
+    return -((_EPOCH - at) // datetime.timedelta(milliseconds=1))
+
+
 def record_of(wait: Wait) -> Record:
     """The record shares nothing with the run's state, so changing it changes nothing."""
     common: JsonObject = {

@@ -19,6 +19,8 @@ from .state import State
 
 #: The outcomes after which the call may run, or has a result that is no error.
 _GOES_ON = frozenset({"approved", "answered", "completed", "retried"})
+#: Those that let a body run, and so take the whole quorum. Any other takes one person who qualifies.
+NEEDS_QUORUM = frozenset({"approved", "retried"})
 
 
 def opened(state: State, event: ev.WaitOpened) -> State:
@@ -127,6 +129,13 @@ def _edited(wait: Wait, arguments: JsonObject, by: str | None) -> Wait:
     return changed(wait, arguments=arguments, requested=requested, edited_by=by, votes=(), preview=None)
 
 
+def as_decided(wait: Wait, event: ev.WaitClosed) -> Wait:
+    """The wait with any edit that came with its approval. Its votes are those for that edit already."""
+    if event.outcome != "approved" or event.value is None:
+        return wait
+    return changed(_edited(wait, event.value, event.by), votes=wait.votes)
+
+
 def vote_of(event: ev.VoteCast | ev.WaitClosed) -> Vote:
     return Vote(
         by=event.by or "",
@@ -183,7 +192,7 @@ def upheld(state: State, event: ev.ApprovalUpheld) -> State:
 def closed(state: State, event: ev.WaitClosed) -> State:
     wait = _open_wait(state, event)
     call = open_call(state, wait.call_id, event)
-    if event.by and event.grant is None and event.outcome in ("approved", "retried"):
+    if event.by and event.grant is None and event.outcome in NEEDS_QUORUM:
         wait = changed(wait, votes=with_vote(_votes_for(wait, event), vote_of(event)))
     if not wait.inline:
         call = _resumed(call, wait, event)
@@ -214,8 +223,7 @@ def _resumed(call: Call, wait: Wait, event: ev.WaitClosed) -> Call:
     resumes = goes_on or event.outcome == "failed"
     runs = goes_on and (event.outcome == "retried" or wait.mode is not ResumeMode.USE_DECISION_AS_TOOL_RESULT)
     if event.outcome == "approved":
-        approval = wait if event.value is None else _edited(wait, event.value, event.by)
-        call = _approved(call, changed(approval, votes=wait.votes), event)
+        call = _approved(call, as_decided(wait, event), event)
     elif event.outcome == "retried" and call.approval is not None and not wait.approvers:
         # Anyone could have retried it, so it goes back to any approvers that it had, or that it has by now.
         call = (

@@ -28,7 +28,7 @@ from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define.schema.shape import Shape
 from ..channels import waiting_in
-from ..effects.caller import Body, Caller, NoTurn, Turn
+from ..effects.caller import Body, GuardCaller, NoTurn, Turn
 from ..store.store import Store
 from ..worker.supervisor import Supervisor
 
@@ -68,16 +68,16 @@ class Guard:
             raise InvalidArguments(f"effect= is 'write', 'idempotent' or 'read', not {quoted(effect)}")
         if wait is not None:
             check_number("wait=", wait)
-        self._pauses = tuple(pauses)
-        if not all(isinstance(one, type) and issubclass(one, Exception) for one in self._pauses):
+        pauses = tuple(pauses)
+        if not all(isinstance(one, type) and issubclass(one, Exception) for one in pauses):
             raise InvalidArguments("pauses= takes classes of exceptions")
         self._store, self._supervisor, self._body = store, supervisor, body
         self._deadline = math.inf if wait is None else trio.current_time() + wait
         shape = _ANY_OBJECT if schema is None else Shape.of_schema(schema)
         address, self._mailbox = trio.open_memory_channel[Turn | NoTurn](math.inf)
         #: This task, as its next or its latest actor knows it.
-        self.caller = Caller(
-            address=address, has_body=body is not None, effect=effect, shape=shape, pauses=self._pauses
+        self.caller = GuardCaller(
+            address=address, has_body=body is not None, effect=effect, shape=shape, pauses=pauses
         )
         self._turn: Turn | None = None
         #: Whether it only waits for the result of another caller, who is inside the body.
@@ -95,7 +95,7 @@ class Guard:
                 turn.give_up()
         self._mailbox.close()
 
-    def _new_caller(self) -> Caller:
+    def _new_caller(self) -> GuardCaller:
         """Each actor gets a channel of its own, so that a late word of one is not taken for another's."""
         self._stop_listening()
         address, self._mailbox = trio.open_memory_channel[Turn | NoTurn](math.inf)

@@ -21,7 +21,7 @@ from ..._core.data.limits import MAX_FILTER_KEYS
 from ..._core.data.log_names import is_kept_log
 from ..._core.data.records import Kind, Record
 from ..._core.data.values import JsonObject
-from ..._core.fold.record_views import moment
+from ..._core.fold.record_views import moment, unix_ms
 from ..._core.format import totals
 from ..._core.format.audit_rows import END_OF_TIME, AuditFilter, AuditPlace, AuditRow, audit_tags
 from ..._core.format.codec import decode_facts
@@ -244,12 +244,11 @@ def _kinds(kind: Kind | Iterable[Kind] | None, where: Filter) -> list[Kind] | No
 
 
 def _ms(at: object, what: str) -> int:
-    """The first whole millisecond that is no earlier."""
     if not isinstance(at, datetime.datetime) or at.utcoffset() is None:
         raise InvalidArguments(
             f"{what} takes a datetime with a time zone, such as datetime.now(UTC), not {at!r:.80}"
         )
-    return -((moment(0) - at) // datetime.timedelta(milliseconds=1))
+    return unix_ms(at)
 
 
 def _place(after: object) -> AuditPlace | None:

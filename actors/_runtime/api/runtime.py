@@ -34,7 +34,7 @@ from ..._core.fold.view import RunState
 from ..._core.format.codec import RUN_KINDS
 from ..._core.format.rows import Append, append_of, stored_form
 from ..._define.agent import Agent
-from ..effects.caller import Body, Caller
+from ..effects.caller import Body, GuardCaller
 from ..effects.observing import observing
 from ..run.environment import Environment
 from ..store.history import runs_before
@@ -277,7 +277,7 @@ class Runtime(Lists):
         seen: Iterable[RunSummary] | None = None,
         by: Approver | str | None = None,
         is_owned: bool = False,
-        caller: Caller | None = None,
+        caller: GuardCaller | None = None,
         take_within: float | None = None,
     ) -> tuple[Run[Any], bool]:
         """Also gives whether the run is new. Once it is committed, nothing here can be cancelled."""

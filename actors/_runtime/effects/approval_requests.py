@@ -12,6 +12,7 @@ from ..._core.data.frozen import changed
 from ..._core.data.limits import MAX_PREVIEW, MAX_REMARK
 from ..._core.data.values import JsonObject, copied
 from ..._core.fold.call import Call
+from ..._define.agent import Agent
 from ..._define.host import Host
 from ..._define.tool import Preview
 from ..._define.verdicts import NeedsApproval, as_one
@@ -50,7 +51,11 @@ async def approval_request(
         mode=wanted.resume_mode,
         grant_keys=() if offer is None else _grant_keys(offer, tool.name, arguments),
     )
-    return request, assignment.agent.approval_expires_in if wanted.expires_in is None else wanted.expires_in
+    return request, lifetime(assignment.agent, wanted)
+
+
+def lifetime(agent: Agent[Any], wanted: NeedsApproval) -> float | None:
+    return agent.approval_expires_in if wanted.expires_in is None else wanted.expires_in
 
 
 async def _preview(host: Host, show: Preview, tool: str, arguments: JsonObject) -> str | None:

@@ -102,7 +102,7 @@ class NoTurn(enum.Enum):
 
 
 @attrs.frozen(kw_only=True)
-class Caller:
+class GuardCaller:
     """What a run's actor knows of the task that is asking to run its call."""
 
     address: trio.MemorySendChannel[Turn | NoTurn]
@@ -130,7 +130,9 @@ def _run_elsewhere() -> None:
 class GuardedAttempt(ToolActor):
     """The tool actor of a guarded call."""
 
-    def __init__(self, assignment: Assignment, call: Call, invocation: Invocation, caller: Caller) -> None:
+    def __init__(
+        self, assignment: Assignment, call: Call, invocation: Invocation, caller: GuardCaller
+    ) -> None:
         super().__init__(assignment, call, invocation, None)
         self._caller = caller
         self._turn = Turn(copied(call.arguments))

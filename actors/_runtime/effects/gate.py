@@ -39,9 +39,9 @@ from ..._define.schema.form import has_model
 from ..._define.tool import AnyTool, Tools
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, as_one
 from ..channels import tell
-from .approval_requests import approval_request, plain_request
+from .approval_requests import approval_request, lifetime, plain_request
 from .assignment import Assignment
-from .caller import Caller
+from .caller import GuardCaller
 from .reports import GateEnded, Invocation
 from .toolbox import Unavailable
 from .user_code import Misdefined, ask, broke
@@ -70,7 +70,7 @@ class Gate:
     """
 
     def __init__(
-        self, assignment: Assignment, lineage: Lineage, calls: list[Call], caller: Caller | None
+        self, assignment: Assignment, lineage: Lineage, calls: list[Call], caller: GuardCaller | None
     ) -> None:
         self._assignment = assignment
         self._lineage = lineage
@@ -126,10 +126,7 @@ class Gate:
         if call.approved and votes.satisfy(call, asked.approvers):
             return Permit(call.call_id)
         request = changed(plain_request(call, arguments, asked), request=call.question)
-        expires_in = (
-            self._assignment.agent.approval_expires_in if asked.expires_in is None else asked.expires_in
-        )
-        return AskApproval(request, expires_in)
+        return AskApproval(request, lifetime(self._assignment.agent, asked))
 
     async def _on_our_tool(self, call: Call, tool: AnyTool, tools: Tools) -> Verdict:
         services = self._assignment.services

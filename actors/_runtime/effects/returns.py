@@ -21,7 +21,7 @@ from ..._core.data.values import Json, PlainCopy
 from ..._core.decide.calls import Returned, Suspended
 from ..._core.decide.ending import error_result
 from ..._core.fold.call import Call
-from ..._core.fold.record_views import moment
+from ..._core.fold.record_views import unix_ms
 from ..._define.verdicts import Allow, Deny, Halt, NeedsApproval, NeedsInput, NeedsResult, NeedsTime, Replace
 from .approval_requests import approval_request
 from .assignment import Assignment, Services
@@ -120,16 +120,16 @@ async def _request(
     if isinstance(value, NeedsInput):
         return input_request(call.call_id, value, limits), value.expires_in
     if isinstance(value, NeedsTime):
-        at = None if value.at is None else _unix_ms(value.at)
+        at = None if value.at is None else _wake_time(value.at)
         return ev.TimerSet(call_id=call.call_id, expires_at=at, mode=value.resume_mode), value.after
     copy = inputs.argument_copy(value.request, "its request", limits)
     request = await _in_turns(copy, copy.finish, assignment.services, is_urgent)
     return ev.ResultRequested(call_id=call.call_id, request=request, mode=value.resume_mode), value.expires_in
 
 
-def _unix_ms(at: datetime.datetime) -> int:
+def _wake_time(at: datetime.datetime) -> int:
     """Rounded up, so that a timer is never early. A time before 1970 is as much in the past as 1970 is."""
-    return min(max(-((moment(0) - at) // datetime.timedelta(milliseconds=1)), 1), _LATEST_MS)
+    return min(max(unix_ms(at), 1), _LATEST_MS)
 
 
 def input_request(call_id: str, asked: NeedsInput, limits: Limits) -> ev.InputRequested:

@@ -38,7 +38,7 @@ from ..._core.fold.state import State, existing
 from ..._core.format.rows import HOLD, RELEASE, Fence, Lease
 from ..channels import tell, waiting_in
 from ..effects.assignment import Assignment
-from ..effects.caller import Caller, GuardedAttempt, NoTurn
+from ..effects.caller import GuardCaller, GuardedAttempt, NoTurn
 from ..effects.gate import Gate, Lineage
 from ..effects.live import Live, LiveItem, Said
 from ..effects.model_call import ModelCall, close_turn
@@ -99,7 +99,7 @@ class RunActor:
         slot: Slot | None,
         *,
         is_isolated: bool,
-        caller: Caller | None,
+        caller: GuardCaller | None,
     ) -> None:
         self.run_id = lease.run_id
         #: For a guarded call, the task that it was started for, and the same for as long as that is to get a turn.

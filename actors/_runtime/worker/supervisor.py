@@ -29,7 +29,7 @@ from ..._core.fold.need import CALLER, FINISH, NOTHING, SOLITUDE, WORK, Need, ne
 from ..._core.fold.state import State
 from ..._core.format.rows import TAKE, Append, Filter, Lease
 from ..channels import tell
-from ..effects.caller import Caller
+from ..effects.caller import GuardCaller
 from ..effects.observing import tell_observer
 from ..effects.slot import Slot
 from ..run.actor import RunActor
@@ -76,7 +76,7 @@ class Supervisor:
         #: Set once the runtime is being left.
         self._leave: Leave | None = None
         #: The slot of each start that is on its way to take a lease and, for a guarded call, its caller.
-        self._starting: dict[str, tuple[Slot | None, Caller | None]] = {}
+        self._starting: dict[str, tuple[Slot | None, GuardCaller | None]] = {}
         #: Runs that this runtime made runnable and has yet to claim.
         self._owed: dict[str, None] = {}
         #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
@@ -111,7 +111,7 @@ class Supervisor:
             tell(actor.address, news)
 
     @contextlib.contextmanager
-    def starting(self, run_id: str, caller: Caller | None) -> Iterator[Fencing | None]:
+    def starting(self, run_id: str, caller: GuardCaller | None) -> Iterator[Fencing | None]:
         """Around the commit that makes a run. It may take the lease if there is room, and no other run queues."""
         slots, slot = self._env.run_slots, None
         may_take = self._leave is None and not self._is_releasing and run_id not in self._starting
@@ -129,7 +129,7 @@ class Supervisor:
                 slot.release()
                 self._nudge_if_room()
 
-    async def claim_for(self, caller: Caller, state: State) -> None:
+    async def claim_for(self, caller: GuardCaller, state: State) -> None:
         """Give a guarded call an actor for this caller, unless another holds it. A cancel waits for the claim."""
         run_id, leave = state.run_id, self._leave
         if self._store.closed or (leave is not None and leave.by is not None):
@@ -252,7 +252,7 @@ class Supervisor:
         self,
         lease: Lease,
         slot: Slot | None,
-        caller: Caller | None = None,
+        caller: GuardCaller | None = None,
         *,
         is_new: bool = False,
         is_isolated: bool = False,
