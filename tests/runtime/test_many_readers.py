@@ -29,6 +29,12 @@ async def test_readers_that_want_none_of_the_events_do_not_read_the_journal(worl
                 tasks.start_soon(follow, runtime.approvals())
             await world.idle()
             watched.calls.clear()
+            if where == "elsewhere":
+                # News that comes while the readers take their one look makes them look again. So the runtime
+                # is given one commit to begin following the feed by. No public name tells when it has.
+                await other.grant("session", "key", agent="quiet", tool="look")
+                await world.until(lambda: runtime._env.store.interests._position is not None)
+                await world.idle()
             for _ in range(30):
                 await worker.run(quiet, "Go")
             await world.idle()
