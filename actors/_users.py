@@ -14,7 +14,6 @@ import re
 import secrets
 import stat
 import time
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +21,7 @@ from typing import Any, BinaryIO
 import attrs
 
 import actors
+from actors._core.data.approvers import person_key
 
 _MOST_BYTES = 4 * 1024 * 1024
 _NAME_LENGTH = 200
@@ -122,7 +122,7 @@ def _user_of(name: str, entry: object) -> User:
 
 def _check_different_people(users: list[User]) -> None:
     """Two spellings of a name would be two votes, and only one of them could be excluded as the requester."""
-    spellings = ((one.name, unicodedata.normalize("NFKC", one.name).casefold()) for one in users)
+    spellings = ((one.name, person_key(one.name)) for one in users)
     _check_distinct(spellings, "{} and {} are two spellings of one name")
     _check_distinct(((one.name, one.token_sha256) for one in users), "{} and {} have the same token")
 

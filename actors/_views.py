@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import attrs
 
 import actors
+from actors._core.data.approvers import person_key
 from actors.messages import Progress, ReasoningDelta, TextDelta, TextReset
 from actors.records import ApprovalDecision, ApprovalRecord, AuditEntry, DeferredToolRecord, Record
 
@@ -63,7 +64,7 @@ def why_not(one: Record, by: actors.Approver | str | None) -> str | None:
 
 def has_voted(one: Record, by: actors.Approver | str | None) -> bool:
     name = by.name if isinstance(by, actors.Approver) else by or ""
-    return any(vote["by"].casefold() == name.casefold() for vote in one.metadata.get("votes", ()))
+    return any(person_key(vote["by"]) == person_key(name) for vote in one.metadata.get("votes", ()))
 
 
 def tally(one: Record) -> str:

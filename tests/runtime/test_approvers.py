@@ -5,6 +5,7 @@ import pytest
 
 import actors
 from actors import Approver, Approvers
+from actors._views import has_voted
 from actors.testing import call
 from tests.runtime.kit import contents, errors, kinds, scripted
 
@@ -485,3 +486,14 @@ def test_a_rule_that_makes_no_sense_is_refused(make, why):
 
 def test_one_role_needs_no_list():
     assert Approver("a", roles="finance").roles == Approvers(roles="finance").roles == ("finance",)
+
+
+@pytest.mark.parametrize("spelling", ["ANN", " ann ", "\uff41nn"])
+async def test_a_front_end_knows_a_voter_under_any_spelling(world, spelling):
+    @actors.tool(approval=actors.Approvers(2))
+    async def wire() -> None: ...
+
+    async with world.open() as runtime:
+        [record] = await world.waiting(await runtime.start(scripted(call("wire"), tools=[wire]), "Go"))
+        record = await runtime.approve(record, by="ann")
+    assert (has_voted(record, spelling), has_voted(record, "bob")) == (True, False)
