@@ -148,6 +148,17 @@ async def test_a_key_that_the_call_does_not_offer_is_refused(world, shell):
         assert (await world.waiting(run), await runtime.grants("s")) == ([approval], [])
 
 
+async def test_an_amended_call_does_not_offer_the_keys_of_its_first_arguments(world, shell):
+    async with world.open() as runtime:
+        [asked] = await world.waiting(await runtime.start(shell.agent, "ls in etc", session="s"))
+        amended = await runtime.amend(asked, arguments={"command": "ls", "folder": "docs"})
+        assert [one.metadata.get("grant_keys") for one in (amended, *await runtime.pending())] == [None, None]
+        with pytest.raises(actors.InvalidArguments, match="offers: none"):
+            await runtime.approve(amended, remember="folder:etc")
+        restored = await runtime.amend(amended, arguments=asked.reviewed_arguments)
+        assert restored.metadata["grant_keys"] == ["folder:etc"]
+
+
 async def test_a_grant_never_beats_a_deny(world, shell):
     async with world.open() as runtime:
         await remember(world, runtime, shell.agent, "ls")

@@ -33,10 +33,10 @@ def remember(run: RunDraft, wait: Wait, decision: ev.WaitClosed, choice: bool | 
         )
         given = with_edit(call.given, call.arguments, arguments)
         key = call_key(wait.agent, wait.tool, arguments or {})
-    elif isinstance(choice, str) and choice in wait.grant_keys:
+    elif isinstance(choice, str) and choice in wait.offered_keys:
         key = choice
     else:
-        offered = ", ".join(map(repr, wait.grant_keys)) or "none"
+        offered = ", ".join(map(repr, wait.offered_keys)) or "none"
         raise InvalidArguments(f"remember={choice!r} is not a key that {wait.tool} offers: {offered}")
     terms = Terms(reason=wait.request, from_tool=wait.from_tool, sandbox=decision.sandbox, given=given)
     grant = Granted(

@@ -14,7 +14,7 @@ from ..data.lifecycle import CallStatus, ResumeMode
 from ..data.limits import MAX_ATTEMPTS
 from ..data.messages import Image, ToolResult
 from ..data.records import Kind
-from ..data.values import Json, JsonObject
+from ..data.values import Json, JsonObject, same
 from .stages import READY, Stage
 
 
@@ -151,6 +151,11 @@ class Wait:
     @property
     def quorum(self) -> Quorum:
         return Quorum(self.approvers, self.escalated_after)
+
+    @property
+    def offered_keys(self) -> tuple[str, ...]:
+        """The tool gave its `grant_keys` for the arguments that were asked for, so an edited call offers none."""
+        return self.grant_keys if self.requested is None or same(self.requested, self.arguments) else ()
 
     @property
     def escalates_at(self) -> int | None:

@@ -107,8 +107,8 @@ def _approval(wait: Wait, common: JsonObject) -> ApprovalRecord:
         common["metadata"]["given_arguments"] = copied(wait.given)
     if wait.again:
         common["metadata"]["asked_again"] = True
-    if wait.grant_keys:
-        common["metadata"]["grant_keys"] = list(wait.grant_keys)
+    if keys := wait.offered_keys:
+        common["metadata"]["grant_keys"] = list(keys)
     if (closed := wait.closed) is not None:
         notes = {
             "override_arguments": closed.value,

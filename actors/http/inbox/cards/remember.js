@@ -1,17 +1,15 @@
 // The choice of whether an approval also passes later calls.
 
 import { el } from "../base/dom.js";
-import { same } from "../base/json.js";
 import { may } from "../server/me.js";
 
 /**
  * It is never kept in a draft, so a wider approval is always a choice made just now. The tool's wider keys are
- * those of the arguments that the agent asked for, so an edit is offered none.
+ * those of the arguments that the agent asked for, so the editor offers none.
  */
-export function rememberControl({ metadata, reviewed_arguments }, { editing = false } = {}) {
+export function rememberControl({ metadata }, { editing = false } = {}) {
   if (metadata.approvers || !may("remember")) return { node: null, read: () => false };
-  const isEdited = editing || !same(metadata.requested_arguments ?? reviewed_arguments, reviewed_arguments);
-  const keys = isEdited ? [] : (metadata.grant_keys ?? []);
+  const keys = editing ? [] : (metadata.grant_keys ?? []);
   const options = [false, true, ...keys];
   const labels = ["Just this once", "Remember for identical calls in this session"];
   labels.push(...keys.map((key) => `Remember for ${key} in this session`));
