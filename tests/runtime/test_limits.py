@@ -66,6 +66,7 @@ async def test_oversized_arguments_get_an_error_result_and_are_not_stored(world,
     async with world.open(agent, argument_bytes=1000) as runtime:
         [error] = errors(await runtime.run(agent, "Go"))
     assert cause in error
+    assert "JSON" not in error
     assert value[:150].encode() not in world.written()
 
 

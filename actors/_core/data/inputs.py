@@ -90,11 +90,17 @@ def metadata(value: object, limits: Limits) -> JsonObject | None:
     return metadata_of(metadata_copy(value, limits).finish())
 
 
+#: Arguments that cannot be stored are replaced by text that begins like this and then gives the cause.
+_DROPPED = "<dropped: "
+
+
 def arguments_of(raw: Json, limits: Limits) -> JsonObject:
     """A call's arguments as an object. The error tells a model what to correct."""
     if isinstance(raw, str):
         if len(raw) > limits.argument_bytes:
             raise LimitExceeded(f"{len(raw):,} bytes is over the limit of {limits.argument_bytes:,}")
+        if raw.startswith(_DROPPED):
+            raise InvalidArguments(f"{raw.removeprefix(_DROPPED).removesuffix('>'):.400}")
         try:
             raw = unquoted(json.loads(raw)) if raw.strip() not in ("", "null") else {}
         except RecursionError:
@@ -113,12 +119,12 @@ def tool_call(call: ToolCall, limits: Limits) -> ToolCall:
     try:
         arguments: Json = arguments_of(raw, limits)
     except LimitExceeded as error:
-        arguments = f"<dropped: {error}>"
+        arguments = f"{_DROPPED}{error}>"
     except InvalidArguments as error:
         try:
             arguments = as_text(argument(raw, "arguments", limits))
         except (InvalidArguments, LimitExceeded):
-            arguments = f"<dropped: {error}>"
+            arguments = f"{_DROPPED}{error}>"
     return ToolCall(str(call.name or "")[:MAX_NAME], arguments, str(call.id or "")[:MAX_REMARK])
 
 

@@ -47,9 +47,9 @@ class ResultCopy(PlainCopy):
         elif self.is_complete and self.counted * MOST_PER_COUNTED_BYTE <= size:
             return content, images
         if self.counted > size or json_size(content, size) > size:
-            return cut(content, size, _over(limits)), images
+            return _cut_to_bytes(content, size, _over(limits)), images
         if not self.is_complete:
-            return cut(content, size, "its run was stopped before all of it was read"), images
+            return _cut_to_bytes(content, size, "its run was stopped before all of it was read"), images
         return content, images
 
     def _content(self) -> Json:
@@ -105,7 +105,7 @@ def _over(limits: Limits) -> str:
     return f"it is over the limit of {limits.result_bytes:,} bytes"
 
 
-def cut(form: Json, size: int, why: str) -> str:
+def _cut_to_bytes(form: Json, size: int, why: str) -> str:
     """The start of a value as text, and a note. Together they take at most `size` bytes of JSON."""
     note = f"\n[The result was cut here: {why}.]"
     text = form if type(form) is str else encode(form).decode().lstrip()
@@ -122,7 +122,7 @@ def text_result(text: str, limits: Limits, *, is_error: bool = False) -> str:
     size = limits.result_bytes - _ERROR_BYTES * is_error
     if len(text) * MOST_PER_COUNTED_BYTE + 3 <= size or json_size(text, size) <= size:
         return text
-    return cut(text, size, _over(limits))
+    return _cut_to_bytes(text, size, _over(limits))
 
 
 def whole_result(value: object, limits: Limits) -> tuple[Json, tuple[Image, ...]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .events import Channel, Face
+from .excerpts import cut
 from .messages import BackgroundResult
 from .values import Json, JsonObject, as_text
 
@@ -118,6 +119,7 @@ def cut_short(text: str, most: int) -> str:
     )
 
 
-def shortened(arguments: Json) -> Json:
+def listed_arguments(arguments: Json) -> Json:
+    """The arguments as a list of background calls shows them: long ones become the start of their text."""
     text = as_text(arguments)
-    return arguments if len(text) <= 500 else f"{text[:500]}..."
+    return arguments if len(text) <= 500 else cut(text, 500)

@@ -104,7 +104,7 @@ class ListBackground:
                 if (state := change.glance(member)).agent == run.state.agent and state.live:
                     [call] = state.calls.in_order()
                     entry: JsonObject = {wording.RECEIPT_KEY: member, "tool": call.name}
-                    entry["arguments"] = wording.shortened(call.arguments)
+                    entry["arguments"] = wording.listed_arguments(call.arguments)
                     entry["waits_for"] = call.waits[0].kind if call.waits else None
                     if (deadline := state.calls.deadline) is not None:
                         entry["until"] = rfc3339(moment(deadline))
