@@ -140,8 +140,13 @@ class _Announcer:
         def send() -> None:
             self.receiver._send(notice_of(change, self._base_url, with_arguments=self.receiver.arguments))
 
-        with anyio.fail_after(SEND_TIMEOUT):
-            await anyio.to_thread.run_sync(send, abandon_on_cancel=True, limiter=self._threads)
+        try:
+            with anyio.fail_after(SEND_TIMEOUT):
+                await anyio.to_thread.run_sync(send, abandon_on_cancel=True, limiter=self._threads)
+        except Exception as error:
+            # A refusal may be of this one notice, or of all, as with a wrong secret. Nothing here can tell which,
+            # so no notice is dropped, and the log names the one that holds up the rest.
+            raise NotDelivered(f"{_cause(error)}, for the record {change.record.id!r}") from None
 
 
 def _cause(error: Exception) -> str:

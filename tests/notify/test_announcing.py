@@ -101,7 +101,7 @@ async def test_a_receiver_hears_only_of_its_kinds(server):
     assert told(server.webhooks()) == [("opened", "b")]
 
 
-async def test_a_refused_notice_is_sent_again_with_its_id_and_a_redirect_is_not_followed(server):
+async def test_a_refused_notice_is_sent_again_with_its_id_and_a_redirect_is_not_followed(server, caplog):
     server.statuses = [503, 302, 401]
     async with actors.open_runtime() as runtime, announcing(runtime, server.url):
         await ask(runtime, "a", cents=5)
@@ -109,6 +109,7 @@ async def test_a_refused_notice_is_sent_again_with_its_id_and_a_redirect_is_not_
         webhooks = [await server.webhook() for _ in range(5)]
     assert [run_id for _, run_id in told(webhooks)] == list("aaaab")
     assert len({one["id"] for one in webhooks[:4]}) == 1
+    assert "HTTP 401, for the record 'approval_a_c1'" in caplog.text
     assert server.webhooks() == []
 
 
