@@ -1,27 +1,18 @@
 """What the adapters share: taking one call of another framework through `runtime.guard`.
 
-Each call is a run of its own, and its conversation is that run's session. The run's id is a digest of the call and
-of its place in the conversation. So a framework that comes to the same call again, after a pause, after a crash or
-in a second process, finds the same record or the stored outcome. A provider's id for the call is only part of that
-digest, since providers repeat them.
-
-An adapter describes a call as a `FrameworkCall`. The caller that runs the body is given the tool's own object, and
-a later one is given what the adapter rebuilds from the journal.
+The framework keeps its loop, so there is no run of ours for the conversation. Each call is a run of its own, and the
+conversation is that run's session. An adapter describes the call as a `FrameworkCall` (`_call.py`), and the gate has
+it ruled on, waits or pauses for any decision, and runs the framework's tool as its body (`_body.py`).
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import contextvars
 import fnmatch
-import hashlib
 import itertools
-import json
-import secrets
-from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, get_args
 
 import anyio
 import attrs
@@ -30,12 +21,11 @@ import actors
 
 from .._pages import every
 from ..events import ApprovalDecided, ResultDecided
-from ..mcp._schemas import modernised
-from ..messages import ToolCall, ToolResult
+from ..messages import ToolCall
 from ..records import DeferredToolRecord, Record, RecordChange
+from ._body import ENCLOSING, Body, StoredResult, ToolPause
+from ._call import Context, FrameworkCall, Outcome, run_id_of, under_any_id
 
-Context = TypeVar("Context")
-Outcome = TypeVar("Outcome")
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
 _Policy: TypeAlias = Callable[[ToolCall, actors.RunState[Any]], Any]
 
@@ -46,84 +36,6 @@ _TWIN_IN_DOUBT = (
     "An identical call was interrupted and may have taken effect. "
     "A person must find out first, so this call did not run."
 )
-#: The runs whose bodies this task is inside. To wait for one of them would be to wait for ever.
-_ENCLOSING = contextvars.ContextVar[tuple[str, ...]]("actors_enclosing_calls", default=())
-
-
-def _checkable(schema: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Frameworks pass on schemas of older drafts, as MCP servers write them, and defaults such as infinity."""
-    if schema is None:
-        return None
-    return modernised(json.loads(json.dumps(schema, default=str), parse_constant=lambda _: None))
-
-
-@attrs.frozen(kw_only=True)
-class FrameworkCall(ABC, Generic[Context, Outcome]):
-    """One tool call of a framework. An `Outcome` is what its tool returned, or the control flow that it raised.
-
-    Attributes:
-        context: What the framework gives its hook, for the host's `metadata=` and `owner=`.
-        conversation: The framework's name for it, if there is one.
-        turn: JSON that tells the model's reply from the conversation's others, and is the same after a restart.
-        schema: The JSON Schema of the tool's arguments.
-    """
-
-    context: Context
-    conversation: str | None
-    turn: object
-    call: ToolCall
-    schema: dict[str, Any] | None = attrs.field(converter=_checkable)
-
-    @abstractmethod
-    async def run(self, arguments: Any) -> Outcome:
-        """Run the tool on the arguments that were reviewed."""
-
-    @abstractmethod
-    def store(self, outcome: Outcome) -> dict[str, Any]:
-        """The outcome as JSON."""
-
-    @abstractmethod
-    def restore(self, stored: dict[str, Any]) -> Outcome:
-        """The inverse of `store`."""
-
-    @abstractmethod
-    def in_words(self, text: str, *, is_error: bool) -> Outcome:
-        """An outcome that tells the model `text`."""
-
-    @abstractmethod
-    def with_note(self, outcome: Outcome, note: str) -> Outcome:
-        """The outcome, with a sentence added to what the model is told."""
-
-    def is_as_asked(self, arguments: Any) -> bool:
-        """Whether these are the model's own arguments. To Python, an edit of `1` to `true` changes nothing."""
-        return _digest(arguments) == _digest(self.call.arguments)
-
-    def is_error(self, outcome: Outcome) -> bool:
-        return False
-
-    def is_pause(self, error: Exception) -> bool:
-        """Whether the tool raised this to pause, and expects to be entered again."""
-        return False
-
-
-def run_id_of(asked: FrameworkCall[Any, Any]) -> str:
-    """With no conversation, nothing tells a call that comes again from somebody else's, so each is new."""
-    turn = secrets.token_hex() if asked.conversation is None else asked.turn
-    return f"{in_any_turn(asked.conversation, asked.call)}-{_digest(turn)}"
-
-
-def in_any_turn(conversation: str | None, call: ToolCall) -> str:
-    """How the id of this call's run begins, whichever reply made it."""
-    return f"{_under_any_id(conversation, call)}-{_digest(call.id)}"
-
-
-def _under_any_id(conversation: str | None, call: ToolCall) -> str:
-    """How the id of a run begins for each of the conversation's calls with this tool and these arguments."""
-    return _digest(conversation, call.name, call.arguments)
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
 @attrs.frozen
@@ -251,7 +163,7 @@ class BaseGate(Generic[Context]):
         statuses = [actors.Status.RUNNING, actors.Status.AWAITING_APPROVAL, actors.Status.AWAITING_RESULT]
         records: list[Record] = []
         for run in await self._runs(conversation, statuses):
-            if run.run_id.startswith(start) and run.run_id not in _ENCLOSING.get():
+            if run.run_id.startswith(start) and run.run_id not in ENCLOSING.get():
                 records += await self._waiting_in(run)
         return records
 
@@ -272,16 +184,16 @@ class BaseGate(Generic[Context]):
         """The call's outcome. Raises `StillWaiting` if the framework must pause, `Halted`, or what the tool raised."""
         self._check_loop(asked)
         first_id, is_write = run_id_of(asked), self._effect(asked.call.name) == "write"
-        if first_id in _ENCLOSING.get():
+        if first_id in ENCLOSING.get():
             raise RuntimeError(f"{asked.call.name} did not run: {GATED_TWICE}")
         if await self._has_twin_in_doubt(asked, first_id):
             return asked.in_words(_TWIN_IN_DOUBT, is_error=True)
         for repeat in itertools.count():
             run_id = f"{first_id}-{repeat}" if repeat else first_id
-            body = _Body(asked, run_id)
+            body = Body(asked, run_id)
             try:
                 result = await self._guard(asked, run_id, body, pauses=self._pause and can_pause)
-            except _Paused as paused:
+            except ToolPause as paused:
                 error = paused.error
                 break
             if body.error is not None:
@@ -290,7 +202,7 @@ class BaseGate(Generic[Context]):
             if result.is_error:
                 await self._check_not_halted(run_id)
             # A framework's own retry of a tool that raised comes here again. Only a write must not be repeated.
-            if is_write or not _Report.of(result).has_raised:
+            if is_write or not StoredResult.of(result).has_raised:
                 return body.outcome_for(result)
         raise error
 
@@ -321,7 +233,7 @@ class BaseGate(Generic[Context]):
         """After a crash many hosts send the prompt again, and the model then makes the call again under a new id."""
         if asked.conversation is None or self._effect(asked.call.name) != "write":
             return False
-        records = await self._waiting(asked.conversation, _under_any_id(asked.conversation, asked.call))
+        records = await self._waiting(asked.conversation, under_any_id(asked.conversation, asked.call))
         if not any(isinstance(record, DeferredToolRecord) for record in records):
             return False
         with contextlib.suppress(actors.NotFound):
@@ -355,7 +267,7 @@ class BaseGate(Generic[Context]):
                     wait=wait,
                     schema=asked.schema,
                     take_within=self._take_within,
-                    pauses=(_Paused,),
+                    pauses=(ToolPause,),
                 )
             except actors.StillWaiting as waiting:
                 if waiting.records:
@@ -387,79 +299,3 @@ def _checked(effects: Mapping[str, Effect]) -> dict[str, Effect]:
         if effect not in get_args(Effect):
             raise ValueError(f"the effect of {tool} is 'read', 'idempotent' or 'write', not {effect!r:.80}")
     return dict(effects)
-
-
-class _Paused(Exception):
-    """It carries a tool's own pause through `guard`, which knows a pause only by its class."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
-@attrs.frozen
-class _Report:
-    """A stored result, with the runtime's note set apart, such as that an approver edited the call."""
-
-    content: Any
-    is_error: bool
-    note: str | None
-
-    @classmethod
-    def of(cls, result: ToolResult) -> _Report:
-        if not isinstance(result.content, dict) or "note" not in result.content:
-            return cls(result.content, result.is_error, None)
-        content: dict[str, Any] = dict(result.content)
-        note = content.pop("note")
-        return cls(content.get("result", content), result.is_error, note)
-
-    @property
-    def has_raised(self) -> bool:
-        return isinstance(self.content, dict) and "raised" in self.content
-
-    @property
-    def words(self) -> str:
-        match self.content:
-            case str(text) | {"error": str(text)}:
-                return text
-        return json.dumps(self.content, ensure_ascii=False)
-
-
-class _Body(Generic[Outcome]):
-    """The body that `guard` is given. It keeps what the tool gave or raised, for the caller that ran it."""
-
-    def __init__(self, asked: FrameworkCall[Any, Outcome], run_id: str) -> None:
-        self._asked = asked
-        self._run_id = run_id
-        self._outcomes: list[Outcome] = []
-        self.error: Exception | None = None
-
-    async def __call__(self, arguments: Any) -> ToolResult:
-        outside = _ENCLOSING.set((*_ENCLOSING.get(), self._run_id))
-        try:
-            outcome = await self._asked.run(arguments)
-        except actors.OutcomeUnknown:
-            raise
-        except Exception as error:
-            if self._asked.is_pause(error):
-                raise _Paused(error) from error
-            # The message of an exception may hold secrets, so only its class is stored.
-            self.error, kind = error, type(error).__name__
-            return ToolResult({"error": f"The tool raised {kind}.", "raised": kind}, is_error=True)
-        finally:
-            _ENCLOSING.reset(outside)
-        self._outcomes.append(outcome)
-        is_error = self._asked.is_error(outcome)
-        try:
-            return ToolResult({"outcome": self._asked.store(outcome)}, is_error=is_error)
-        except (TypeError, ValueError):
-            return ToolResult("The tool ran, but its result could not be stored.", is_error=is_error)
-
-    def outcome_for(self, result: ToolResult) -> Outcome:
-        report = _Report.of(result)
-        if self._outcomes:
-            outcome = self._outcomes[-1]
-        elif isinstance(report.content, dict) and report.content.keys() == {"outcome"}:
-            outcome = self._asked.restore(report.content["outcome"])
-        else:
-            outcome = self._asked.in_words(report.words, is_error=report.is_error)
-        return outcome if report.note is None else self._asked.with_note(outcome, report.note)

@@ -26,7 +26,8 @@ import actors
 
 from ..events import ApprovalRequested, ToolStarted
 from ..messages import ToolCall
-from ._gate import BaseGate, FrameworkCall, pause_value, run_id_of
+from ._call import FrameworkCall, run_id_of
+from ._gate import BaseGate, pause_value
 
 _Returned: TypeAlias = ToolMessage | Command[Any] | list[ToolMessage | Command[Any]]
 _Outcome: TypeAlias = _Returned | ParentCommand

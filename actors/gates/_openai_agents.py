@@ -2,10 +2,15 @@
 
 The SDK can pause only before it enters a tool, in `needs_approval`. So with `pause=True` that asks for the ruling,
 and `on_invoke_tool` later comes to the same call and runs it. A call that must wait once it is entered is held.
+
+`needs_approval` is not shown the model's reply, so a call that may pause is known by the run's input in its place.
+Two replies to equal inputs can make equal calls, and these then meet in one run. So an outcome is stored with the id
+of its reply, and a call that finds another reply's outcome gets a run of its own.
 """
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import json
 from collections.abc import Callable, Iterable
@@ -24,6 +29,7 @@ from agents import (
     ToolOutputGuardrailData,
     ToolOutputText,
 )
+from agents.models.fake_id import FAKE_RESPONSES_ID
 from agents.tool import get_function_tool_origin, invoke_function_tool
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
@@ -32,7 +38,8 @@ from pydantic_core import to_json, to_jsonable_python
 import actors
 
 from ..messages import ToolCall
-from ._gate import GATED_TWICE, BaseGate, FrameworkCall, in_any_turn
+from ._call import FrameworkCall, in_any_turn
+from ._gate import GATED_TWICE, BaseGate
 
 
 class Gate(BaseGate[RunContextWrapper[Any]]):
@@ -158,6 +165,10 @@ def _let_words_pass(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutpu
 _WORDS_PASS: ToolOutputGuardrail[Any] = ToolOutputGuardrail(_let_words_pass, name="actors")
 
 
+class _OutcomeOfAnotherReply(Exception):
+    """The stored outcome is that of an equal call, which another reply of the model made."""
+
+
 @attrs.frozen
 class _Hooks:
     """What the SDK calls in place of one tool's own functions."""
@@ -171,7 +182,10 @@ class _Hooks:
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         asked = self._call(context, _parsed(arguments), context.tool_call_id)
-        return await self.gate._take(asked, can_pause=False)
+        if self.gate._pause:
+            with contextlib.suppress(_OutcomeOfAnotherReply):
+                return await self.gate._take(asked, can_pause=False)
+        return await self.gate._take(attrs.evolve(asked, turn=[asked.turn, asked.reply_id]), can_pause=False)
 
     def _call(self, context: RunContextWrapper[Any], arguments: Any, call_id: str) -> _Call:
         return _Call(
@@ -197,6 +211,13 @@ def _as_sent(output: Any) -> Any:
 class _Call(FrameworkCall[RunContextWrapper[Any], Any]):
     tool: FunctionTool
 
+    @property
+    def reply_id(self) -> str | None:
+        """The id of the chat completion that made the call, or else that of its item in a response."""
+        item = getattr(self.context, "tool_call", None)
+        found = (getattr(item, "provider_data", None) or {}).get("response_id") or getattr(item, "id", None)
+        return None if found == FAKE_RESPONSES_ID else found
+
     async def run(self, arguments: Any) -> Any:
         assert isinstance(self.context, ToolContext)
         if not self.is_as_asked(arguments):
@@ -209,9 +230,11 @@ class _Call(FrameworkCall[RunContextWrapper[Any], Any]):
         """Its JSON, unless the model would then be sent other words than it was the first time."""
         as_json, sent = to_jsonable_python(outcome, bytes_mode="base64", fallback=str), _as_sent(outcome)
         is_faithful = self.tool.output_json_schema is not None or _as_sent(as_json) == sent
-        return {"output": as_json if is_faithful else sent}
+        return {"output": as_json if is_faithful else sent, "reply_id": self.reply_id}
 
     def restore(self, stored: dict[str, Any]) -> Any:
+        if self.reply_id and stored.get("reply_id") not in (None, self.reply_id):
+            raise _OutcomeOfAnotherReply
         return stored["output"]
 
     def in_words(self, text: str, *, is_error: bool) -> str:

@@ -18,7 +18,8 @@ from pydantic_ai.tools import ToolDefinition
 import actors
 
 from ..messages import ToolCall
-from ._gate import BaseGate, FrameworkCall, pause_value
+from ._call import FrameworkCall
+from ._gate import BaseGate, pause_value
 
 _Handler = Callable[[dict[str, Any]], Awaitable[Any]]
 

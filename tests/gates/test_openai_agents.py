@@ -130,6 +130,32 @@ async def test_an_id_that_comes_again_after_a_later_prompt_is_a_new_call(runtime
     session.close()
 
 
+@pytest.mark.parametrize("pause", [False, True])
+@pytest.mark.parametrize("field", ["id", "provider_data"])
+async def test_equal_calls_of_two_replies_to_one_input_both_run(runtime, pause, field):
+    def turn(reply):
+        named = {"id": reply} if field == "id" else {"id": "__fake_id__", field: {"response_id": reply}}
+        asking = function_call("refund", {"order": "7"}, call_id="call-1").model_copy(update=named)
+        return [[asking], [assistant_message("Done.")]]
+
+    refund, orders = refunds()
+    gate = gate_of(runtime, pause=pause)
+    model = ScriptedModel([*turn("first"), *[[assistant_message("Done.")]] * pause, *turn("second")])
+    agent = Agent("desk", model=model, tools=gate.wrap([function_tool(refund)]))
+    if pause:
+        state = (await Runner.run(agent, "Refund")).to_state()
+        saved = state.to_string()
+        await runtime.approve(await anext(runtime.approvals()))
+        await gate.release(state, "chat")
+        await Runner.run(agent, state)
+        await resume(gate, agent, saved)
+    else:
+        await decided(runtime, Runner.run(agent, "Refund"))
+    assert orders == ["7"]
+    await decided(runtime, Runner.run(agent, "Refund"))
+    assert orders == ["7", "7"]
+
+
 async def test_with_no_conversation_no_call_gets_anothers_approval(runtime):
     refund, orders = refunds()
     agent = agent_of(Gate(runtime, policy=ASK).wrap([function_tool(refund)]))
