@@ -37,39 +37,32 @@ _PARKED = "{runs:,} runs wait, against {few:,}"
 MILLION = "parked-million"
 
 
-def _served(api):
-    """The cases in which a server plays the model in the format `api`."""
-    ours = ("actors", "actors_aio")
-    everyone = (
-        *ours,
-        "floor",
-        "sdk",
-        *(name for name in _APPROVERS if (name, api) != ("openai_agents", "anthropic")),
-    )
-    case = partial(Case, fresh=True, drivers="streaming", options={"api": api})
-    title = "{chunks} chunks, {gap_ms} ms apart, {at_once} runs at a time"
-    sizes = {"runs": 100, "at_once": 50, "messages": 40, "chunks": 200, "gap_ms": 5}
-    quick = {"runs": 4, "at_once": 2, "chunks": 10} if api == "chat" else None
-    yield case(
-        f"streamed-{api}-memory",
-        "streamed",
-        "memory",
-        title,
-        everyone,
-        sizes,
-        quick,
-    )
-    yield case(f"streamed-{api}-sqlite", "streamed", "sqlite", title, ours, sizes)
-    title = "a step with {messages:,} earlier messages, in runs of {steps} steps"
-    yield case(
-        f"history-{api}", "history", "memory", title, everyone, {"runs": 4, "messages": 1000, "steps": 5}
-    )
-
-
 APIS = ("chat", "anthropic")
+_BOTH_LOOPS = ("actors", "actors_aio")
+_STREAMED = "{chunks} chunks, {gap_ms} ms apart, {at_once} runs at a time"
+_STREAMED_SIZES = {"runs": 100, "at_once": 50, "messages": 40, "chunks": 200, "gap_ms": 5}
+
+
+def _served(name, workload, store, title, sizes, quick=None, *, contenders=None):
+    """A case for each API, in which a server plays the model. Only chat completions is part of `--quick`."""
+    for api in APIS:
+        peers = (peer for peer in _APPROVERS if (peer, api) != ("openai_agents", "anthropic"))
+        who = contenders or (*_BOTH_LOOPS, "floor", "sdk", *peers)
+        case = partial(Case, fresh=True, drivers="streaming", options={"api": api})
+        yield case(name.format(api), workload, store, title, who, sizes, quick if api == "chat" else None)
+
+
+#: The cases that lead the report, as they are the work that most hosts do.
+HEADLINE = tuple(f"streamed-{api}-memory" for api in APIS)
 # fmt: off
 CASES = {case.name: case for case in (
-    *(case for api in APIS for case in _served(api)),
+    *_served("streamed-{}-memory", "streamed", "memory", _STREAMED, _STREAMED_SIZES,
+             {"runs": 4, "at_once": 2, "chunks": 10}),
+    *_served("streamed-{}-sqlite", "streamed", "sqlite", _STREAMED, _STREAMED_SIZES, contenders=_BOTH_LOOPS),
+    *_served("paced-{}", "paced", "memory", "a chunk each {gap_ms} ms, read within {delay_ms} ms at p99",
+             {"messages": 40, "chunks": 100, "gap_ms": 20, "delay_ms": 100, "fewest": 4, "most": 1024, "trials": 6}),
+    *_served("history-{}", "history", "memory", "a step with {messages:,} earlier messages, in runs of {steps} steps",
+             {"runs": 4, "messages": 1000, "steps": 5}),
     Case("approve-memory", "approve", "memory", "{at_once} runs at a time",
          (*_OURS, "actors_aio", *_APPROVERS), _APPROVE, _APPROVE_QUICK),
     Case("approve-sqlite", "approve", "sqlite", "{at_once} runs at a time",
@@ -133,6 +126,7 @@ CASES = {case.name: case for case in (
 #: What each figure is called in the report. A workload's first figure is the one that is charted.
 FIGURES = {
     "run_cpu_ms": "CPU for a run, ms",
+    "streams": "runs at once",
     "step_cpu_ms": "CPU for a step, ms",
     "runs_per_s": "runs/s",
     "bytes_per_run": "bytes stored a run",
@@ -180,6 +174,10 @@ FIGURES = {
     "one_runs_per_s": "runs/s, one worker",
     "four_runs_per_s": "runs/s, four workers",
 }
+
+
+def more_is_better(figure: str) -> bool:
+    return figure == "streams" or figure.endswith("_per_s")
 
 
 def parse_size(text: str) -> tuple[str, float]:

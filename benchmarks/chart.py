@@ -2,7 +2,7 @@
 
 from actors._chart import BLUE, Bar, bar_chart, number
 
-from .cases import FIGURES
+from .cases import FIGURES, more_is_better
 from .contenders import CONTENDERS
 from .report import title
 from .results import Cell, by_case
@@ -18,7 +18,7 @@ def as_svg(cells: list[Cell]) -> str:
 
 def _panel(group):
     figure = next(cell.figures[0] for cell in group if cell.figures)
-    better = "more" if figure.endswith("_per_s") else "less"
+    better = "more" if more_is_better(figure) else "less"
     heading = f"{title(group[0])} ({FIGURES[figure]}; {better} is better)"
     return heading, [_bar(cell, figure) for cell in group]
 

@@ -2,12 +2,15 @@
 
 It calls the tool `steps` times, and then sends the answer in `chunks` pieces, `gap_ms` apart. It refuses a
 request that lacks a tool or an earlier message. It prints its port, and ends when its input does.
+
+If it is `stamped`, each piece ends with the time of its sending by `time.monotonic`, which all processes share.
 """
 
 import asyncio
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +19,9 @@ import orjson
 
 from .talk import EARLIER, MODEL, TOOLS, pieces
 from .work import ARGUMENTS, RESULT, TOOL
+
+#: Finds the time in a stamped piece.
+STAMP = r"<([\d.]+)>"
 
 _STREAM = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _REFUSAL = b"HTTP/1.1 400 Bad Request\r\ncontent-length: %d\r\n\r\n%b"
@@ -91,10 +97,12 @@ class Messages:
 
 
 class Model:
-    def __init__(self, *, api, messages, steps, chunks, gap_ms):
+    def __init__(self, *, api, messages, steps, chunks, gap_ms, stamped=False):
         self._format = Chat() if api == "chat" else Messages()
         self._wanted, self._steps, self._gap = (TOOLS, messages), steps, gap_ms / 1000
-        self._chunks = [self._format.text(piece) for piece in pieces(chunks)]
+        self._pieces = pieces(chunks)
+        self._chunks = [self._format.text(piece) for piece in self._pieces]
+        self._send_text = self._send_stamped if stamped else self._send_plain
 
     async def reply(self, body, write):
         found = len(orjson.loads(body).get("tools", ())), body.count(EARLIER.encode())
@@ -108,10 +116,20 @@ class Model:
             write(_STREAM + self._format.call(f"call_{order}_{step}", arguments) + _framed(b""))
             return
         write(_STREAM + self._format.begin())
+        await self._send_text(write)
+        write(self._format.end() + _framed(b""))
+
+    async def _send_plain(self, write):
         for chunk in self._chunks:
             await asyncio.sleep(self._gap)
             write(chunk)
-        write(self._format.end() + _framed(b""))
+
+    async def _send_stamped(self, write):
+        """It keeps to a timetable, so that the stamps show how far it has fallen behind."""
+        began = time.monotonic()
+        for number, piece in enumerate(self._pieces):
+            await asyncio.sleep(began + number * self._gap - time.monotonic())
+            write(self._format.text(f"{piece}<{time.monotonic():.4f}>"))
 
 
 async def _answer(model, reader, writer):

@@ -6,11 +6,15 @@ import attrs
 
 from actors._chart import number
 
-from .cases import CASES, FIGURES
+from .cases import CASES, FIGURES, HEADLINE
 from .contenders import CONTENDERS
 from .results import Cell, by_case
 from .targets import judge
 
+_HEADLINE = (
+    "A gated call and then a streamed answer, through each contender's own adapter to a server on loopback,"
+    " with the host reading the text as it comes. Less is better."
+)
 _READING = (
     "Each figure is the median of its rounds, then half their range as a share of it, then in brackets the"
     " number of rounds, where that is not {rounds}. An empty cell takes no part in that case."
@@ -24,9 +28,12 @@ def title(cell: Cell) -> str:
 def as_markdown(cells: list[Cell], machine: dict[str, str]) -> str:
     rounds = max(len(cell.samples) for cell in cells)
     groups = by_case(cells).values()
-    shared = [group for group in groups if len(CASES[group[0].case].contenders) > 1]
-    alone = [group for group in groups if group not in shared]
+    headline = [group for group in groups if group[0].case in HEADLINE]
+    rest = [group for group in groups if group not in headline]
+    shared = [group for group in rest if len(CASES[group[0].case].contenders) > 1]
+    alone = [group for group in rest if group not in shared]
     sections = {
+        "A streamed run": headline and f"{_HEADLINE}\n\n{_figures(headline, rounds)}",
         "Targets": _table(["Target", "Measured", "Must", "Goal", "Verdict"], map(_target, judge(cells))),
         "Side by side": shared and f"{_READING.format(rounds=rounds)}\n\n{_figures(shared, rounds)}",
         "actors alone": alone and _figures(alone, rounds),

@@ -1,8 +1,10 @@
 """What the figures must be, and what we aim at. Each is worked out from the medians of one run."""
 
+import math
+
 import attrs
 
-from .cases import APIS, CASES, MILLION
+from .cases import APIS, CASES, MILLION, more_is_better
 from .contenders import PEERS
 from .results import Cell
 
@@ -21,7 +23,7 @@ class Figure:
 
     def value(self, cells: list[Cell]) -> float | None:
         medians = [cell.median(self.name) for cell in self.cells(cells) if self.name in cell.figures]
-        return (max if self.name.endswith("_per_s") else min)(medians, default=None)
+        return (max if more_is_better(self.name) else min)(medians, default=None)
 
 
 @attrs.frozen
@@ -57,12 +59,17 @@ def _judge(target, cells):
     values = [figure.value(cells) for figure in figures]
     if None in values:
         return Outcome(target, None, "not measured")
-    value = values[0] / values[1] if target.base else values[0]
+    value = _ratio(*values) if target.base else values[0]
     if not all(cell.full_size for figure in figures for cell in figure.cells(cells)):
         return Outcome(target, value, "not judged at this size")
     if target.base and target.base.who == "peers" and not _has_all_peers(target.base, cells):
         return Outcome(target, value, "not judged: a peer is missing")
     return Outcome(target, value, _verdict(target, value))
+
+
+def _ratio(figure, base):
+    """A base is 0 where no peer passed a trial of `paced`."""
+    return figure / base if base else math.inf if figure else 1.0
 
 
 def _has_all_peers(figure, cells):
@@ -110,8 +117,12 @@ def _served(api):
     yield Target(
         f"{sqlite}: CPU over that in memory", Figure(sqlite, "run_cpu_ms"), on_trio, must=1.25, goal=1.1
     )
-    yield _against("CPU over the bare SDK's", history, "step_cpu_ms", "sdk", must=1, goal=1 / 3)
+    yield _against("CPU over the bare SDK's", history, "step_cpu_ms", "sdk", must=1)
     yield _against(f"CPU {_FASTEST}", history, "step_cpu_ms", "peers", must=1, goal=1 / 3)
+    # To be level with a peer is not enough, and the search cannot tell figures within 9% apart.
+    for who, loop in ("actors", "Trio"), ("actors_aio", "asyncio"):
+        ours, peers = (Figure(f"paced-{api}", "streams", one) for one in (who, "peers"))
+        yield Target(f"paced-{api}: runs on {loop} over the best peer's", ours, peers, 1.05, 3, higher=True)
 
 
 _FASTEST = "over the fastest peer's"
@@ -130,7 +141,7 @@ TARGETS = (
       for store in ("memory", "sqlite")),
     Target("loop-long-sqlite: bytes a step, over loop-sqlite's", Figure("loop-long-sqlite", "bytes_per_step"),
            Figure("loop-sqlite", "bytes_per_step"), must=1.3, goal=1.1),
-    *(_against("time over the floor's", f"cancel-{store}", "ms", "floor", goal=1.5)
+    *(_against("time over the floor's", f"cancel-{store}", "ms", "floor", goal=1.3)
       for store in ("memory", "sqlite")),
     _against(f"p99 {_FASTEST}", "decision", "p99_ms", "peers", goal=1),
     _within("CPU added to a call, ms", "guard", "added_ms", must=1),
@@ -150,7 +161,7 @@ TARGETS = (
     _within("MB that a stalled reader holds", "readers", "stalled_mb", must=2),
     *(target for case in ("parked", MILLION) for target in (
         _within("tasks for waiting runs", case, "tasks", must=0),
-        _within("resident MB", case, "resident_mb", must=150, goal=80),
+        _within("resident MB", case, "resident_mb", must=100, goal=80),
         _within("idle, % of a core", case, "idle_cpu_percent", must=1),
         _within("open, list and approve, over the same with few", case, "visit_ms", "visit_few_ms",
                 must=2, goal=1.2))),

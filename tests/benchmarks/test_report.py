@@ -51,6 +51,21 @@ def test_the_table_shows_the_spread_and_any_shortfall_of_rounds():
     assert "| 1,000 ±15% | 50 [1] |" in as_markdown(field(900, 1000, 1200), {})
 
 
+def test_the_streamed_run_leads_the_report():
+    streamed = Cell(
+        "streamed-chat-memory", "actors", CASES["streamed-chat-memory"].sizes, [{"run_cpu_ms": 20}]
+    )
+    assert as_markdown([*field(1000), streamed], {}).startswith("## A streamed run")
+
+
+@pytest.mark.parametrize(("best", "verdict"), [(100, "MISSED"), (50, "met, goal missed"), (0, "goal met")])
+def test_paced_is_judged_against_the_peer_that_streams_most(best, verdict):
+    case = CASES["paced-chat"]
+    found = {"actors": 100, "agno": best}
+    cells = [Cell(case.name, who, case.sizes, [{"streams": found.get(who, 0)}]) for who in case.contenders]
+    assert judge(cells)[0].verdict == verdict
+
+
 def test_every_target_names_cases_and_figures_that_exist():
     for target in TARGETS:
         assert target.title.partition(":")[0] in CASES

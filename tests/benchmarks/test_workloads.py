@@ -23,6 +23,7 @@ from benchmarks.workloads import (
     handoff,
     history,
     loop,
+    paced,
     pages,
     parked,
     queue,
@@ -186,6 +187,71 @@ def test_streamed_fails_when_the_history_was_cut():
         api="chat",
         **SMALL_STREAM,
     )
+
+
+SMALL_PACE = {
+    "messages": 4,
+    "chunks": 10,
+    "gap_ms": 20,
+    "delay_ms": 60_000,
+    "fewest": 1,
+    "most": 4,
+    "trials": 1,
+}
+
+
+def test_paced_reads_the_stamps_of_a_real_stream():
+    assert measure(paced, streaming_actors, api="chat", **SMALL_PACE)["streams"] in (0, 2)
+
+
+def stamping(delay, lag=0):
+    """A contender whose every chunk seems to have taken `delay` seconds, from a server `lag` seconds behind."""
+
+    @asynccontextmanager
+    async def open_driver(store, talk):
+        async def run(order):
+            await talk.review(order)
+            await talk.refund(order, 1)
+            # The clock stands still in a trial, so every other run is stamped as sent in the half that is judged.
+            first = clock.now + 1.001 if int(order) % 2 else clock.now + 9
+            for number in range(2):
+                sent = first + number * 0.5 + (lag if number else 0)
+                clock.now, now = sent + delay, clock.now
+                yield f"word{number} <{sent:.4f}>"
+                clock.now = now
+
+        yield SimpleNamespace(run=run)
+
+    async def sleep(seconds):
+        pass
+
+    clock = SimpleNamespace(now=100.0, monotonic=lambda: clock.now)
+    loop = SimpleNamespace(run=Trio.run, tasks=Trio.tasks, sleep=sleep)
+    return SimpleNamespace(LOOP=loop, open_driver=open_driver, clock=clock)
+
+
+STILL_PACE = {
+    "messages": 4,
+    "chunks": 2,
+    "gap_ms": 500,
+    "delay_ms": 100,
+    "fewest": 1,
+    "most": 16,
+    "trials": 2,
+}
+
+
+@pytest.mark.parametrize(("delay", "streams"), [(0.09, 8), (0.11, 0)])
+def test_paced_counts_only_the_runs_whose_text_is_read_in_time(monkeypatch, delay, streams):
+    who = stamping(delay)
+    monkeypatch.setattr(paced, "time", who.clock)
+    assert measure(paced, who, api="chat", **STILL_PACE) == {"streams": streams}
+
+
+def test_paced_fails_when_the_server_is_behind(monkeypatch):
+    who = stamping(0, lag=0.06)
+    monkeypatch.setattr(paced, "time", who.clock)
+    assert_void("the server fell 60 ms behind", paced, who, api="chat", **STILL_PACE)
 
 
 def test_parked_runs_hold_no_task_and_all_finish(tmp_path):
