@@ -23,6 +23,7 @@ from .messages import (
     ToolCall,
     ToolResult,
     Usage,
+    lone_text,
 )
 from .results import whole_result
 from .values import MOST_PER_COUNTED_BYTE, BoundedCopy, Json, JsonObject, as_text, bounded, json_size
@@ -30,6 +31,7 @@ from .values import MOST_PER_COUNTED_BYTE, BoundedCopy, Json, JsonObject, as_tex
 _NO_RESULT = {"error": "No result of this call was recorded. It may have taken effect."}
 # What stands around a text in a message's JSON. No part takes less.
 _AROUND_TEXT = len('{"type":"text","text":""}')
+_AROUND_PARTS = {role: len(f'{{"role":"{role}","content":[]}}') for role in ("system", "user", "assistant")}
 
 
 def label(value: object, what: str) -> str:
@@ -139,6 +141,9 @@ class _MessageRoom:
         self.expect(size)
         self._left -= size
 
+    def take_text(self, text: str) -> None:
+        self.take(_AROUND_TEXT - len('""') + json_size(text, self._left))
+
     def expect(self, size: int) -> None:
         if size > self._left:
             most = self._limits.message_bytes
@@ -151,7 +156,7 @@ class _MessageRoom:
     def _part(self, part: object, where: str) -> Part:
         match part:
             case Text(str(text)):
-                self._count(type="text", text=text)
+                self.take_text(text)
                 return Text(text)
             case ToolCall():
                 call = tool_call(part, self._limits)
@@ -239,7 +244,11 @@ def history(messages: Iterable[object], limits: Limits) -> tuple[Message, ...]:
     for index, message in enumerate(messages):
         if not isinstance(message, Message) or message.role not in ("system", "user", "assistant"):
             raise InvalidArguments(f"history[{index}] is not a Message: see actors.messages.from_openai")
-        room.take(len(f'{{"role":"{message.role}","content":[]}}'))
+        room.take(_AROUND_PARTS[message.role])
+        if not open_calls and type(text := lone_text(message)) is str:
+            room.take_text(text)
+            kept.append(Message(message.role, message.content))
+            continue
         copy = Message(message.role, room.parts(message.content, f"history[{index}]"))
         if (count := len(copy.tool_results)) and count != len(open_calls):
             raise InvalidArguments(f"history[{index}] has {count} results for {len(open_calls)} calls")

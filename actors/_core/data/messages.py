@@ -193,6 +193,12 @@ class Progress:
     dropped: bool = False
 
 
+def lone_text(message: Message) -> str | None:
+    """The text of a message that holds nothing else. Most are like that, and can be handled with little work."""
+    content = message.content
+    return content[0].text if len(content) == 1 and type(content[0]) is Text else None
+
+
 def detached(message: Message) -> Message:
     """A message that shares no JSON with `message`, so that user code may change it. All else in one is frozen."""
     if all(type(part) is Text for part in message.content):

@@ -33,7 +33,7 @@ from ..fold.session import RunLeft, Session
 from ..fold.stages import DELEGATED, HELD, READY, RUNNING, UNTAKEN, WAITING
 from ..fold.state import State, TooBrief
 from . import outcomes
-from .change import Busy, Change, RunDraft
+from .change import Busy, Change, NotAtHand, RunDraft
 from .orders import from_above, order_stop, ordered_stop, relative
 
 #: How many runs one commit stops, at most, for each run above them.
@@ -269,9 +269,13 @@ class Stop:
 
 def heeded(change: Change, run_id: str, identity: int | None = None) -> RunDraft:
     """A run to decide on, once it has obeyed any order to stop. The commit holds only if no other has come."""
-    change.fetch([run_id, *map(stop_log, with_ancestors(run_id))])
-    run = change.run(run_id, identity)
-    if run.state.live and (request := ordered_stop(change, run_id)) is not None:
+    try:
+        run = change.run(run_id, identity)
+        request = ordered_stop(change, run_id) if run.state.live else None
+    except NotAtHand:
+        change.fetch([run_id, *map(stop_log, with_ancestors(run_id))])
+        raise
+    if request is not None:
         _request(run, request)
     return run
 

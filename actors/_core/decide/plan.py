@@ -63,10 +63,14 @@ Verdict: TypeAlias = Cleared | FailCall | DenyCall | AskApproval | Permit | Deta
 
 @attrs.frozen(slots=False)
 class Ruling:
-    """What the gate said. It holds only for the call exactly as it was ruled on."""
+    """What the gate said."""
 
     call: Call
     verdict: Verdict
+
+    def holds_for(self, call: Call | None) -> bool:
+        """Whether the call is exactly as it was ruled on. It is another object only if its run was folded again."""
+        return call is self.call or call == self.call
 
 
 class Line(NamedTuple):
@@ -183,8 +187,11 @@ def _move_calls(run: RunDraft, rulings: Mapping[str, Ruling], capacity: Capacity
     if is_new and (stop := overrun(run.state, capacity.budget, before_model=False)) is not None:
         stop.decide(run)
         return
+    if not (rulings or planned.line.calls or calls.having(HELD)):
+        planned.ask_gate = list(calls.each(calls.having(READY)))
+        return
     # The gate's tasks may have finished in any order.
-    ruled = sum(calls.only(name) for name, one in rulings.items() if calls.get(name) == one.call)
+    ruled = sum(calls.only(name) for name, one in rulings.items() if one.holds_for(calls.get(name)))
     cleared = _follow_rulings(run, [rulings[call.call_id] for call in calls.each(ruled)], planned)
     if not run.state.live:
         return

@@ -12,7 +12,17 @@ from typing import NamedTuple
 
 from ..data import wording
 from ..data.append_only import EMPTY, AppendOnlyList, Joined
-from ..data.messages import BackgroundResult, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from ..data.messages import (
+    BackgroundResult,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    lone_text,
+)
 from ..data.values import as_text
 from .session import Session
 from .state import State, Turn
@@ -108,6 +118,8 @@ def _text_of(part: Part) -> str:
 
 def size_of(message: Message) -> int:
     """Roughly the bytes that a model is sent for it."""
+    if (text := lone_text(message)) is not None:
+        return len(text.encode(errors="replace"))
     size = 0
     for part in message.content:
         images = 1 if type(part) is Image else len(getattr(part, "images", ()))

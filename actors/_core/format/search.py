@@ -25,12 +25,7 @@ def searchable(*values: Json) -> str:
             queue += itertools.islice(inside, MAX_SEARCHED_VALUES - len(queue))
         elif value is not None:
             texts.append(str(value))
-    room, kept = MAX_SEARCHED, []
-    for text in sorted(dict.fromkeys(texts), key=len):
-        kept.append(text[:room])
-        if (room := room - len(text) - 1) <= 0:
-            break
-    return _normal(" ".join(kept))
+    return _normal(" ".join(sorted(dict.fromkeys(texts), key=len))[:MAX_SEARCHED])
 
 
 def words_of(text: object) -> tuple[str, ...]:

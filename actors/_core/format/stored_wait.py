@@ -53,12 +53,11 @@ class StoredWait:
 
     @classmethod
     def of(cls, wait: Wait) -> StoredWait:
-        return cls(**{name: getattr(wait, field) for name, field in _FIELDS.items()})
+        return cls(**{name: getattr(wait, name) for name in _FIELDS})
 
     def wait(self) -> Wait:
         """All of the wait that its public record shows."""
-        return Wait(**{field: getattr(self, name) for name, field in _FIELDS.items()})
+        return Wait(**vars(self))
 
 
-#: For each stored name, the field of `Wait` that it holds. A field that is renamed there gets an entry here.
-_FIELDS = {name: name for name in attrs.fields_dict(StoredWait)}
+_FIELDS = tuple(attrs.fields_dict(StoredWait))

@@ -138,6 +138,9 @@ class Cursor(ABC, Generic[T]):
 class _IndexCursor(Cursor[T], Generic[T, Row]):
     """It holds one page at most, and is woken only by events of the `kinds` that can bring it anything."""
 
+    #: Whether its queries cost more for each event that has come since, whatever its kind.
+    _reads_the_feed = False
+
     def __init__(self, store: Store, after: str | None, kinds: Collection[str]) -> None:
         super().__init__(store, position_of(after))
         self._wanted = kinds
@@ -157,7 +160,7 @@ class _IndexCursor(Cursor[T], Generic[T, Row]):
             await self._more.woken.wait()
             self._position = max(self._position, self._more.skip_to)
         if not self._closed and not self._store.closed:
-            more = self._store.interests.add(self._wanted)
+            more = self._store.interests.add(self._wanted, may_skip=self._reads_the_feed)
             rows, has_more = await self._query()
             self._rows, self._more = deque(rows), None if has_more else more
             self._fetched_at = trio.current_time()
@@ -209,6 +212,8 @@ class RecordCursor(_IndexCursor[Record, tuple[int, WaitRow]]):
 
 
 class FeedCursor(_IndexCursor[Event, EventRow]):
+    _reads_the_feed = True
+
     def __init__(
         self, store: Store, kinds: Collection[str] | None, after: str | None, session: str | None
     ) -> None:

@@ -242,15 +242,12 @@ class Run(Generic[Output_co]):
         if isinstance(error, JournalError):
             return
         store, limits, outcome = self._env.store, self._env.limits, "could not be cancelled"
+        patience = limits.cancel_grace + limits.journal_timeout
         try:
-            with trio.CancelScope(shield=True):
-                with trio.fail_after(limits.cancel_grace + limits.journal_timeout):
-                    await cancelling.record(
-                        store, self._supervisor, self.id, self._identity, CancelRequested()
-                    )
-                outcome = "is cancelled, but was not seen to end"
-                with trio.fail_after(limits.cancel_grace + limits.journal_timeout):
-                    await cancelling.see_to_its_end(store, self._supervisor, self.id, self._identity)
+            with trio.fail_after(patience, shield=True) as scope:
+                await cancelling.record(store, self._supervisor, self.id, self._identity, CancelRequested())
+                outcome, scope.relative_deadline = "is cancelled, but was not seen to end", patience
+                await cancelling.see_to_its_end(store, self._supervisor, self.id, self._identity)
         except NotFound:
             pass  # it has ended, and been deleted
         except trio.TooSlowError:

@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import trio
 
+from ..._core.data.messages import Message, lone_text
+
 T = TypeVar("T")
 
 # Parsing and dumping this many parts takes about 20 ms.
@@ -43,7 +45,9 @@ def _is_large(value: object) -> bool:
     room, unseen = _MOST_PARTS, [value]
     while unseen and room >= 0:
         one = unseen.pop()
-        if isinstance(one, str):
+        if type(one) is Message and type(text := lone_text(one)) is str:
+            room -= len(text) // _CHARACTERS_IN_A_PART
+        elif isinstance(one, str):
             room -= len(one) // _CHARACTERS_IN_A_PART
             # A text may be JSON, which has a comma or a bracket before each part.
             room -= sum(map(one.count, ",[{")) if room >= 0 else 0

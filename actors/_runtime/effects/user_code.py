@@ -40,14 +40,24 @@ def leaves(error: BaseException) -> list[BaseException]:
 
 def contain(error: BaseException) -> None:
     """Raise again what must pass. If it returns, the error is the caller's to report."""
-    # Closing a coroutine raises this in its own frame. One that came up from user code has a longer traceback.
-    if isinstance(error, GeneratorExit) and not (error.__traceback__ and error.__traceback__.tb_next):
-        raise error
-    cancels = [one for one in leaves(error) if isinstance(one, trio.Cancelled)]
-    if cancels and is_cancelled():
-        if len(cancels) < len(leaves(error)):
-            logger.error("user code raised as it was cancelled", exc_info=error)
-        raise cancels[0]
+    try:
+        if _must_pass(error):
+            raise next((one for one in leaves(error) if isinstance(one, trio.Cancelled)), error)
+    finally:
+        # The traceback holds this frame. If that held the error too, the whole run would wait for the cycle collector.
+        del error
+
+
+def _must_pass(error: BaseException) -> bool:
+    if isinstance(error, GeneratorExit):
+        # Closing a coroutine raises this in its own frame. One that came up from user code has a longer traceback.
+        return not (error.__traceback__ and error.__traceback__.tb_next)
+    are_cancels = [isinstance(one, trio.Cancelled) for one in leaves(error)]
+    if not (any(are_cancels) and is_cancelled()):
+        return False
+    if not all(are_cancels):
+        logger.error("user code raised as it was cancelled", exc_info=error)
+    return True
 
 
 async def awaited(awaitable: Awaitable[T]) -> T:
@@ -64,9 +74,12 @@ async def ask(host: Host, function: Callable[..., Any], *args: object) -> Any:
 
 def broke(what: str, error: BaseException) -> Misdefined:
     """Contain an exception. Its text may hold secrets, so that goes to the log and only its type is stored."""
-    contain(error)
-    logger.error("%s raised", what, exc_info=error)
-    return Misdefined(f"{what} raised {type(error).__name__}")
+    try:
+        contain(error)
+        logger.error("%s raised", what, exc_info=error)
+        return Misdefined(f"{what} raised {type(error).__name__}")
+    finally:
+        del error  # The reason is that in `contain`.
 
 
 def ask_plain(what: str, function: Callable[[], T]) -> T:

@@ -47,6 +47,7 @@ from ..effects.reports import ModelEnded
 from ..effects.slot import Slot
 from ..effects.tool_actor import ToolActor
 from ..effects.user_code import Misdefined
+from ..store.cached_fold import CachedFold
 from ..store.history import history_before
 from ..store.store import Fenced, Fencing
 from .children import Children
@@ -116,6 +117,10 @@ class RunActor:
         self._pinned = [
             env.store.pin(log) for log in (self.run_id, *map(stop_log, with_ancestors(self.run_id)))
         ]
+        self._session: CachedFold | None = None
+        if (known := self._pinned[0].state) is not None:
+            # The commit that made the run has just folded its session, with any history that it was given.
+            self._pin_session(known)
         #: The scopes of the latest gate and model call. An abrupt exit stops those at once, and lets tools finish.
         self._scopes: dict[str, trio.CancelScope] = {}
         self._lineage: Lineage = ()
@@ -190,8 +195,7 @@ class RunActor:
         if self._lease.taken_over:
             # This is stored before any of the agent's code runs, which may be what kills workers.
             self._state = await self._transact(self._recover, HOLD, even_if_empty=True)
-        if self._state.member or self._state.parent is not None:
-            self._pinned.append(store.pin(session_log(self._state.session_id)))
+        self._pin_session(self._state)
         self._history = None if self._state.member else NO_HISTORY
         try:
             self._lineage = await lineage_of(self._env, self._state)
@@ -200,6 +204,10 @@ class RunActor:
         except (NotFound, DamagedLog) as error:
             # The policies above it are not known, so it can start nothing.
             self._children.commands.append(failure(f"a run above it is damaged: {error}", "damaged_history"))
+
+    def _pin_session(self, state: State) -> None:
+        if self._session is None and (state.member or state.parent is not None):
+            self._session = self._env.store.pin(session_log(state.session_id))
 
     def _recover(self, change: Change) -> State:
         Recover().decide(run := heeded(change, self.run_id, self._state.identity))
@@ -456,7 +464,7 @@ class RunActor:
         if self.caller is not None:
             tell(self.caller.address, NoTurn.LET_GO)
         self._supervision.exited(self, error)
-        self._env.store.unpin(*self._pinned)
+        self._env.store.unpin(*self._pinned, *filter(None, [self._session]))
 
 
 @trio.lowlevel.enable_ki_protection

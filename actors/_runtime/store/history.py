@@ -93,8 +93,8 @@ async def history_before(store: Store, state: State) -> History:
 async def _with_size(store: Store, history: History, before: History) -> History:
     """`history` begins with the messages of `before`, which have been measured."""
     size = before.size
-    for place in range(len(before.messages), len(history.messages)):
-        size += (own := size_of(history.messages[place]))
+    for message in history.messages[len(before.messages) :]:
+        size += (own := size_of(message))
         if store.pace.is_due(own):
             await store.pace.pause()
     return history._replace(size=size)

@@ -1,7 +1,8 @@
 """Waking the readers of the feed and of the waiting records, each only for the kinds of event that it wants.
 
 The kinds of this process's own commits are known. Those of other processes are read from the feed by one task, on
-behalf of all who wait. That also tells a reader how far it may skip, so it never pays for the events that it passed by.
+behalf of all who wait. That also tells a reader of the feed how far it may skip, so it never pays for the events that
+it passed by. While there is such a reader, the task therefore follows this process's own commits too.
 """
 
 from __future__ import annotations
@@ -35,29 +36,33 @@ class Interests:
         self._connection = connection
         self._pace = pace
         self._by_kind = defaultdict[str, weakref.WeakSet[Interest]](weakref.WeakSet)
+        #: Those of the feed's readers, for as long as their cursors keep them.
+        self._skipping = weakref.WeakSet[Interest]()
         #: How far the feed has been read for those who wait, if anyone has waited since.
         self._position: int | None = None
         #: How many events have come since then, roughly.
         self._behind = 0
         self._is_following = False
 
-    def add(self, kinds: Collection[str]) -> Interest:
+    def add(self, kinds: Collection[str], *, may_skip: bool) -> Interest:
         interest = Interest()
         for kind in kinds:
             self._by_kind[kind].add(interest)
+        if may_skip:
+            self._skipping.add(interest)
         return interest
 
     def committed(self, events: Collection[tuple[str, bytes]]) -> None:
         """This process has appended these."""
-        if self._by_kind:
-            self._wake(kind for kind, _ in events)
-            self._fall_behind(len(events))
-        else:
-            self._position = None
+        self._wake([kind for kind, _ in events if kind in self._by_kind])
+        self._behind += len(events)
+        if self._behind >= PAGE_ROWS:
+            self._catch_up(is_of_use=bool(self._skipping))
 
     def unknown(self) -> None:
         """Any events may have been appended."""
-        self._fall_behind(PAGE_ROWS)
+        self._behind += PAGE_ROWS
+        self._catch_up(is_of_use=bool(self._skipping) or any(self._by_kind.values()))
 
     def wake_all(self) -> None:
         self._wake(list(self._by_kind))
@@ -69,15 +74,14 @@ class Interests:
                     interest.skip_to = self._position or 0
                     interest.woken.set()
 
-    def _fall_behind(self, events: int) -> None:
-        self._behind += events
-        if self._behind >= PAGE_ROWS and not self._is_following:
-            if any(self._by_kind.values()):
-                self._is_following = True
-                self.spawn(self._follow, name="follower of the feed")
-            else:
-                self._by_kind.clear()
-                self._position, self._behind = None, 0
+    def _catch_up(self, *, is_of_use: bool) -> None:
+        if self._is_following:
+            return
+        if is_of_use:
+            self._is_following = True
+            self.spawn(self._follow, name="follower of the feed")
+        else:
+            self._position, self._behind = None, 0
 
     @trio.lowlevel.enable_ki_protection
     async def _follow(self) -> None:
