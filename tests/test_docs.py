@@ -1,5 +1,9 @@
-"""The manual is true: each page's code blocks run, in order, in an empty folder."""
+"""The manual is true: each page's code blocks run, in order, in an empty folder.
 
+After a block, "It prints:" and a text block give its output, which is compared. There `...` stands for anything.
+"""
+
+import doctest
 import os
 import re
 import shutil
@@ -18,10 +22,14 @@ from tests.outside import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUN = {"python", "bash"}
 SHOWN = {"text", "json", "mermaid"}
+BLOCK = re.compile(
+    r"^```(?P<language>\w*)\n(?P<code>.*?)^```$(?:(?=\n\nIt prints:\n\n```text\n(?P<prints>.*?)^```$))?",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [block.group("language", "code") for block in BLOCK.finditer(page.read_text())]
 
 
 def run(command, folder, env):
@@ -45,14 +53,18 @@ def test_every_block_runs(page, tmp_path):
         )
         env.pop("ACTORS_JOURNAL", None)
         env["XDG_STATE_HOME"] = str(tmp_path / "state")
-        for language, code in blocks(page):
+        for language, code, prints in BLOCK.findall(page.read_text()):
             if language == "python":
                 named = re.match(r"# (\w+\.py)\n", code)
                 script = tmp_path / (named[1] if named else "block.py")
                 script.write_text(code)
-                run([sys.executable, script], tmp_path, env)
+                printed = run([sys.executable, script], tmp_path, env)
             elif language == "bash" and not makes_an_environment(code):
-                run(["bash", "-euo", "pipefail", "-c", code], tmp_path, env)
+                printed = run(["bash", "-euo", "pipefail", "-c", code], tmp_path, env)
+            else:
+                continue
+            if prints:
+                assert doctest.OutputChecker().check_output(prints, printed, doctest.ELLIPSIS), printed
 
 
 @pytest.mark.timeout(300)
