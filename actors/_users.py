@@ -16,12 +16,13 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import attrs
 
 import actors
 from actors._core.data.approvers import person_key
+from actors._unique_keys import unique_keys
 
 _MOST_BYTES = 4 * 1024 * 1024
 _NAME_LENGTH = 200
@@ -69,7 +70,7 @@ def read(path: str | os.PathLike[str]) -> list[User]:
                 raise ValueError("anyone on this machine may write it, and so add themselves: chmod 600 it")
             data = file.read(_MOST_BYTES + 1)
         _check_size(data)
-        return _users_of(json.loads(data, object_pairs_hook=_unambiguous))
+        return _users_of(json.loads(data, object_pairs_hook=unique_keys))
     except FileNotFoundError:
         raise actors.InvalidArguments(
             f"there is no users file {path}: `actors users add` makes one"
@@ -85,12 +86,7 @@ def _check_size(data: bytes) -> None:
         raise ValueError(f"a users file may have {_MOST_BYTES:,} bytes at most")
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _check_distinct((key, key) for key, _ in pairs)
-    return dict(pairs)
-
-
-def _check_distinct(named: Iterable[tuple[str, str]], clash: str = "{} is given twice") -> None:
+def _check_distinct(named: Iterable[tuple[str, str]], clash: str) -> None:
     """Takes each name with a value that no other name may have."""
     names: dict[str, str] = {}
     for name, value in named:

@@ -1,4 +1,9 @@
-"""A policy made of rules, which are given as lists of tools' names or read from a file."""
+"""A policy made of rules, which are given as lists of tools' names or read from a file.
+
+All the rules that match a call hold, whatever their order: any denial wins, and every request for approval must be met.
+A rule with a misspelt name would match nothing and so protect nothing. Names are therefore checked against the agent's
+tools when it is defined, and for near misses when a run is offered tools that could not be known before.
+"""
 
 from __future__ import annotations
 

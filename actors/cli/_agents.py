@@ -1,7 +1,12 @@
-"""From FILE:AGENT, --model, --mcp and --policy to agents."""
+"""From FILE:AGENT, --model, --mcp and --policy to agents.
+
+An agent is frozen, so each option gives a changed copy: another model, more toolsets, or more policies. With no
+FILE:AGENT, a model alone makes a plain agent. Whatever fails here is the user's to mend, so it is a `UsageError`.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -9,7 +14,7 @@ import os
 import sys
 import traceback
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,7 +24,7 @@ import attrs
 import actors
 from actors.abc import Model, RemoteLoop, Toolset
 
-from ._exits import UsageError
+from ._exits import UsageError, as_bad_input
 
 SOURCE_HELP = "a Python file or module, and the name in it of an agent or a list of them"
 #: The agent that --model and --mcp make with no Python.
@@ -35,14 +40,11 @@ def model_options(parser: ArgumentParser) -> None:
     parser.add_argument("--base-url", metavar="URL", help="the server of --model, if not its provider's own")
 
 
-def policy_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--policy",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="a TOML file of rules that allow, deny or ask, and hold beside an agent's own",
-    )
+def policy_option(
+    parser: ArgumentParser,
+    help: str = "a TOML file of rules that allow, deny or ask, and hold beside an agent's own",
+) -> None:
+    parser.add_argument("--policy", metavar="FILE", action="append", default=[], help=help)
 
 
 def agent_options(parser: ArgumentParser) -> None:
@@ -75,7 +77,7 @@ def model_of(args: Namespace) -> Model | None:
 
 def agents_of(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
     """The agents that `source` names, with --model in place of their own, and --mcp and --policy added."""
-    return with_policies(args, _equipped(args, source))
+    return with_policies(args, _with_model_and_servers(args, source))
 
 
 def with_policies(args: Namespace, agents: list[actors.Agent[Any]]) -> list[actors.Agent[Any]]:
@@ -92,18 +94,14 @@ def with_policies(args: Namespace, agents: list[actors.Agent[Any]]) -> list[acto
 
 def policies_in(paths: Iterable[str], agents: Sequence[actors.Agent[Any]] = ()) -> list[actors.Policy]:
     """The files of --policy, with their names checked against `agents`."""
-    try:
+    with _reading_a_file("--policy takes a TOML file of rules"):
         policies = [actors.Policy.from_file(path) for path in paths]
         for policy in policies:
             policy.check(*agents)
-    except FileNotFoundError as error:
-        raise UsageError(f"there is no file {error.filename}: --policy takes a TOML file of rules") from None
-    except (ValueError, OSError, ImportError) as error:
-        raise UsageError(error) from None
     return policies
 
 
-def _equipped(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
+def _with_model_and_servers(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
     model, toolsets = model_of(args), [one for path in args.mcp for one in toolsets_in(path)]
     if source is None:
         if model is None and toolsets:
@@ -113,6 +111,11 @@ def _equipped(args: Namespace, source: str | None) -> list[actors.Agent[Any]]:
     if model is not None:
         agents = [_changed(agent, model=model) for agent in agents]
     return [_with_tools(agent, toolsets) for agent in agents] if toolsets else agents
+
+
+def require_model(agent: actors.Agent[Any]) -> None:
+    if agent.model is None:
+        raise UsageError(f"the agent {agent.name} has no model: give it one, or pass --model PROVIDER:NAME")
 
 
 def check_models(agents: Iterable[actors.Agent[Any]]) -> None:
@@ -125,14 +128,19 @@ def check_models(agents: Iterable[actors.Agent[Any]]) -> None:
 def toolsets_in(path: str) -> list[Toolset]:
     if importlib.util.find_spec("mcp") is None:
         raise UsageError("--mcp needs the mcp package: pip install 'trio-actors[mcp]'")
-    try:
+    with _reading_a_file("--mcp takes an mcpServers JSON file"):
         from actors.mcp import from_file
 
         return list(from_file(path))
-    except FileNotFoundError:
-        raise UsageError(f"there is no file {path}: --mcp takes an mcpServers JSON file") from None
-    except (ValueError, OSError, ImportError) as error:
-        raise UsageError(error) from None
+
+
+@contextlib.contextmanager
+def _reading_a_file(cure: str) -> Iterator[None]:
+    with as_bad_input(OSError):
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise UsageError(f"there is no file {error.filename}: {cure}") from None
 
 
 def _with_tools(agent: actors.Agent[Any], more: list[Toolset]) -> actors.Agent[Any]:

@@ -1,4 +1,9 @@
-"""Staying with a run and its company: telling what they do, and asking about each of their waits in turn."""
+"""Staying with the runs of a command: telling what they do, and asking about each of their waits in turn.
+
+There is one terminal, but many runs may wait at once, and anyone may decide a record from elsewhere while its prompt is
+on the screen. So one task for each run reads its stream, and keeps the list of what waits. A single loop asks about the
+head of that list. Each prompt has a cancel scope, by which the stream withdraws it if the record changes or ends.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +20,9 @@ from actors.records import ApprovalRecord, Record
 
 from .. import _views
 from . import _replies
-from ._company import Company, Member
 from ._display import record_lines
 from ._exits import UsageError
+from ._followed_runs import FollowedRun, FollowedRuns
 from ._keyboard import Keyboard
 from ._narrator import Narrator
 from ._terminal import note, note_lines
@@ -34,18 +39,18 @@ class Attendant:
     def __init__(
         self,
         runtime: actors.Runtime,
-        company: Company,
+        runs: FollowedRuns,
         narrator: Narrator,
         keyboard: Keyboard | None,
         by: actors.Approver | None,
     ) -> None:
         self._runtime = runtime
-        self._company = company
+        self._runs = runs
         self._narrator = narrator
         self._keyboard = keyboard
         self._by = by
         #: The runs that have not yet been told of to their end, sub-agents included, and how far each has been.
-        self._followed: dict[str, Member] = {}
+        self._followed: dict[str, FollowedRun] = {}
         self._told: dict[str, int] = {}
         self._queued: set[str] = set()
         #: The ids of the waiting records, in the order in which to ask, each with the scope of its prompt.
@@ -62,8 +67,8 @@ class Attendant:
         """Return once every run has ended, or only waits for a late timer or for someone who is not here."""
         async with anyio.create_task_group() as tasks:
             await self._look(tasks)
-            for member in list(self._followed.values()):
-                await self._until_told(member.run.id, member.since)
+            for followed in list(self._followed.values()):
+                await self._until_told(followed.run.id, followed.since)
             while await self._has_a_question():
                 assert self._keyboard is not None
                 if not await self._ask(self._keyboard, next(iter(self._waiting))):
@@ -92,9 +97,9 @@ class Attendant:
         return is_due or bool(turns and turns <= self._queued)
 
     async def _settle(self, *, in_background: bool) -> None:
-        for member in list(self._followed.values()):
-            if member.in_background == in_background:
-                await self._until_told(member.run.id, (await member.run.settle()).next_seq)
+        for followed in list(self._followed.values()):
+            if followed.in_background == in_background:
+                await self._until_told(followed.run.id, (await followed.run.settle()).next_seq)
 
     async def _until_told(self, run_id: str, count: float) -> None:
         while run_id in self._followed and self._told[run_id] < count:
@@ -102,16 +107,16 @@ class Attendant:
 
     async def _look(self, tasks: anyio.abc.TaskGroup) -> None:
         async with self._looking:
-            for member in await self._company.newcomers(self._runtime):
-                self._join(tasks, member)
+            for followed in await self._runs.newcomers(self._runtime):
+                self._join(tasks, followed)
 
-    def _join(self, tasks: anyio.abc.TaskGroup, member: Member) -> None:
-        earlier = [name for name in self._followed if "~" not in name and "~" not in member.run.id]
-        self._followed[member.run.id], self._told[member.run.id] = member, 0
-        tasks.start_soon(self._follow, tasks, member, earlier)
+    def _join(self, tasks: anyio.abc.TaskGroup, followed: FollowedRun) -> None:
+        earlier = [name for name in self._followed if "~" not in name and "~" not in followed.run.id]
+        self._followed[followed.run.id], self._told[followed.run.id] = followed, 0
+        tasks.start_soon(self._follow, tasks, followed, earlier)
 
-    async def _follow(self, tasks: anyio.abc.TaskGroup, member: Member, earlier: list[str]) -> None:
-        run, since, in_background = member
+    async def _follow(self, tasks: anyio.abc.TaskGroup, followed: FollowedRun, earlier: list[str]) -> None:
+        run, since, in_background = followed
         tools: list[str] = []
         async for item in run.stream():
             if isinstance(item, events.ModelCalled | events.RunStarted):
@@ -125,7 +130,7 @@ class Attendant:
             if isinstance(item, events.ToolStarted) and item.child_id is not None:
                 child = await self._runtime.get(item.child_id)
                 self._join(
-                    tasks, Member(child, 0 if is_new else (await child.state()).next_seq, in_background)
+                    tasks, FollowedRun(child, 0 if is_new else (await child.state()).next_seq, in_background)
                 )
             elif isinstance(item, events.ToolDetached | events.RunEnded):
                 await self._look(tasks)

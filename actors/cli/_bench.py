@@ -21,7 +21,7 @@ from actors.testing import LoadReport, load
 from ..testing._deciding import decide_by_default
 from ..testing._load.report import table
 from . import _exits as exits
-from ._agents import agent_options, agents_of, check_models
+from ._agents import agent_options, agents_of, check_models, require_model
 from ._bench_chart import chart_lines, chart_svg
 from ._exits import UsageError
 from ._hosting import catching_signals, on_loop, working
@@ -81,8 +81,7 @@ def bench_command(args: Namespace) -> int:
         args.prompt = sys.stdin.read()
     _check_options(args)
     [agent, *_] = agents_of(args, args.source)
-    if agent.model is None:
-        raise UsageError(f"the agent {agent.name} has no model: give it one, or pass --model PROVIDER:NAME")
+    require_model(agent)
     check_models([agent])
     return on_loop(args, lambda: _bench(args, agent))
 

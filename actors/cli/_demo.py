@@ -13,10 +13,10 @@ from actors.messages import ToolCall, ToolResult
 from actors.testing import ScriptedModel, call
 
 from ._agents import agent_words, model_of, model_options, policy_option, with_policies
+from ._carrying_out import Job, attending_options, carry_out
 from ._exits import UsageError
 from ._folder import Folder
 from ._journal import journal_name
-from ._running import Job, attending_options, carry_out
 from ._terminal import note
 
 _PROMPT = "Read the files in the folder, and write a short summary of them to a new file, SUMMARY.md."

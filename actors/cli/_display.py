@@ -1,4 +1,8 @@
-"""Records, events and runs as lines of text for a person."""
+"""Records, events and runs as lines of text for a person.
+
+What someone must see in order to decide is shown whole, with `exact`, and the rest is cut short, with `brief`. Values
+are written as JSON, so that no text in one can pass for the command's own words. Nothing here prints: `_terminal` does.
+"""
 
 from __future__ import annotations
 

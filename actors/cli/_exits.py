@@ -1,5 +1,8 @@
 """How a command ends."""
 
+import contextlib
+from collections.abc import Iterator
+
 COMPLETED = 0
 FAILED = 1
 USAGE = 2
@@ -12,3 +15,13 @@ BROKEN_PIPE = 141
 
 class UsageError(Exception):
     """The user asked for something that cannot be done. The message names the cause and the cure."""
+
+
+@contextlib.contextmanager
+def as_bad_input(*others: type[Exception]) -> Iterator[None]:
+    """Report a bad value, a missing extra and any of the `others` as the user's mistake, with no traceback."""
+    mistakes: tuple[type[Exception], ...] = (ValueError, ImportError, *others)
+    try:
+        yield
+    except mistakes as error:
+        raise UsageError(error) from None

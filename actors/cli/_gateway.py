@@ -1,4 +1,8 @@
-"""The command that puts the gate between any MCP client and its servers."""
+"""The command that puts the gate between any MCP client and its servers. `actors.gateway` does the work.
+
+On stdio the client starts this process, reads its output and chooses its working folder. So the journal, the policy
+and the tokens are by default in a folder of the gateway's own, and no token is printed where the client would read it.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ import itertools
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -16,19 +19,19 @@ import trio
 import actors
 
 from ..gateway._home import Home, token_in
-from ..gateway._terms import Terms
+from ..gateway._options import Options
 from . import _exits as exits
-from ._agents import policies_in, toolsets_in
-from ._exits import UsageError
+from ._agents import policies_in, policy_option, toolsets_in
+from ._exits import UsageError, as_bad_input
 from ._hosting import catching_signals
 from ._journal import command_line, journal_of, opened
 from ._listening import address_options, check_port, listening
-from ._notifying import Begin, Notifier, notify_options
+from ._notifying import BeginNotices, Notifier, notify_options
 from ._terminal import note, out_lines
 from ._values import seconds
 
 if TYPE_CHECKING:
-    from ..gateway._front import Gateway
+    from ..gateway._server import Gateway
     from ..http import Token, Users
     from ..http._serve import Site
 
@@ -56,19 +59,16 @@ def gateway_options(parser: ArgumentParser) -> None:
         required=True,
         help="the servers, as an mcpServers JSON file",
     )
-    add(
-        "--policy",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="a TOML file of rules (default: policy.toml in the gateway's folder; with none, every call asks)",
+    policy_option(
+        parser,
+        "a TOML file of rules (default: policy.toml in the gateway's folder; with none, every call asks)",
     )
     for name, meaning in _DURATIONS.items():
         add(
             f"--{name.replace('_', '-')}",
             type=seconds,
             metavar="SECONDS",
-            default=getattr(Terms(), name),
+            default=getattr(Options(), name),
             help=f"{meaning} (default: %(default)g)",
         )
     add(
@@ -96,20 +96,20 @@ async def gateway_command(args: Namespace) -> int:
     servers: list[Any] = [server for path in args.mcp for server in toolsets_in(path)]
     if not servers:
         raise UsageError(f"there is no server in {' or '.join(args.mcp)} that is not disabled")
-    with _as_bad_input():
-        from ..gateway._front import LIMITS, open_gateway
+    with as_bad_input():
+        from ..gateway._server import LIMITS, open_gateway
 
         home = Home.of_this_account()
-        _settle(args, home)
+        _fill_in_defaults(args, home)
         access, callers = (None, []) if args.port is None else _credentials(args, home)
-    terms = Terms(policies=policies_in(args.policy), **{name: getattr(args, name) for name in _DURATIONS})
+    options = Options(policies=policies_in(args.policy), **{name: getattr(args, name) for name in _DURATIONS})
     notifier, journal = Notifier(args), journal_of(args, create=True)
     with catching_signals() as signals, signals.hurry:
         async with contextlib.AsyncExitStack() as stack:
             runtime = await stack.enter_async_context(opened(actors.open_runtime(journal, limits=LIMITS)))
             begin_notices = await stack.enter_async_context(notifier.ready(runtime))
-            with _as_bad_input():
-                opening = open_gateway(runtime, servers, terms, hidden=home.tokens())
+            with as_bad_input():
+                opening = open_gateway(runtime, servers, options, hidden=home.tokens())
                 gateway = await stack.enter_async_context(opening)
             note(f"To list what waits: {command_line(args, 'pending')}")
             serving = _Serving(args, home, runtime, gateway, begin_notices)
@@ -121,7 +121,7 @@ async def gateway_command(args: Namespace) -> int:
     return exits.COMPLETED
 
 
-def _settle(args: Namespace, home: Home) -> None:
+def _fill_in_defaults(args: Namespace, home: Home) -> None:
     """Fill in the defaults that depend on other options, or on the gateway's folder."""
     if args.http and args.port is None:
         args.port = _HTTP_PORT
@@ -158,7 +158,7 @@ class _Serving:
     home: Home
     runtime: actors.Runtime
     gateway: Gateway
-    begin_notices: Begin
+    begin_notices: BeginNotices
 
     def _site(self, access: Token | Users) -> contextlib.AbstractContextManager[Site]:
         from ..http._serve import open_site
@@ -205,11 +205,3 @@ class _Serving:
                     )
                     task_status.started(None)
             await trio.sleep(_PORT_PAUSE)
-
-
-@contextlib.contextmanager
-def _as_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, ImportError) as error:
-        raise UsageError(error) from None

@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ._exits import UsageError
+from ._exits import UsageError, as_bad_input
 
 if TYPE_CHECKING:
     from actors.http import Token, Users
@@ -45,12 +45,10 @@ def access_of(args: Namespace) -> Token | Users:
         token, users = os.environ.get("ACTORS_TOKEN") or None, os.environ.get("ACTORS_USERS") or None
         if token is not None and users is not None:
             raise UsageError("both ACTORS_TOKEN and ACTORS_USERS are set: pass --token or --users")
-    try:
+    with as_bad_input():
         from actors.http import Token, Users
 
         return Token(token or secrets.token_urlsafe(24)) if users is None else Users(users)
-    except (ImportError, ValueError) as error:
-        raise UsageError(error) from None
 
 
 @contextlib.contextmanager

@@ -1,4 +1,8 @@
-"""Finding the command that was asked for, running it, and wording its failure."""
+"""Finding the command that was asked for, running it, and wording its failure.
+
+Most commands take less time than it would take to import them all. So `_COMMANDS` only names each one's module, and
+that alone is imported. Every exception ends here, as one line that gives the cause and the cure, and an exit code.
+"""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from ..notify._announcing import checked_base_url
 from ._exits import UsageError
 
 #: Begins to send notices. It takes the link of the inbox, if the command serves one.
-Begin: TypeAlias = Callable[[str | None], Awaitable[None]]
+BeginNotices: TypeAlias = Callable[[str | None], Awaitable[None]]
 
 
 def notify_options(parser: ArgumentParser) -> None:
@@ -58,7 +58,7 @@ class Notifier:
             raise UsageError(f"--inbox-url: {error}") from None
 
     @contextlib.asynccontextmanager
-    async def ready(self, runtime: actors.Runtime) -> AsyncIterator[Begin]:
+    async def ready(self, runtime: actors.Runtime) -> AsyncIterator[BeginNotices]:
         """Notices are sent from the call of the function that this gives, until the block ends."""
         left = anyio.Event()
 

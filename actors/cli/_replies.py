@@ -9,7 +9,7 @@ from .. import _views
 from ._exits import UsageError
 from ._values import answer_of, as_arguments, json_or_text
 
-_SETTLE = "result VALUE, error TEXT, or retry"
+_RESOLUTIONS = "result VALUE, error TEXT, or retry"
 
 
 def is_for_others(record: Record, by: actors.Approver | None) -> bool:
@@ -26,17 +26,17 @@ def prompt_for(record: Record, by: actors.Approver | None) -> str:
         is_boolean = (record.schema or {}).get("type") == "boolean"
         return f"Answer {'y or n ' * is_boolean}(or /dismiss): "
     if record.kind == "in_doubt":
-        return f"Find out what happened, then type {_SETTLE} (which may repeat the effect): "
-    return f"Wait for `actors resolve`, or type {_SETTLE}: "
+        return f"Find out what happened, then type {_RESOLUTIONS} (which may repeat the effect): "
+    return f"Wait for `actors resolve`, or type {_RESOLUTIONS}: "
 
 
 async def decide(runtime: actors.Runtime, record: Record, reply: str, by: actors.Approver | None) -> Record:
     """Decide `record` at the revision that was shown. Raises `UsageError` for a reply that means nothing."""
     word, _, rest = reply.strip().partition(" ")
     if isinstance(record, ApprovalRecord):
-        return await _review(runtime, record, word.lower().removesuffix(","), rest.strip(), by)
+        return await _approve_or_deny(runtime, record, word.lower().removesuffix(","), rest.strip(), by)
     if isinstance(record, DeferredToolRecord):
-        return await _settle(runtime, record, word.lower(), rest.strip(), by)
+        return await _resolve(runtime, record, word.lower(), rest.strip(), by)
     if not isinstance(record, InputRecord):
         raise UsageError("a timer takes no reply")
     if reply.strip() == "/dismiss":
@@ -44,7 +44,7 @@ async def decide(runtime: actors.Runtime, record: Record, reply: str, by: actors
     return await runtime.answer(record, answer_of(record, reply.strip()), by=by)
 
 
-async def _review(
+async def _approve_or_deny(
     runtime: actors.Runtime, record: ApprovalRecord, word: str, rest: str, by: actors.Approver | None
 ) -> Record:
     match word:
@@ -60,7 +60,7 @@ async def _review(
             raise UsageError("type y, n or e" if record.approvers else "type y, n, a or e")
 
 
-async def _settle(
+async def _resolve(
     runtime: actors.Runtime, record: DeferredToolRecord, word: str, rest: str, by: actors.Approver | None
 ) -> Record:
     # Only whole words count, so that a stream of "y" can never repeat an effect.
@@ -72,4 +72,4 @@ async def _settle(
         case "retry" if not rest:
             return await runtime.retry(record, by=by)
         case _:
-            raise UsageError(f"type {_SETTLE}")
+            raise UsageError(f"type {_RESOLUTIONS}")

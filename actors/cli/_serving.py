@@ -12,11 +12,11 @@ import actors
 
 from . import _exits as exits
 from ._agents import SOURCE_HELP, agent_options, agents_of, check_models
-from ._exits import UsageError
+from ._exits import UsageError, as_bad_input
 from ._hosting import catching_signals, on_loop, working
 from ._journal import journal_of
 from ._listening import access_of, listening, listening_options
-from ._notifying import Begin, Notifier, notify_options
+from ._notifying import BeginNotices, Notifier, notify_options
 from ._terminal import note, out
 from ._values import count, seconds
 
@@ -46,7 +46,7 @@ def worker_command(args: Namespace) -> int:
     if not (agents := agents_of(args, args.source)):
         raise UsageError("a worker needs agents: pass FILE:AGENT, or --model PROVIDER:NAME")
 
-    async def idle(runtime: actors.Runtime, begin_notices: Begin) -> None:
+    async def idle(runtime: actors.Runtime, begin_notices: BeginNotices) -> None:
         await begin_notices(None)
         note(
             f"Working on the runs of {', '.join(agent.name for agent in agents)}. SIGTERM or Ctrl-C stops it."
@@ -64,7 +64,7 @@ def serve_options(parser: ArgumentParser) -> None:
 def serve_command(args: Namespace) -> int:
     access = access_of(args)
 
-    async def listen(runtime: actors.Runtime, begin_notices: Begin) -> None:
+    async def listen(runtime: actors.Runtime, begin_notices: BeginNotices) -> None:
         from actors.http import Users, serve
 
         async def ready(link: str) -> None:
@@ -81,12 +81,12 @@ def serve_command(args: Namespace) -> int:
 
 
 def _until_stopped(
-    args: Namespace, agents: list[actors.Agent[Any]], body: Callable[[actors.Runtime, Begin], Awaitable[None]]
+    args: Namespace,
+    agents: list[actors.Agent[Any]],
+    body: Callable[[actors.Runtime, BeginNotices], Awaitable[None]],
 ) -> int:
-    try:
+    with as_bad_input():
         limits = actors.Limits(**{name: getattr(args, name) for name in _LIMITS})
-    except ValueError as error:
-        raise UsageError(error) from None
     check_models(agents)
     notifier = Notifier(args)
     journal = journal_of(args, create=bool(agents))

@@ -14,6 +14,7 @@ import actors
 from actors.records import InputRecord
 
 from .._durations import UNITS, parse_duration
+from .._unique_keys import unique_keys
 from ._exits import UsageError
 
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
@@ -47,15 +48,9 @@ def _finite(text: str) -> float:
     return number
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) != len(pairs):
-        raise ValueError("an object has a key twice")
-    return fields
-
-
 def as_json(text: str, what: str, cure: str = "") -> Any:
     try:
-        return json.loads(text, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_object)
+        return json.loads(text, parse_float=_finite, parse_constant=_finite, object_pairs_hook=unique_keys)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{what} is not valid JSON ({error}){cure}") from None
 

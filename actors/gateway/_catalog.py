@@ -1,4 +1,8 @@
-"""The servers of the file as one: their lists joined, and the server that a name or a URI belongs to."""
+"""The servers of the file as one: their lists joined, and the server that a name or a URI belongs to.
+
+A client sees one server, so each list is asked of all of them at once and joined in the file's order. The latest lists
+are kept, and a later request finds its server in them. A server that is down is left out, and the others still serve.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 import actors
 
 from ..mcp._listing import MOST_PAGES
-from ..mcp._tools import Target
+from ..mcp._tools import ServerTool
 from ._link import Link
 from ._request import JsonObject
 from ._upstream import Upstream
@@ -34,7 +38,7 @@ LISTS = {
 
 class Offered(NamedTuple):
     upstream: Upstream
-    tool: Target
+    tool: ServerTool
 
 
 class Catalog:
@@ -202,7 +206,7 @@ async def _all_pages(upstream: Upstream, legacy: bool, method: str, key: str) ->
     raise actors.ToolError(f"its answer to {method} has over {MOST_PAGES:,} pages")
 
 
-def _shown(tool: Target) -> JsonObject:
+def _shown(tool: ServerTool) -> JsonObject:
     """Clients refuse a whole list for one schema that does not say that it is of an object."""
     schema = {"type": "object"} | (tool.definition.get("inputSchema") or {})
     return tool.definition | {"name": tool.name, "inputSchema": schema}

@@ -122,7 +122,7 @@ class Changes:
         result: Any = None
         async with trio.open_nursery() as nursery:
             for uri in uris:
-                # The protocol takes a wish to hear of a resource that does not exist.
+                # The protocol lets a client subscribe to a resource that does not exist.
                 with contextlib.suppress(MCPError, actors.ToolError):
                     await nursery.start(self._follow, request, uri, trio.CancelScope())
             try:

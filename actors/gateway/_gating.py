@@ -22,12 +22,12 @@ from actors.messages import ToolCall, ToolResult
 
 from ..mcp._connection import NotDelivered
 from . import _replies
+from ._call_runs import AGENT, CallRun, CallRuns, digest
 from ._catalog import Catalog, Offered
 from ._exchange import Asking, Exchange, Exchanges
-from ._ledger import AGENT, Entry, Ledger, digest
-from ._replies import Stored
+from ._options import Options
+from ._replies import StoredReply
 from ._request import JsonObject, Request, text_result
-from ._terms import Terms
 
 #: Seconds between looks at a call that another gateway runs, whose death leaves no event.
 _LOOK_AGAIN = 1.0
@@ -50,19 +50,21 @@ def _own_rules(call: ToolCall, state: actors.RunState[Any]) -> actors.Allow | ac
 
 
 class Gate:
-    def __init__(self, runtime: actors.Runtime, catalog: Catalog, exchanges: Exchanges, terms: Terms) -> None:
+    def __init__(
+        self, runtime: actors.Runtime, catalog: Catalog, exchanges: Exchanges, options: Options
+    ) -> None:
         self._runtime = runtime
         self._catalog = catalog
         self._exchanges = exchanges
-        self._terms = terms
-        self._ledger = Ledger(runtime, terms.repeat_window)
+        self._options = options
+        self._call_runs = CallRuns(runtime, options.repeat_window)
         self._agent = actors.Agent(
-            AGENT, policy=[*terms.policies, _own_rules], approval_expires_in=terms.ask_for
+            AGENT, policy=[*options.policies, _own_rules], approval_expires_in=options.ask_for
         )
 
     async def call(self, request: Request) -> JsonObject:
         """The reply, with a `result` or an `error`."""
-        held_until = trio.current_time() + self._terms.hold
+        held_until = trio.current_time() + self._options.hold
         offered = await self._catalog.tool(request.legacy, request.params["name"])
         try:
             return await self._held(request, offered, held_until)
@@ -80,35 +82,35 @@ class Gate:
         with contextlib.suppress(actors.InvalidArguments):
             arguments = tool.shape.parse(arguments)
         key = digest(request.caller, upstream.identity, tool.servers_name, arguments)
-        asks = tool.approval is True if self._terms.policies else tool.asks
+        asks = tool.approval is True if self._options.policies else tool.asks
         about = {"caller": request.caller, "server": upstream.server.name} | ({"asks": True} if asks else {})
         resumed = self._exchanges.resumed(request, f"mcp-{key}-")
-        entry = await self._ledger.entry(key, tool.effect, about)
+        call_run = await self._call_runs.find(key, tool.effect, about)
         while True:
-            work = functools.partial(self._guard, offered, entry, arguments)
-            exchange, resumed = resumed or self._exchanges.join(entry.run_id, request, work), None
+            work = functools.partial(self._guard, offered, call_run, arguments)
+            exchange, resumed = resumed or self._exchanges.join(call_run.run_id, request, work), None
             try:
                 outcome: ToolResult | Asking = await exchange.attend(request)
             except actors.StillWaiting as waiting:
-                if not await self._moves_on(entry, waiting, held_until):
+                if not await self._moves_on(call_run, waiting, held_until):
                     return _replies.still_waiting(waiting.records)
             except actors.InvalidArguments:
                 # Another gateway may have made the run first, and judged otherwise whether it is a repeat.
-                tried, entry = entry, await self._ledger.entry(key, tool.effect, about)
-                if entry == tried:
+                tried, call_run = call_run, await self._call_runs.find(key, tool.effect, about)
+                if call_run == tried:
                     raise
             else:
                 break
         if isinstance(outcome, Asking):
             return {"result": outcome.result}
         if (stored := _replies.stored_in(outcome)) is None or not stored.sent:
-            await self._ledger.mark_sent(entry)
+            await self._call_runs.mark_sent(call_run)
         return _replies.in_words(outcome, tool) if stored is None else stored.for_client
 
-    async def _moves_on(self, entry: Entry, waiting: actors.StillWaiting, held_until: float) -> bool:
+    async def _moves_on(self, call_run: CallRun, waiting: actors.StillWaiting, held_until: float) -> bool:
         """Wait until the run may have more to say than `waiting` did. False if the hold ends first."""
         with trio.move_on_at(held_until):
-            run = await self._runtime.get(entry.run_id)
+            run = await self._runtime.get(call_run.run_id)
             state = await run.state()
             if state.pending or not waiting.records:
                 with trio.move_on_after(math.inf if state.pending else _LOOK_AGAIN):
@@ -117,19 +119,19 @@ class Gate:
         return False
 
     async def _guard(
-        self, offered: Offered, entry: Entry, arguments: JsonObject, exchange: Exchange
+        self, offered: Offered, call_run: CallRun, arguments: JsonObject, exchange: Exchange
     ) -> ToolResult:
         return await self._runtime.guard(
             self._agent,
             ToolCall(offered.tool.name, arguments),
             functools.partial(_send, offered, exchange),
-            run_id=entry.run_id,
+            run_id=call_run.run_id,
             owner=exchange.request.caller,
-            metadata=entry.metadata,
+            metadata=call_run.metadata,
             effect=offered.tool.effect,
             schema=offered.tool.shape.schema,
             wait=0,
-            take_within=self._terms.use_within,
+            take_within=self._options.use_within,
             # After either, nothing has run, so the approval is kept for when the call is sent again.
             pauses=(NotDelivered, _VisitFirst),
         )
@@ -150,4 +152,4 @@ async def _send(offered: Offered, exchange: Exchange, arguments: JsonObject) -> 
         if tool.effect == "write":
             raise actors.OutcomeUnknown(said) from None
         raise actors.ToolError(f"The call was stopped: {said}.") from None
-    return Stored(reply, exchange.is_attended).as_result()
+    return StoredReply(reply, exchange.is_attended).as_result()

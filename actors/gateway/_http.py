@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..http import Token
 from ..http._guard import Guard
-from ._front import LIMITS, Gateway
+from ._server import LIMITS, Gateway
 
 PATH = "/mcp"
 

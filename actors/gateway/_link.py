@@ -1,4 +1,9 @@
-"""A connection to a server on which requests and answers stay the JSON that they are."""
+"""A connection to a server on which requests and answers stay the JSON that they are.
+
+The SDK would rebuild each result from the fields that it knows, and a gateway must lose none. So this sends raw
+requests over the `Connection` of `actors.mcp`, and hands the server's questions, progress and log to the `Exchange`
+of the call that they belong to. The server's secrets are taken out of all that it passes on.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ import actors
 from ..mcp._calls import CURRENT
 from ..mcp._connection import Connection, Refused
 from ..mcp._settings import Settings
-from ..mcp._tools import Target
+from ..mcp._tools import ServerTool
 from ._exchange import Exchange, Unanswered
 from ._request import JsonObject, RawRequest, RawResult
 
@@ -39,7 +44,7 @@ class Link(Connection):
         mode: str,
     ) -> None:
         super().__init__(server, mode, sampling_callback=self._ask, logging_callback=self._on_log)
-        self.tools: dict[str, Target] = {}
+        self.tools: dict[str, ServerTool] = {}
         self.capabilities: JsonObject = {}
         self.instructions: str | None = None
         #: How many clients follow each resource.
@@ -47,8 +52,8 @@ class Link(Connection):
         self._tell_ready = on_ready
         self._announce = announce
 
-    async def _on_tools(self, targets: list[Target]) -> None:
-        self.tools = {target.name: target for target in targets}
+    async def _on_tools(self, server_tools: list[ServerTool]) -> None:
+        self.tools = {server_tool.name: server_tool for server_tool in server_tools}
 
     def _on_ready(self, nursery: trio.Nursery) -> None:
         declared = self.client.server_capabilities
@@ -66,9 +71,8 @@ class Link(Connection):
     async def listen(self, wanted: JsonObject, task_status: Any = trio.TASK_STATUS_IGNORED) -> None:
         """From protocol 2026-07-28 a server reports changes only to a client that listens for them."""
         while not self.retired.is_set():
-            with contextlib.suppress(
-                Exception
-            ):  # The server goes on serving, whatever became of this stream.
+            # The server goes on serving, whatever became of this stream.
+            with contextlib.suppress(Exception):
                 async with self.client.listen(**wanted) as changes:
                     task_status.started()
                     task_status = trio.TASK_STATUS_IGNORED
@@ -85,7 +89,7 @@ class Link(Connection):
 
     async def _on_log(self, params: types.LoggingMessageNotificationParams) -> None:
         """An entry that names no call is passed on only if all the calls at work are one caller's."""
-        calls = [call] if (call := CURRENT.get()) is not None else self._calls.flying
+        calls = [call] if (call := CURRENT.get()) is not None else self._calls.in_flight
         if len({call.caller.name for call in calls}) == 1 and isinstance(calls[0].caller, Exchange):
             calls[0].caller.log(params.model_copy(update={"data": self.secrets.out_of(params.data)}))
 

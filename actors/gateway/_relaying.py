@@ -10,9 +10,9 @@ from mcp.shared.exceptions import MCPError
 
 import actors
 
+from ._call_runs import digest
 from ._catalog import LISTS, Catalog
 from ._exchange import Asking, Exchange, Exchanges
-from ._ledger import digest
 from ._request import JsonObject, Request
 from ._upstream import Upstream
 
@@ -72,7 +72,7 @@ class Relay:
         try:
             outcome = await exchange.attend(request)
         finally:
-            # Unlike a tool's, this work changes nothing, so it ends with the client's wish for it.
+            # Unlike a tool's, this work changes nothing, so it stops when the client stops waiting.
             if not isinstance(outcome, Asking):
                 exchange.scope.cancel()
         assert outcome is not None

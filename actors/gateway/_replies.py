@@ -9,12 +9,12 @@ import attrs
 from actors.messages import ToolResult
 from actors.records import ApprovalRecord, Record
 
-from ..mcp._tools import Target
+from ..mcp._tools import ServerTool
 from ._request import JsonObject, text_result
 
 
 @attrs.frozen
-class Stored:
+class StoredReply:
     """`reply` has a `result` or an `error`, as in JSON-RPC. `sent` is whether a client was waiting for it."""
 
     reply: JsonObject
@@ -35,18 +35,18 @@ class Stored:
         return {"result": result | {"content": [*result["content"], {"type": "text", "text": self.note}]}}
 
 
-def stored_in(result: ToolResult) -> Stored | None:
+def stored_in(result: ToolResult) -> StoredReply | None:
     """None for a result that no server gave, such as a denial."""
     content = result.content
     match content:
         case {"mcp_reply": dict(reply), "sent": bool(sent)} | {
             "result": {"mcp_reply": dict(reply), "sent": bool(sent)}
         }:
-            return Stored(reply, sent, content.get("note"))
+            return StoredReply(reply, sent, content.get("note"))
     return None
 
 
-def in_words(result: ToolResult, tool: Target) -> JsonObject:
+def in_words(result: ToolResult, tool: ServerTool) -> JsonObject:
     """The reply for a result that no server gave: a refusal, a failure, or a person's word on a call in doubt."""
     content = result.content
     if result.is_error:

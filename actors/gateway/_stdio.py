@@ -19,7 +19,7 @@ from mcp.server.stdio import stdio_server
 import actors
 
 from ..mcp._process import MESSAGE_BYTES, Lines
-from ._front import Gateway
+from ._server import Gateway
 
 _LONGEST_NAME = 100
 

@@ -26,7 +26,7 @@ import actors
 from ..mcp._address import Program
 from ..mcp._connection import NotDelivered, keep_connected
 from ..mcp._settings import Settings
-from ..mcp._tools import Target
+from ..mcp._tools import ServerTool
 from ..models._secrets import SECRET_NAME
 from ._exchange import Exchange
 from ._link import PAUSE, Link
@@ -148,7 +148,7 @@ class Upstream:
             attempt.closed.set()
 
     async def converse(
-        self, exchange: Exchange, params: JsonObject, tool: Target | None = None
+        self, exchange: Exchange, params: JsonObject, tool: ServerTool | None = None
     ) -> JsonObject:
         """The result of the exchange's request. If the session had ended before it, it is sent on a new one."""
 
@@ -215,7 +215,7 @@ class Upstream:
 
 
 def _definitions(link: Link) -> list[JsonObject]:
-    return [target.definition for target in link.tools.values()]
+    return [server_tool.definition for server_tool in link.tools.values()]
 
 
 def _identity(server: Settings) -> list[object]:

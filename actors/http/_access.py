@@ -1,4 +1,9 @@
-"""Who is asking, and what they may see and do. Routes reach runs and records only through a `Caller`."""
+"""Who is asking, and what they may see and do.
+
+The host's `authorize` is the only judge. It is asked first with no run, which says who the caller is, and then about
+each run that the request would show or touch. Routes reach runs and records only through a `Caller`, so that none can
+forget to ask. A run that the caller may not read gives a 404, as one that does not exist does, so ids tell nothing.
+"""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ async def run_agent(caller: Caller, agent: str, body: RunAgentInput) -> EventStr
         raise  # Refused access is an HTTP error, whether `authorize` or a record's approvers refuse it.
     except actors.ActorsError as error:
         exchange.refusal = problem_of(error).without_members()
-    return EventStream(exchange.produce, exchange.recheck, exchange.farewell)
+    return EventStream(exchange.produce, exchange.recheck, exchange.error_event)
 
 
 class _Exchange:
@@ -122,7 +122,7 @@ class _Exchange:
         await self._caller.identify("read")
         await self._caller.session(self._thread)
 
-    def farewell(self, problem: Problem) -> bytes:
+    def error_event(self, problem: Problem) -> bytes:
         events = [*self._transcript.close(), ui.RunErrorEvent(message=problem.detail, code=problem.code)]
         return b"".join(b"data: %s\n\n" % _views.encode(dump(event)) for event in events)
 

@@ -1,4 +1,9 @@
-"""Waiting records as AG-UI interrupts, and resume entries as decisions."""
+"""Waiting records as AG-UI interrupts, and resume entries as decisions.
+
+In AG-UI a run ends with its interrupts, and the next request must answer them all. Here each is a record, which anyone
+may have decided or amended meanwhile. So an interrupt's id names the revision that was shown, and an entry that comes
+too late decides nothing and is reported. The decisions go through the same code as those of the other routes.
+"""
 
 from __future__ import annotations
 

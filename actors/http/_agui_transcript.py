@@ -1,4 +1,9 @@
-"""A run in AG-UI's terms: the messages that its events make, and what tells a client of each new item."""
+"""A run in AG-UI's terms: the messages that its events make, and what tells a client of each new item.
+
+A client builds its thread from a stream's events, and replaces it with each snapshot. The two must agree, so one
+`Transcript` makes both: for each item it gives the protocol's events and any finished message, and a stream keeps the
+former and a snapshot the latter.
+"""
 
 from __future__ import annotations
 

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import actors
 
 from .._pacing import Pace
+from .._unique_keys import unique_keys
 
 #: The most characters that are decoded in one go, unless they are all one string.
 SLICE = 32 * 1024
@@ -23,7 +24,6 @@ _MOST_KEYS = 250_000
 _SPACE = re.compile(r"[ \t\n\r]*")
 _SPACES = frozenset(" \t\n\r")
 _CLOSING = {"[": "]", "{": "}"}
-_TWICE = "an object has the same key twice"
 
 
 def _items_pattern(depth: int) -> re.Pattern[str]:
@@ -138,10 +138,10 @@ def _joined(items: Any, more: Any) -> Any:
         items += more
     elif len(items) + len(more) > _MOST_KEYS:
         raise actors.LimitExceeded(f"an object in the body is over the limit of {_MOST_KEYS:,} keys")
-    elif items.keys().isdisjoint(more):
-        items |= more
+    elif repeated := items.keys() & more.keys():
+        raise ValueError(f"the key {min(repeated)!r:.80} is given twice")
     else:
-        raise ValueError(_TWICE)
+        items |= more
     return items
 
 
@@ -149,10 +149,4 @@ def _not_json(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not a JSON number")
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) != len(pairs):
-        raise ValueError(_TWICE)
-    return found
-
-
-_DECODER = json.JSONDecoder(parse_constant=_not_json, object_pairs_hook=_unambiguous)
+_DECODER = json.JSONDecoder(parse_constant=_not_json, object_pairs_hook=unique_keys)

@@ -1,4 +1,8 @@
-"""Pages and counts that hold only what the caller may read."""
+"""Pages and counts that hold only what the caller may read.
+
+The journal cannot ask `authorize`, so its pages hold items that must stay hidden. A reply is therefore filled from as
+many of them as it takes, up to a limit. If that comes first, the reply is short or empty and its cursor goes on.
+"""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ class EventStream:
 
     produce: Callable[[Writer], Awaitable[None]]
     recheck: Callable[[], Awaitable[object]]
-    farewell: Callable[[Problem], bytes] = _problem_event
+    error_event: Callable[[Problem], bytes] = _problem_event
     #: For a sign-in that can be taken back, and costs next to nothing to check. Nothing is sent once it raises.
     check_sign_in: Callable[[], Awaitable[None]] | None = None
 
@@ -68,7 +68,7 @@ class EventStream:
         with contextlib.suppress(Gone):
             failure = None if scope["method"] == "HEAD" else await self._stream(writer, receive)
             await writer.raw(
-                b"" if failure is None or writer.is_in_mid_event else self.farewell(failure), last=True
+                b"" if failure is None or writer.is_in_mid_event else self.error_event(failure), last=True
             )
 
     async def _stream(self, writer: Writer, receive: Receive) -> Problem | None:

@@ -2,7 +2,7 @@
 
 No cookie stands in for it. A browser sends a host's cookies to all of its ports, so any other server on the
 host would be handed one, and could replay it. The inbox keeps the secret where only its own origin can read
-it instead (see `inbox/token.js`).
+it instead (see `inbox/server/token.js`).
 """
 
 from __future__ import annotations

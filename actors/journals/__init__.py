@@ -5,7 +5,7 @@ from ._export import export_sessions
 from ._import import import_sessions
 from ._locate import locate
 from ._prune import prune
-from ._survey import Problem, Report
+from ._traversal import Problem, Report
 from .memory import MemoryJournal
 from .postgres import PostgresJournal
 from .sqlite import SQLiteJournal

@@ -1,4 +1,9 @@
-"""Verifying a journal."""
+"""Verifying a journal.
+
+The events are the truth, and everything else is made from them. So each session's logs are folded (`_session_logs`),
+and the indexes, snapshots and audit are then compared with what those folds give. A worker may commit between the two
+reads, so a mismatch is reported only if its log has not moved. Last, the feed shows any log that no index leads to.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +32,18 @@ from .._core.format.stored_wait import StoredWait
 from .._define.journal import Connection
 from ._check_audit import audit_problems, is_listed
 from ._session_logs import SessionLogs
-from ._survey import PAGE, JournalName, Problem, Progress, Report, Tally, connect, each_session, read_session
+from ._sql import chunks
+from ._traversal import (
+    PAGE,
+    JournalName,
+    Problem,
+    Progress,
+    Report,
+    ReportBuilder,
+    connect,
+    each_session,
+    read_session,
+)
 
 
 async def check(journal: JournalName, *, progress: Progress | None = None) -> Report:
@@ -36,30 +52,30 @@ async def check(journal: JournalName, *, progress: Progress | None = None) -> Re
     It changes nothing, holds one session in memory at a time, and may run beside workers: the index
     entries of a run that moves while it is read are passed over. Damage is reported, never raised.
     """
-    tally = Tally()
+    findings = ReportBuilder()
     async with connect(journal) as connection:
-        await each_session(connection, functools.partial(_check_session, connection, tally), progress)
-        await _find_unindexed(connection, tally)
-    return tally.report()
+        await each_session(connection, functools.partial(_check_session, connection, findings), progress)
+        await _find_unindexed(connection, findings)
+    return findings.report()
 
 
-async def _check_session(connection: Connection, tally: Tally, session_id: str) -> None:
+async def _check_session(connection: Connection, findings: ReportBuilder, session_id: str) -> None:
     try:
         logs, runs = await read_session(connection, session_id)
         session = SessionLogs.of_rows(session_id, logs)
         session.check_promises()
-        doubts = await _index_problems(connection, session, runs)
-        doubts += await audit_problems(connection, session, logs)
+        mismatches = await _index_problems(connection, session, runs)
+        mismatches += await audit_problems(connection, session, logs)
         session.problems += [
-            doubt for doubt in doubts if await _is_unmoved(connection, session, doubt.run_id)
+            mismatch for mismatch in mismatches if await _is_unmoved(connection, session, mismatch.run_id)
         ]
     except JournalError as error:
-        tally.complain([Problem(session_log(session_id), f"it cannot be read: {error}")])
+        findings.add_problems([Problem(session_log(session_id), f"it cannot be read: {error}")])
         return
     if runs or any(logs.values()):
-        session.count(tally)
-        tally.count(runs=len(runs) - len(session.states))
-        tally.complain(session.problems)
+        session.count(findings)
+        findings.count(runs=len(runs) - len(session.states))
+        findings.add_problems(session.problems)
 
 
 async def _is_unmoved(connection: Connection, session: SessionLogs, log: str) -> bool:
@@ -110,8 +126,8 @@ def _fits(stored: bytes | None, events: Sequence[Event]) -> bool:
 
 async def _is_found_by(connection: Connection, run_id: str, pairs: list[tuple[str, object]]) -> bool:
     """A run may have more keys than one filter takes."""
-    for start in range(0, len(pairs), MAX_FILTER_KEYS):
-        where = Filter(run_ids=[run_id], metadata=dict(pairs[start : start + MAX_FILTER_KEYS]))
+    for some in chunks(pairs, MAX_FILTER_KEYS):
+        where = Filter(run_ids=[run_id], metadata=dict(some))
         if not await connection.runs(where, 0, 1):
             return False
     return True
@@ -152,7 +168,7 @@ def _differences(state: State, entry: RunRow, waits: list[WaitRow]) -> Iterator[
         yield f"the index entry of {row.id} differs from its events"
 
 
-async def _find_unindexed(connection: Connection, tally: Tally) -> None:
+async def _find_unindexed(connection: Connection, findings: ReportBuilder) -> None:
     """A log that no index leads to shows only in the feed."""
     after, end = 0, await connection.position()
     while after < end and (page := await connection.feed(after, PAGE)):
@@ -170,8 +186,8 @@ async def _find_unindexed(connection: Connection, tally: Tally) -> None:
             if is_kept_log(log):
                 first = (await connection.read({log: 0}, 1))[log]
                 if first and not await is_listed(connection, first[0]):
-                    tally.complain([Problem(log, "no entry of the audit leads to it")])
+                    findings.add_problems([Problem(log, "no entry of the audit leads to it")])
                 continue
             # It may have been pruned just now. And a host may give a session grants before it has any run.
             if any(row.kind not in ("granted", "revoked") for row in (await connection.read({log: 0}))[log]):
-                tally.complain([Problem(log, "no entry of the index of runs leads to it")])
+                findings.add_problems([Problem(log, "no entry of the index of runs leads to it")])

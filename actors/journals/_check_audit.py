@@ -10,7 +10,7 @@ from .._core.format.codec import decode_facts
 from .._core.format.rows import EventRow
 from .._define.journal import Connection
 from ._session_logs import SessionLogs
-from ._survey import Problem, each_decision
+from ._traversal import Problem, each_decision
 
 
 async def audit_problems(

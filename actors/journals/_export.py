@@ -12,7 +12,16 @@ from .._core.data.log_names import kept_log
 from .._define.journal import Connection
 from . import _lines
 from ._session_logs import SessionLogs
-from ._survey import JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of
+from ._traversal import (
+    JournalName,
+    Progress,
+    Report,
+    ReportBuilder,
+    connect,
+    each_session,
+    read_session,
+    runs_of,
+)
 
 _WRITE_BYTES = 1 << 20
 
@@ -30,13 +39,13 @@ async def export_sessions(
     It may run beside workers: each session is written as it was at one moment. A damaged session is left
     out and reported. If this fails or is cancelled, the file lacks its last line and cannot be imported.
     """
-    tally, unwritten = Tally(), bytearray(_lines.header())
+    findings, unwritten = ReportBuilder(), bytearray(_lines.header())
 
     async def write(session_id: str) -> None:
         session = SessionLogs.of_rows(session_id, (await read_session(connection, session_id))[0])
-        tally.complain(session.problems)
+        findings.add_problems(session.problems)
         if not session.is_empty and not session.problems:
-            session.count(tally)
+            session.count(findings)
             for events in session.events.values():
                 unwritten.extend(_lines.body(events))
         if len(unwritten) >= _WRITE_BYTES:
@@ -54,7 +63,7 @@ async def export_sessions(
             await write(name)
             if progress is not None:
                 progress(done, len(names))
-    report = tally.report()
+    report = findings.report()
     await trio.to_thread.run_sync(file.write, bytes(unwritten) + _lines.footer(report.events))
     await trio.to_thread.run_sync(file.flush)
     return report

@@ -1,4 +1,9 @@
-"""Adding the sessions of an export to a journal, in one commit."""
+"""Adding the sessions of an export to a journal, in one commit.
+
+An export holds only events, and may have been edited or cut short. So they are folded and verified as `check` would,
+and the index rows are then made from them by the code that makes those of any commit. Each append expects an empty
+log, so an id that the journal already has makes the whole commit fail.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,8 @@ from .._core.format.rows import Append, Commit, Filter, Outcome, append_of, stor
 from .._define.journal import Connection
 from . import _lines
 from ._session_logs import SessionLogs
-from ._survey import PAGE, JournalName, Progress, Report, Tally, connect, each_decision
+from ._sql import chunks
+from ._traversal import PAGE, JournalName, Progress, Report, ReportBuilder, connect, each_decision
 
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_LINES = 500
@@ -35,7 +41,7 @@ async def import_sessions(
     or an id that the journal has, raises `InvalidArguments`. Nothing is run here, but the journal's workers
     continue the unfinished runs of their agents, and imported approvals and grants count.
     """
-    tally, lines = Tally(), itertools.count()
+    findings, lines = ReportBuilder(), itertools.count()
 
     def tick(done: int, total: int) -> None:
         if next(lines) % _TICK_LINES == 0 or done == total:
@@ -44,7 +50,7 @@ async def import_sessions(
                 trio.from_thread.run_sync(progress, done, total)
 
     appends = await trio.to_thread.run_sync(
-        lambda: _appends(_lines.read_events(file, max_bytes, tick), tally), abandon_on_cancel=True
+        lambda: _appends(_lines.read_events(file, max_bytes, tick), findings), abandon_on_cancel=True
     )
     async with connect(journal, create=True) as connection:
         appends = await _without_what_is_back(connection, appends) + await _replaced_by(connection, appends)
@@ -56,15 +62,15 @@ async def import_sessions(
             raise InvalidArguments(
                 f"the journal already has {taken}: import into another, or export other sessions"
             )
-    return tally.report()
+    return findings.report()
 
 
-def _appends(events: Iterable[Event], tally: Tally) -> list[Append]:
+def _appends(events: Iterable[Event], findings: ReportBuilder) -> list[Append]:
     sessions, appends = _by_session(events), dict[str, Append]()
     for session_id, logs in sessions.items():
         trio.from_thread.check_cancelled()
         session = _verified(session_id, logs)
-        session.count(tally)
+        session.count(findings)
         appends |= {log: _append(log, session) for log in logs}
     # A run that names no session is its own, so a session's name must be free as a run's id too.
     for session_id in {append.run.session_id for append in appends.values() if append.run is not None}:
@@ -125,8 +131,8 @@ async def _replaced_by(connection: Connection, appends: list[Append]) -> list[Ap
         if append.run is not None and append.decided:
             coming.setdefault(kept_log(append.run.session_id), []).extend(append.decided)
     logs, deletions = list(coming.keys() - {append.log for append in appends}), []
-    for start in range(0, len(logs), PAGE):
-        for log, rows in (await connection.read(dict.fromkeys(logs[start : start + PAGE], 0))).items():
+    for page in chunks(logs, PAGE):
+        for log, rows in (await connection.read(dict.fromkeys(page, 0))).items():
             events = (row.event() for row in rows)
             kept = {(one.facts.record_id, one.facts.at) for one in events if isinstance(one, DecisionKept)}
             if kept and _is_replaced(log, kept, coming[log], "export"):
@@ -139,8 +145,8 @@ async def _without_what_is_back(connection: Connection, appends: list[Append]) -
     kept = {append.log: append.decided for append in appends if is_kept_log(append.log)}
     run_ids = list({decode_facts(row.log, row.data).run_id for rows in kept.values() for row in rows})
     sessions, replaced = set[str](), set[str]()
-    for start in range(0, len(run_ids), PAGE):
-        found = await connection.runs(Filter(run_ids=run_ids[start : start + PAGE]), 0, PAGE)
+    for page in chunks(run_ids, PAGE):
+        found = await connection.runs(Filter(run_ids=page), 0, PAGE)
         sessions.update(run.session_id for _, run in found)
     for log in kept.keys() & map(kept_log, sessions):
         back = await _unerased_decisions(connection, subject_of(log))
@@ -175,8 +181,8 @@ def _is_replaced(log: str, kept: set[tuple[str, int]], rows: list[AuditRow], who
 
 
 async def _first_taken(connection: Connection, logs: list[str]) -> str:
-    for start in range(0, len(logs), PAGE):
-        for log, rows in (await connection.read(dict.fromkeys(logs[start : start + PAGE], 0))).items():
+    for page in chunks(logs, PAGE):
+        for log, rows in (await connection.read(dict.fromkeys(page, 0))).items():
             if rows:
                 return _named(log)
     return "one of the export's ids"

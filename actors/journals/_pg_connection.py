@@ -34,7 +34,7 @@ class PostgresConnection(ThreadedConnection):
         await self._after_earlier_appends()
         read = _Read(logs, (limit, size))
         self._reads.append(read)
-        return await self._log_lane.submit(lambda: self._answer(read)).result()
+        return await self._log_thread.submit(lambda: self._answer(read)).result()
 
     def _answer(self, read: _Read) -> Mapping[str, Sequence[EventRow]]:
         if read.found is None:

@@ -1,4 +1,9 @@
-"""A line to PostgreSQL: one session at a time, replaced when it fails, and the server's clock."""
+"""A link to PostgreSQL: one session at a time, replaced when it fails, and the server's clock.
+
+A session can be lost at any point. An operation that fails is tried again on a new one, unless it may have committed.
+Each session of a link holds the same advisory lock, so once the new one has that, the old one's commit has happened or
+never will, and a read can tell which. Machines' clocks differ, so every time that is stored comes from the server's.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +23,11 @@ from ._pg_session import ServerError, Session
 T = TypeVar("T")
 
 #: For this long after an outage nobody is taken for dead, so that the living can renew their leases.
-TRUCE = 5.0
+OUTAGE_GRACE = 5.0
 _RETRY_AFTER = 0.1
 _LOCK_NOT_HAD = "55P03"
 # A lock that was not had in time, a deadlock, and a session that was ended as stalled or idle.
-_PASSING = (_LOCK_NOT_HAD, "40P01", "25P03", "08", "57P")
+_TRANSIENT = (_LOCK_NOT_HAD, "40P01", "25P03", "08", "57P")
 _CURES = {
     "25006": "name the primary server, not a standby",
     "42501": "grant the role CREATE on the database, or make it the owner of the schema",
@@ -47,7 +52,7 @@ _CLOCK = "SELECT date_part('epoch', clock_timestamp()), date_part('epoch', pg_po
 
 
 class Link:
-    """`me` names the line. `stall` is how long a client that has stopped may keep the others from writing."""
+    """`me` is its name. `stall` is how long a client that has stopped may keep the others from writing."""
 
     def __init__(
         self, address: Address, me: str, *, timeout: float, stall: float, settings: Mapping[str, str] = {}
@@ -66,8 +71,8 @@ class Link:
         self.is_known = False
         #: How many sessions there have been.
         self.sessions = 0
-        #: When the truce that follows the server's start, or the latest reconnection, ends by `time.monotonic`.
-        self.truce_ends = -math.inf
+        #: When the grace that follows the server's start, or the latest reconnection, ends by `time.monotonic`.
+        self.grace_ends = -math.inf
 
     def now(self) -> float:
         return time.monotonic() + self._offset
@@ -100,13 +105,13 @@ class Link:
         )
         if self.is_known:
             session.send(_END_EARLIER_SESSION, [self._own_lock])
-        # Each session of this line holds this lock to its end. So whoever has it knows that a commit
+        # Each session of this link holds this lock to its end. So whoever has it knows that a commit
         # whose reply was lost has by now happened or never will.
         session.send("SELECT pg_advisory_lock(?)", [self._own_lock])
         if self._blocked:
             session.send(_END_STALLED_WRITER, [self.turn_lock, f"{self._stall} s"])
         [(now, started)] = self.read_clock()[-1]
-        self.truce_ends = time.monotonic() + TRUCE - (0 if self.sessions else max(now - started, 0))
+        self.grace_ends = time.monotonic() + OUTAGE_GRACE - (0 if self.sessions else max(now - started, 0))
         self.is_known, self.sessions = True, self.sessions + 1
         return session
 
@@ -185,7 +190,7 @@ class Link:
             self._failure += f": {_CURES[code]}"
         self._blocked = code == _LOCK_NOT_HAD
         lost = not code and not isinstance(error, psycopg.DataError | UnicodeError)
-        if not lost and not code.startswith(_PASSING):
+        if not lost and not code.startswith(_TRANSIENT):
             return False
         self._failed_at = time.monotonic()
         self._failing_since = self._failing_since or self._failed_at

@@ -78,7 +78,7 @@ class PostgresStore(SqlStore):
         self.replicated = 0
 
     def link_for(self, purpose: str, settings: Mapping[str, str]) -> Link:
-        """Another line to the same journal."""
+        """Another link to the same journal."""
         me = f"{self.id} {purpose}"
         return Link(self._address, me, timeout=self._timeout, stall=self._stall, settings=settings)
 
@@ -184,7 +184,7 @@ class PostgresStore(SqlStore):
             heartbeats, look, [one for one, *_ in heartbeats if locked and self._address.lock(one) in locked]
         )
         if self._looked_in != link.sessions and not self._mocked:
-            lives.spare_until(link.truce_ends)
+            lives.spare_until(link.grace_ends)
         self._looked_in = link.sessions
 
     def _bury_the_silent(self) -> None:

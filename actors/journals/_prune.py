@@ -1,20 +1,33 @@
-"""Deleting the sessions that ended long ago."""
+"""Deleting the sessions that ended long ago.
+
+Workers may be running, and a session may gain a run at any moment. So a session is deleted by one commit, which names
+each of its logs at the length that was read. If anything has been appended since, the commit fails and it stays.
+"""
 
 from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
 
-from .._core.data.lifecycle import RUN_TRANSITIONS
+from .._core.data.lifecycle import LIVE
 from .._core.data.limits import check_number
 from .._core.data.log_names import kept_log
 from .._core.format.keeping import Keeping
 from .._core.format.rows import Commit, Outcome, deletion
 from .._define.journal import Connection
 from ._session_logs import SessionLogs
-from ._survey import PAGE, JournalName, Progress, Report, Tally, connect, each_session, read_session, runs_of
+from ._traversal import (
+    PAGE,
+    JournalName,
+    Progress,
+    Report,
+    ReportBuilder,
+    connect,
+    each_session,
+    read_session,
+    runs_of,
+)
 
-_ENDED = {str(status) for status, following in RUN_TRANSITIONS.items() if not following}
 # Sessions are deleted in groups, for few syncs to disk. A group is held in memory until then.
 _GROUP_EVENTS = 16 * PAGE
 
@@ -41,7 +54,7 @@ async def prune(
         pruner = _Pruner(connection, (connection.now() - older_than) * 1000, keep_audit, dry_run, on_session)
         await each_session(connection, pruner.consider, progress)
         await pruner.delete()
-        report = pruner.tally.report()
+        report = pruner.findings.report()
         if report.sessions and not dry_run:
             await connection.scrub()
     return report
@@ -63,17 +76,17 @@ class _Pruner:
         self._on_session = on_session
         self._group: list[SessionLogs] = []
         self._events = 0
-        self.tally = Tally()
+        self.findings = ReportBuilder()
 
     async def consider(self, session_id: str) -> None:
         entries = (await runs_of(self._connection, session_id)).values()
         if self._keep_audit and not entries:
             return
-        if not all(run.status in _ENDED and run.updated_at < self._cutoff for run in entries):
+        if not all(run.status not in LIVE and run.updated_at < self._cutoff for run in entries):
             return
         # The index only narrows the search. The events decide.
         session = SessionLogs.of_rows(session_id, (await read_session(self._connection, session_id))[0])
-        self.tally.complain(session.problems)
+        self.findings.add_problems(session.problems)
         if not session.is_empty and not session.problems and self._is_old(session):
             self._group.append(session)
             self._events += sum(map(len, session.events.values()))
@@ -94,7 +107,7 @@ class _Pruner:
                 if outcome is Outcome.COMMITTED
             ]
         for session in group:
-            session.count(self.tally)
+            session.count(self.findings)
             if self._on_session is not None:
                 self._on_session(session.session_id)
 

@@ -1,4 +1,9 @@
-"""Whether the logs of one session are sound: each by itself, and with one another."""
+"""Whether the logs of one session are sound: each by itself, and with one another.
+
+No run refers to one outside its session, so a session is the unit that `check`, `prune`, exports and imports work on.
+Each log is folded, and the folds must then agree on who belongs to the session, who started whom, and where each
+background call's outcome is. Damage is collected as problems and never raised, so that the other sessions go on.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,7 @@ from .._core.fold.state import State
 from .._core.fold.stop_log import StopLog, StopOrdered
 from .._core.format.audit_rows import AuditRow, kept_row
 from .._core.format.rows import Append, EventRow, index_run
-from ._survey import Problem, Tally
+from ._traversal import Problem, ReportBuilder
 
 
 @attrs.define
@@ -53,7 +58,7 @@ class SessionLogs:
                 elif orders := _in_force(events, logs[subject_of(log)]):
                     found.add(log, orders)
             except DamagedLog as error:
-                found._blame(log, error)
+                found._add_problem(log, error)
         found.cross_check()
         return found
 
@@ -61,9 +66,9 @@ class SessionLogs:
         try:
             self._fold(log, events)
         except Exception as error:  # damage can trip the fold in any way
-            self._blame(log, error)
+            self._add_problem(log, error)
 
-    def _blame(self, log: str, error: Exception) -> None:
+    def _add_problem(self, log: str, error: Exception) -> None:
         said = str(error) if isinstance(error, ActorsError) else f"its events do not fold: {error!r:.200}"
         self.problems.append(Problem(log, said.removeprefix(f"run {log}: ").removeprefix(f"{log}: ")))
 
@@ -171,10 +176,10 @@ class SessionLogs:
             index_run(append, None, self.events[log], self.states[log], self.copied(log))
         return append.decided
 
-    def count(self, tally: Tally) -> None:
+    def count(self, findings: ReportBuilder) -> None:
         unfinished = sum(state.end is None for state in self.states.values())
         events = sum(map(len, self.events.values()))
-        tally.count(sessions=1, runs=len(self.states), events=events, unfinished=unfinished)
+        findings.count(sessions=1, runs=len(self.states), events=events, unfinished=unfinished)
 
 
 def _in_force(events: Sequence[Event], run: Sequence[EventRow]) -> list[Event]:

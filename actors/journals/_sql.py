@@ -112,9 +112,9 @@ def insert(execute: Execute, table: str, rows: Iterable[Sequence[object]], tail:
         execute(f"INSERT INTO {table} VALUES {groups} {tail}", [one for row in chunk for one in row])
 
 
-def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+def chunks(items: Iterable[Any], size: int = _CHUNK) -> Iterator[list[Any]]:
     items = list(items)
-    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def marks(count: int) -> str:

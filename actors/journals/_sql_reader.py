@@ -12,7 +12,7 @@ from .._core.fold.need import Need
 from .._core.format.audit_rows import AuditFilter, AuditPlace, AuditRow
 from .._core.format.rows import EventRow, Filter, RunRow, WaitRow
 from .._core.format.tags import hashed
-from ._lane import Blocking
+from ._session_thread import Blocking
 from ._sql import Dialect, marks, storable
 from ._sql_audit import AuditPage
 from ._sql_filter import Page

@@ -1,4 +1,9 @@
-"""Writing to the tables: appends, leases and the news of other writers. Every method here blocks."""
+"""Writing to the tables: appends, leases and the news of other writers. Every method here blocks.
+
+A group of commits is one transaction. The rows of the logs that they name are read first, and each commit is judged
+against them in memory, by the rules that all journals share (`_arbiter`). Those that pass add their rows to `_Writes`,
+which stores each table's in one statement. SQLite and PostgreSQL subclass this for their locks and heartbeats.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +22,8 @@ from .._core.fold.need import Need
 from .._core.format.rows import Append, Commit, Due, Fence, Filter, Lease, Outcome, RunRow, WaitRow
 from .._core.format.tags import hashed
 from ._arbiter import advance, is_amendment, judge
-from ._lane import Blocking
 from ._news import MAX_UNREAD
+from ._session_thread import Blocking
 from ._sql import Dialect, Sql, chunks, insert, joined, marks, storable
 from ._sql_audit_writes import AuditWrites, delete_audit
 from ._sql_conditions import conditions, spaced

@@ -1,6 +1,6 @@
 """A SQL journal's blocking sessions as one `Connection`.
 
-There are three, each in a lane of its own, so that a slow call holds up only calls of its own sort:
+There are three, each in a thread of its own, so that a slow call holds up only calls of its own sort:
 
     writes   appends, heartbeats, claims and what else keeps runs going
     logs     events, snapshots and the index entries of named runs and trees, which a cancel needs
@@ -26,8 +26,8 @@ from .._core.fold.need import Need
 from .._core.format.audit_rows import AuditFilter, AuditPlace, AuditRow
 from .._core.format.rows import Commit, Due, EventRow, Figures, Filter, Lease, Outcome, RunRow, WaitRow
 from .._define.journal import Connection
-from ._lane import Job, Lane
 from ._news import News
+from ._session_thread import Job, SessionThread
 from ._sql_counts import figures
 from ._sql_reader import SqlReader
 from ._sql_store import SqlStore
@@ -42,9 +42,9 @@ _SCRUB_PATIENCE = 5.0
 class ThreadedConnection(Connection):
     def __init__(self, store: SqlStore, logs: SqlReader, lists: SqlReader) -> None:
         self._store, self._logs, self._lists = store, logs, lists
-        self._write_lane = Lane("actors-journal", store, self._watch)
-        self._log_lane = Lane("actors-journal-logs", logs)
-        self._list_lane = Lane("actors-journal-lists", lists)
+        self._write_thread = SessionThread("actors-journal", store, self._watch)
+        self._log_thread = SessionThread("actors-journal-logs", logs)
+        self._list_thread = SessionThread("actors-journal-lists", lists)
         self._token = trio.lowlevel.current_trio_token()
         self._news = News()
         self._next_poll = 0.0
@@ -53,13 +53,13 @@ class ThreadedConnection(Connection):
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[Self]:
-        async with self._write_lane.serving(), self._log_lane.serving(), self._list_lane.serving():
+        async with self._write_thread.serving(), self._log_thread.serving(), self._list_thread.serving():
             yield self
 
     def poke(self) -> None:
         """Have the store polled now. Any thread may call this."""
         with contextlib.suppress(JournalError):
-            self._write_lane.submit(self._store.poll)
+            self._write_thread.submit(self._store.poll)
 
     def _watch(self) -> float:
         """Poll the store if it is time, and pass on its news. This runs in the store's thread."""
@@ -76,66 +76,66 @@ class ThreadedConnection(Connection):
         if (job := self._last_append) is not None and not job.succeeded:
             await job.done.wait()
             if not job.succeeded:
-                self._last_append = self._write_lane.submit(self._store.settle)
+                self._last_append = self._write_thread.submit(self._store.settle)
                 await self._last_append.result()
 
-    async def _read_in(self, lane: Lane, operation: Callable[[], T]) -> T:
+    async def _read_in(self, thread: SessionThread, operation: Callable[[], T]) -> T:
         await self._after_earlier_appends()
-        return await lane.submit(operation).result()
+        return await thread.submit(operation).result()
 
     async def _write(self, operation: Callable[[], T]) -> T:
-        return await self._write_lane.submit(operation).result()
+        return await self._write_thread.submit(operation).result()
 
     def now(self) -> float:
         return self._store.now()
 
     async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
-        job = self._write_lane.submit(lambda: self._store.append(commits))
+        job = self._write_thread.submit(lambda: self._store.append(commits))
         self._last_append = job
         return await job.result()
 
     async def read(
         self, logs: Mapping[str, int], limit: int | None = None, size: int | None = None
     ) -> Mapping[str, Sequence[EventRow]]:
-        return await self._read_in(self._log_lane, lambda: self._logs.read(logs, limit, size))
+        return await self._read_in(self._log_thread, lambda: self._logs.read(logs, limit, size))
 
     async def snapshot(self, log: str) -> bytes | None:
-        return await self._read_in(self._log_lane, lambda: self._logs.snapshot(log))
+        return await self._read_in(self._log_thread, lambda: self._logs.snapshot(log))
 
     async def feed(
         self, after: int, limit: int, size: int | None = None, kinds: Collection[str] | None = None
     ) -> Sequence[EventRow]:
-        return await self._read_in(self._log_lane, lambda: self._logs.feed(after, limit, size, kinds))
+        return await self._read_in(self._log_thread, lambda: self._logs.feed(after, limit, size, kinds))
 
     async def position(self) -> int:
-        return await self._read_in(self._log_lane, self._logs.position)
+        return await self._read_in(self._log_thread, self._logs.position)
 
     async def reuses(self, run_id: str) -> int:
-        return await self._read_in(self._log_lane, lambda: self._logs.reuses(run_id))
+        return await self._read_in(self._log_thread, lambda: self._logs.reuses(run_id))
 
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
         if where.run_ids is None and where.tree is None:
-            return await self._read_in(self._list_lane, lambda: self._lists.runs(where, after, limit))
-        return await self._read_in(self._log_lane, lambda: self._logs.runs(where, after, limit))
+            return await self._read_in(self._list_thread, lambda: self._lists.runs(where, after, limit))
+        return await self._read_in(self._log_thread, lambda: self._logs.runs(where, after, limit))
 
     async def waiting(
         self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, WaitRow]]:
         return await self._read_in(
-            self._list_lane, lambda: self._lists.waiting(where, kinds, after, limit, size)
+            self._list_thread, lambda: self._lists.waiting(where, kinds, after, limit, size)
         )
 
     async def count_waiting(self, where: Filter, kinds: Collection[str] | None) -> int:
-        return await self._read_in(self._list_lane, lambda: self._lists.count_waiting(where, kinds))
+        return await self._read_in(self._list_thread, lambda: self._lists.count_waiting(where, kinds))
 
     async def audit(
         self, where: AuditFilter, after: AuditPlace | None, limit: int, size: int | None = None
     ) -> Sequence[tuple[int, AuditRow]]:
-        return await self._read_in(self._list_lane, lambda: self._lists.audit(where, after, limit, size))
+        return await self._read_in(self._list_thread, lambda: self._lists.audit(where, after, limit, size))
 
     async def figures(self) -> Figures:
         return await self._read_in(
-            self._list_lane, lambda: figures(self._lists.execute, self._store.heard_from())
+            self._list_thread, lambda: figures(self._lists.execute, self._store.heard_from())
         )
 
     async def scrub(self) -> None:

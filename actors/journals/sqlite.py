@@ -1,4 +1,9 @@
-"""A journal in a SQLite file, which the processes of one machine may share."""
+"""A journal in a SQLite file, which the processes of one machine may share.
+
+The tables and statements are those of `_sql_store` and `_sql_reader`, and `_sqlite_file` keeps the file safe. This adds
+what SQLite lacks. It cannot tell one process of another's commit, so the file's version is polled. And it cannot tell
+that a process has died, so each holds a lock file beside its heartbeat, which the system frees at once if it does.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +22,9 @@ from .._core.format.rows import EventRow
 from .._define.journal import Connection, Journal
 from . import _sqlite_schema
 from ._clock import steady_clock, wall_clock
-from ._lane import Blocking
 from ._life_lock import LifeLock
 from ._portion import portion
+from ._session_thread import Blocking
 from ._sql import SQLITE, Sql, storable
 from ._sql_reader import EVENT, SqlReader
 from ._sql_store import UPSERT_HEARTBEAT, SqlStore

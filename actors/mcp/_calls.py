@@ -89,7 +89,7 @@ class Calls:
     """`replace` is called when questions can no longer be placed on this connection."""
 
     def __init__(self, replace: Callable[[], None]) -> None:
-        self.flying: list[Call] = []
+        self.in_flight: list[Call] = []
         self._replace = replace
         self._changed = trio.Event()
         self._tried: set[str] = set()
@@ -108,26 +108,28 @@ class Calls:
         self._changed = trio.Event()
 
     async def idle(self) -> None:
-        await self._until(lambda: not self.flying)
+        await self._until(lambda: not self.in_flight)
 
     async def turn(self, tool: str) -> None:
         """Wait until a call of `tool` can start without making questions ambiguous."""
         with trio.move_on_after(_HEAD_START):
-            await self._until(lambda: tool in self._tried or all(call.tool != tool for call in self.flying))
+            await self._until(
+                lambda: tool in self._tried or all(call.tool != tool for call in self.in_flight)
+            )
         await self._until(
-            lambda: tool not in self._asking or all(call.tool not in self._asking for call in self.flying)
+            lambda: tool not in self._asking or all(call.tool not in self._asking for call in self.in_flight)
         )
 
     @contextlib.contextmanager
     def holding(self, call: Call) -> Iterator[None]:
-        self.flying.append(call)
+        self.in_flight.append(call)
         token = CURRENT.set(call)
         try:
             yield
         finally:
             CURRENT.reset(token)
             call.ended = True
-            self.flying.remove(call)
+            self.in_flight.remove(call)
             self._tried.add(call.tool)
             if call.requests and not call.settled:
                 self._abandoned = {call.caller.name, *sorted(self._abandoned - {call.caller.name})[:1]}
@@ -141,7 +143,7 @@ class Calls:
             self._tried.add(call.tool)
             self._change()
             return call
-        suspects, abandoned = list(self.flying), self._abandoned
+        suspects, abandoned = list(self.in_flight), self._abandoned
 
         def left() -> list[Call]:
             return [call for call in suspects if not call.settled]

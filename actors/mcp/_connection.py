@@ -31,7 +31,7 @@ from ._calls import CURRENT, Call, Caller, Calls
 from ._listing import Listing
 from ._process import open_program
 from ._settings import Settings
-from ._tools import Target
+from ._tools import ServerTool
 from ._web import open_site
 
 logger = logging.getLogger("actors.mcp")
@@ -100,7 +100,7 @@ class Connection(abc.ABC):
         self.listing = Listing(server, self.client, self._on_tools, self.reason)
 
     @abc.abstractmethod
-    async def _on_tools(self, targets: list[Target]) -> None:
+    async def _on_tools(self, server_tools: list[ServerTool]) -> None:
         """Take the server's tools, when it has connected and whenever they have changed."""
 
     @abc.abstractmethod
@@ -148,7 +148,7 @@ class Connection(abc.ABC):
             self._lost = why
             self.retire()
             self.listing.close()
-            for call in self._calls.flying:
+            for call in self._calls.in_flight:
                 # An answer that came just before the end is still on its way to its call.
                 call.nursery.cancel_scope.relative_deadline = 0.5
 

@@ -1,8 +1,12 @@
-"""The `mcpServers` JSON file that editors and desktop clients share."""
+"""The `mcpServers` JSON file that editors and desktop clients share.
+
+It has no specification, and each client spells its keys in its own way. A user's file should work here as it is, so
+the spellings are folded into one, and an entry then goes through the same `define` as `stdio` and `http` do. A key that
+is not understood is reported. None of the keys by which other clients skip an approval is obeyed.
+"""
 
 from __future__ import annotations
 
-import codecs
 import logging
 import os
 import re
@@ -71,8 +75,6 @@ def _parse(data: bytes) -> object:
     # A JSON5 parser would not do: it reads the path "C:\Users" as "C:Users", and says nothing.
     allowed = allow.COMMENTS | allow.TRAILING_COMMA | allow.NAN_AND_INFINITY | allow.SURROGATES
     try:
-        # The parser skips one byte order mark, and a file that was converted twice has two.
-        data = data.removeprefix(codecs.BOM_UTF8)
         return jsonyx.loads(data, allow=allowed, hooks={"object": _without_repeats})
     except jsonyx.JSONSyntaxError as error:
         cure = " (write each \\ of a path as \\\\)" if re.search(r"escape\b|hex digits", error.msg) else ""

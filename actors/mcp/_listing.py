@@ -55,7 +55,7 @@ class Listing:
         self,
         server: Settings,
         client: Client,
-        offer: Callable[[list[_tools.Target]], Awaitable[None]],
+        offer: Callable[[list[_tools.ServerTool]], Awaitable[None]],
         explain: Callable[[BaseException], str],
     ) -> None:
         self._server = server
@@ -170,7 +170,9 @@ class Listing:
 
     async def _publish(self, definitions: list[Any]) -> None:
         if definitions != self._definitions:
-            await self._offer(await _in_thread(_tools.targets_of, self._server, definitions, self._legacy))
+            await self._offer(
+                await _in_thread(_tools.server_tools_of, self._server, definitions, self._legacy)
+            )
             self._definitions = definitions
 
     async def _fetch_when_wanted(self) -> None:

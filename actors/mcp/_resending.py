@@ -18,8 +18,8 @@ from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from .._core.data.errors import ToolError
 from .._core.data.values import JsonObject
 from .._define.context import ToolContext
-from ._settings import Link
-from ._tools import Target
+from ._settings import RuntimeOffer
+from ._tools import ServerTool
 
 #: Seconds that a server gets to answer the request that tests a session.
 _PROBE_WAIT = 5.0
@@ -54,15 +54,19 @@ def may_resend() -> bool:
     return not _IS_RESENT.get()
 
 
-async def resend(link: Link, target: Target, context: ToolContext[Any], arguments: JsonObject) -> object:
+async def resend(
+    offer: RuntimeOffer, server_tool: ServerTool, context: ToolContext[Any], arguments: JsonObject
+) -> object:
     """Make the call on the connection that replaces its own, which later steps then share."""
     not_run = "The call did not run, as its session had ended"
     try:
-        tools = await link.reconnect()
+        tools = await offer.reconnect()
     except ToolError as error:
         raise ToolError(f"{not_run}, and {error}") from None
     # The gate ruled on the tool as it was. A read that has become a write may need an approval that it lacks.
-    tool = next((each for each in tools if (each.name, each.effect) == (target.name, target.effect)), None)
+    tool = next(
+        (each for each in tools if (each.name, each.effect) == (server_tool.name, server_tool.effect)), None
+    )
     if tool is None:
         raise ToolError(f"{not_run}, and the server has since removed or changed the tool.")
     token = _IS_RESENT.set(True)

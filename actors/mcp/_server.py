@@ -15,11 +15,11 @@ import trio
 from .._core.data.errors import ToolError
 from .._core.data.events import Effect
 from .._core.data.limits import check_number
-from .._define.tool import Toolset, check_approval
+from .._define.tool import Approval, Toolset, check_approval
 from ._address import Program, Site
-from ._settings import Offer, Rule, Settings
+from ._settings import Offer, Settings
 
-Approval: TypeAlias = Rule | Mapping[str, Rule] | None
+ApprovalOption: TypeAlias = Approval | Mapping[str, Approval] | None
 Path: TypeAlias = str | os.PathLike[str]
 
 TIMEOUT = 300.0
@@ -50,7 +50,7 @@ def _load_sdk() -> None:
 def define(
     address: Program | Site,
     include: Iterable[str] | None,
-    approval: Approval,
+    approval: ApprovalOption,
     prefix: str,
     trust_hints: bool,
     timeout: float | None,
@@ -113,7 +113,7 @@ def stdio(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     include: Iterable[str] | None = None,
-    approval: Approval = None,
+    approval: ApprovalOption = None,
     background: Iterable[str] | None = None,
     effects: Mapping[str, Effect] | None = None,
     prefix: str = "",
@@ -147,7 +147,7 @@ def http(
     headers: Mapping[str, str] | None = None,
     sse: bool = False,
     include: Iterable[str] | None = None,
-    approval: Approval = None,
+    approval: ApprovalOption = None,
     background: Iterable[str] | None = None,
     effects: Mapping[str, Effect] | None = None,
     prefix: str = "",

@@ -11,12 +11,11 @@ from .._core.data.events import Effect
 from .._define.tool import AnyTool, Approval
 from ._address import Program, Site
 
-Rule: TypeAlias = Approval
 Offer: TypeAlias = Callable[[Sequence[AnyTool] | None], None]
 
 
 @runtime_checkable
-class Link(Protocol):
+class RuntimeOffer(Protocol):
     """What the runtime's own `offer` can do besides. A toolset that wraps ours may pass a plain function."""
 
     #: Awaited before a step reads the tools.
@@ -35,8 +34,8 @@ class Settings:
     include: frozenset[str] | None
     exclude: frozenset[str] | None
     background: frozenset[str]
-    approval: Rule | None
-    approval_by_tool: frozenset[tuple[str, Rule]]
+    approval: Approval | None
+    approval_by_tool: frozenset[tuple[str, Approval]]
     effects: frozenset[tuple[str, Effect]]
     prefix: str
     trust_hints: bool

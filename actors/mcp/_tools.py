@@ -22,10 +22,10 @@ from .._core.data.events import Effect
 from .._core.data.values import Json, JsonObject, same
 from .._define.context import ToolContext
 from .._define.schema.shape import Shape
-from .._define.tool import AnyTool, Tool
+from .._define.tool import AnyTool, Approval, Tool
 from ..models._secrets import Secrets
 from ._schemas import modernised
-from ._settings import Rule, Settings
+from ._settings import Settings
 
 logger = logging.getLogger("actors.mcp")
 
@@ -33,20 +33,20 @@ _LONGEST_NAME = 64
 
 
 @attrs.frozen
-class Target:
+class ServerTool:
     """A tool of a server that can be called. `name` is what a model and a policy know it by."""
 
     servers_name: str
     name: str
     effect: Effect
     #: What the server's settings say of it, if anything.
-    approval: Rule | None
+    approval: Approval | None
     shape: Shape
     #: As the server sent it.
     definition: JsonObject
 
     @property
-    def asks(self) -> Rule:
+    def asks(self) -> Approval:
         return self.effect != "read" if self.approval is None else self.approval
 
     def may_return(self, value: Json) -> bool:
@@ -57,7 +57,7 @@ class Target:
         return False
 
 
-Send: TypeAlias = Callable[[Target, ToolContext[Any], JsonObject], Awaitable[object]]
+Send: TypeAlias = Callable[[ServerTool, ToolContext[Any], JsonObject], Awaitable[object]]
 
 
 def names_in(definitions: list[Any]) -> list[str]:
@@ -72,12 +72,12 @@ def check_included(server: Settings, definitions: list[Any]) -> None:
         raise ToolError(f"include names {', '.join(missing)}, but its tools are: {known}")
 
 
-def targets_of(server: Settings, definitions: list[Any], legacy: bool) -> list[Target]:
+def server_tools_of(server: Settings, definitions: list[Any], legacy: bool) -> list[ServerTool]:
     """The chosen tools. One that cannot be used is left out with a warning."""
     named = {each["name"]: each for each in definitions if _is_named(each)}
     if not all(map(_is_named, definitions)):
         logger.warning("a tool of the server %s is left out: it has no name", server.name)
-    rules, effects, targets = dict(server.approval_by_tool), dict(server.effects), []
+    rules, effects, server_tools = dict(server.approval_by_tool), dict(server.effects), []
     for own, name in _names(server.prefix, named).items():
         if (server.include is None or own in server.include) and own not in (server.exclude or ()):
             effect = effects.get(own, _hinted_effect(named[own]) if server.trust_hints else "write")
@@ -86,32 +86,34 @@ def targets_of(server: Settings, definitions: list[Any], legacy: bool) -> list[T
             except (InvalidArguments, LimitExceeded, RecursionError) as error:
                 logger.warning("the tool %.80r of the server %s is left out: %s", own, server.name, error)
             else:
-                targets.append(Target(own, name, effect, rules.get(own, server.approval), shape, named[own]))
-    return targets
+                server_tools.append(
+                    ServerTool(own, name, effect, rules.get(own, server.approval), shape, named[own])
+                )
+    return server_tools
 
 
-def tools_of(server: Settings, targets: Iterable[Target], send: Send) -> list[AnyTool]:
+def tools_of(server: Settings, server_tools: Iterable[ServerTool], send: Send) -> list[AnyTool]:
     """Tools for an agent, each of which calls `send`."""
     secrets = Secrets(server.address.settings())
 
-    def tool_of(target: Target) -> AnyTool:
+    def tool_of(server_tool: ServerTool) -> AnyTool:
         async def call(context: ToolContext[Any], /, **arguments: object) -> object:
-            return await send(target, context, arguments)
+            return await send(server_tool, context, arguments)
 
-        description = target.definition.get("description")
+        description = server_tool.definition.get("description")
         return Tool(
             function=call,
-            name=target.name,
+            name=server_tool.name,
             description=secrets.out_of(description) if isinstance(description, str) else "",
-            shape=target.shape,
+            shape=server_tool.shape,
             takes_context=True,
-            approval=target.asks,
-            effect=target.effect,
-            background=target.servers_name in server.background,
+            approval=server_tool.asks,
+            effect=server_tool.effect,
+            background=server_tool.servers_name in server.background,
             timeout=server.timeout,
         )
 
-    return list(map(tool_of, targets))
+    return list(map(tool_of, server_tools))
 
 
 def with_headers(definitions: list[Any]) -> list[JsonObject]:

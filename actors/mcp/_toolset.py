@@ -15,8 +15,8 @@ from .._define.context import ToolContext
 from . import _questions, _resending
 from ._connection import Connection, NotDelivered, Refused, keep_connected
 from ._results import value_of
-from ._settings import Link, Offer, Settings
-from ._tools import Target, tools_of
+from ._settings import Offer, RuntimeOffer, Settings
+from ._tools import ServerTool, tools_of
 
 
 async def serve(server: Settings, offer: Offer) -> None:
@@ -30,16 +30,16 @@ class _ToolsetConnection(Connection):
         self._offer = offer
         self._offered = False
 
-    async def _on_tools(self, targets: list[Target]) -> None:
+    async def _on_tools(self, server_tools: list[ServerTool]) -> None:
         tools = await trio.to_thread.run_sync(
-            tools_of, self.server, targets, self._call_tool, abandon_on_cancel=True
+            tools_of, self.server, server_tools, self._call_tool, abandon_on_cancel=True
         )
         if not self.retired.is_set():
             self._offer(tools)
             self._offered = True
 
     def _on_ready(self, nursery: trio.Nursery) -> None:
-        if isinstance(self._offer, Link):
+        if isinstance(self._offer, RuntimeOffer):
             self._offer.refresh = self.listing.refresh
 
     def retire(self) -> None:
@@ -47,22 +47,28 @@ class _ToolsetConnection(Connection):
         if self._offered:  # otherwise runs wait for `keep` to raise, which tells them why
             self._offer(None)
 
-    async def _call_tool(self, target: Target, context: ToolContext[Any], arguments: JsonObject) -> object:
+    async def _call_tool(
+        self, server_tool: ServerTool, context: ToolContext[Any], arguments: JsonObject
+    ) -> object:
         async def send(progress: ProgressFnT) -> types.CallToolResult:
-            return await self.client.call_tool(target.servers_name, arguments, progress_callback=progress)
+            return await self.client.call_tool(
+                server_tool.servers_name, arguments, progress_callback=progress
+            )
 
         if _questions.visit_declined(context):
             raise ToolError("The call did not run: the server needs a visit to a page, which was declined.")
         try:
-            result = await self.call(target.servers_name, _questions.RunCaller(context, self.secrets), send)
+            result = await self.call(
+                server_tool.servers_name, _questions.RunCaller(context, self.secrets), send
+            )
         except Refused as refusal:
             if (visit := _questions.visit_required(refusal.error, self.secrets)) is None:
                 raise
             return visit
         except NotDelivered as failure:
-            if not (failure.may_resend and isinstance(self._offer, Link) and _resending.may_resend()):
+            if not (failure.may_resend and isinstance(self._offer, RuntimeOffer) and _resending.may_resend()):
                 raise
-            return await _resending.resend(self._offer, target, context, arguments)
+            return await _resending.resend(self._offer, server_tool, context, arguments)
         # The call may have announced new tools, which the next step should see.
         await self.listing.settle()
         return value_of(result, self.secrets)

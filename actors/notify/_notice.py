@@ -1,4 +1,8 @@
-"""What is said of a change: JSON for a program, and a title and a text for a person."""
+"""What is said of a change: JSON for a program, and a title and a text for a person.
+
+A notice leaves the host's systems, so it holds a call's arguments only if the receiver asked for them. The text is made
+from the JSON, with each value shortened and made harmless, as a model or a user may have written it.
+"""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ def _span_id(trace_id: str, run_id: str) -> str:
 
 
 def begin(tracer: Tracer, run_id: str) -> TraceContext:
-    """Place a new run under the current span, or at the root of a new trace."""
+    """SpanPlace a new run under the current span, or at the root of a new trace."""
     parent = trace.get_current_span().get_span_context()
     trace_id = parent.trace_id if parent.is_valid else tracer.id_generator.generate_trace_id()
     parent_id = trace.format_span_id(parent.span_id) if parent.is_valid else None
@@ -48,14 +48,14 @@ def _sampled(
     )
 
 
-def _is_by_outcome(state: RunState[Any]) -> bool:
+def _was_started_by_outcome(state: RunState[Any]) -> bool:
     return bool(state.messages) and any(
         isinstance(one, BackgroundResult) for one in state.messages[0].content
     )
 
 
 @attrs.frozen
-class Place(IdGenerator):
+class SpanPlace(IdGenerator):
     """The place of one run's span. As a generator of ids, it gives that span's."""
 
     _trace: TraceContext
@@ -64,7 +64,7 @@ class Place(IdGenerator):
     _parent_id: str | None
 
     @classmethod
-    def of(cls, tracer: Tracer, state: RunState[Any]) -> Place:
+    def of(cls, tracer: Tracer, state: RunState[Any]) -> SpanPlace:
         stored, run_id = state.trace_context, state.run_id
         if stored.trace_id is None:  # whoever started the run did not trace
             stored = _sampled(
@@ -73,7 +73,7 @@ class Place(IdGenerator):
             above = None
         elif state.parent_id is None:
             # A run that an outcome started has the trace of the run that began it all, and goes under that.
-            above = stored.span_id if _is_by_outcome(state) else stored.parent_span_id
+            above = stored.span_id if _was_started_by_outcome(state) else stored.parent_span_id
         else:
             above = _span_id(stored.trace_id, state.parent_id)
         assert stored.trace_id is not None

@@ -1,4 +1,9 @@
-"""The observer that makes the spans."""
+"""The observer that makes the spans.
+
+A run may sleep for days and go on in another process, so its span cannot be kept open. The spans of runs and waits are
+written whole when their end is committed, with times from the journal and ids that `_lineage` derives. Only a model
+or tool call has a live span. That is kept a moment past its end, until the event with its usage or result is stored.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,7 @@ from ..abc import Model, Observer, RemoteLoop
 from ..messages import ToolCall
 from ..records import TraceContext
 from . import _attributes as attributes
-from ._lineage import Place, begin
+from ._lineage import SpanPlace, begin
 
 _NS_PER_MS = 1_000_000
 # Runs whose finished work awaits its commit. One stays only if that commit was lost with a lease or a journal.
@@ -87,7 +92,7 @@ class Tracing(Observer):
         said = attributes.of_run(state) | attributes.of_work(work)
         kind = trace.SpanKind.INTERNAL if isinstance(work, ToolCall) else trace.SpanKind.CLIENT
         name = f"{said['gen_ai.operation.name']} {work.name}"
-        span = tracer.start_span(name, Place.of(tracer, state).inside(), kind, said)
+        span = tracer.start_span(name, SpanPlace.of(tracer, state).inside(), kind, said)
         if self._content and span.is_recording():
             span.set_attributes(attributes.content_of_work(state, work))
         return span
@@ -100,9 +105,9 @@ class Tracing(Observer):
             kept[key].end()
         kept[key] = _Finished(span, time.time_ns())
         if len(self._unrecorded) > _MAX_UNRECORDED:
-            self._let_go(next(iter(self._unrecorded)))
+            self._end_unrecorded(next(iter(self._unrecorded)))
 
-    def _let_go(self, run_id: str) -> None:
+    def _end_unrecorded(self, run_id: str) -> None:
         for finished in self._unrecorded.pop(run_id, {}).values():
             finished.end()
 
@@ -124,7 +129,7 @@ class Tracing(Observer):
                 case ev.WaitClosed() if not copied:
                     self._write_wait(tracer, state, event)
                 case ev.RunEnded():
-                    self._let_go(state.run_id)
+                    self._end_unrecorded(state.run_id)
                     self._write_run(tracer, state, event)
 
     def _end_work(self, run_id: str, key: str | None, event: ev.Event) -> None:
@@ -157,7 +162,7 @@ class Tracing(Observer):
         }
         if self._content and event.by is not None:
             said["actors.wait.decided_by"] = event.by
-        inside, began = Place.of(tracer, state).inside(), _start_of(record.created_at)
+        inside, began = SpanPlace.of(tracer, state).inside(), _start_of(record.created_at)
         span = tracer.start_span(
             f"wait {record.kind} {record.tool_name}", inside, attributes=said, start_time=began
         )
@@ -165,7 +170,7 @@ class Tracing(Observer):
 
     def _write_run(self, tracer: Tracer, state: RunState[Any], event: ev.RunEnded) -> None:
         name = f"invoke_agent {state.agent}"
-        span = Place.of(tracer, state).start_span(tracer, name, _start_of(state.created_at))
+        span = SpanPlace.of(tracer, state).start_span(tracer, name, _start_of(state.created_at))
         span.set_attributes(attributes.of_run(state))
         span.set_attributes(attributes.of_spending(state.usage, state.cost_usd))
         span.set_attributes(

@@ -1,6 +1,7 @@
 """The processes, threads and file descriptors that some code has left behind.
 
-They belong to the whole process, so whatever else it does meanwhile is counted too.
+What the process holds is noted before the code runs, and compared with what it holds afterwards. These belong to the
+whole process, so whatever else it does meanwhile is counted too.
 """
 
 from __future__ import annotations

@@ -10,9 +10,9 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 import actors
-from actors.gateway._front import LIMITS, open_gateway
 from actors.gateway._http import with_mcp
-from actors.gateway._terms import Terms
+from actors.gateway._options import Options
+from actors.gateway._server import LIMITS, open_gateway
 from actors.http._guard import LOOPBACK
 from actors.http._serve import serve_app
 
@@ -44,10 +44,10 @@ class Site:
 
 
 @contextlib.asynccontextmanager
-async def gateway_of(*servers, journal=None, hold=0, **terms):
+async def gateway_of(*servers, journal=None, hold=0, **options):
     async with (
         actors.open_runtime(journal, limits=LIMITS) as runtime,
-        open_gateway(runtime, servers, Terms(hold=hold, **terms), hidden=[INBOX.secret]) as gateway,
+        open_gateway(runtime, servers, Options(hold=hold, **options), hidden=[INBOX.secret]) as gateway,
     ):
         yield Site(runtime, gateway)
 

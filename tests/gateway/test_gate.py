@@ -7,7 +7,7 @@ import trio
 from mcp.shared.exceptions import MCPError
 
 import actors
-from actors.gateway import _ledger
+from actors.gateway import _call_runs
 from tests.gateway.helping import ALLOW, MODES, gateway_of, said
 from tests.mcp_servers.helping import until
 from tests.postgres import unmade_url
@@ -22,7 +22,7 @@ def later(monkeypatch):
 
     def age_by(seconds):
         now = datetime.datetime.now
-        monkeypatch.setattr(_ledger, "_age", lambda at: (now(datetime.UTC) - at).total_seconds() + seconds)
+        monkeypatch.setattr(_call_runs, "_age", lambda at: (now(datetime.UTC) - at).total_seconds() + seconds)
 
     return age_by
 
@@ -30,13 +30,13 @@ def later(monkeypatch):
 @pytest.fixture
 def joined(monkeypatch):
     """The runs that the calls so far have been given, one for each call."""
-    found, entry = [], _ledger.Ledger.entry
+    found, entry = [], _call_runs.CallRuns.find
 
     async def watched(*arguments):
         found.append(await entry(*arguments))
         return found[-1]
 
-    monkeypatch.setattr(_ledger.Ledger, "entry", watched)
+    monkeypatch.setattr(_call_runs.CallRuns, "find", watched)
     return found
 
 
@@ -197,8 +197,8 @@ async def test_a_policys_denial_beats_a_repeat_and_reaches_no_server(plain):
 
 @pytest.mark.parametrize("is_approved", [False, True])
 async def test_a_request_and_an_approval_each_expire(plain, is_approved):
-    terms = {"use_within": 0.05} if is_approved else {"ask_for": 0.05}
-    async with gateway_of(plain(), policies=[ASK], **terms) as site, site.client() as client:
+    options = {"use_within": 0.05} if is_approved else {"ask_for": 0.05}
+    async with gateway_of(plain(), policies=[ASK], **options) as site, site.client() as client:
         await client.call_tool("write")
         if is_approved:
             await site.runtime.approve(await site.waiting())

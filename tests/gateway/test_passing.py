@@ -10,7 +10,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import PromptsListChanged, ResourceUpdated, ToolsListChanged
 
 import actors
-from actors.gateway import _exchange, _front, _upstream
+from actors.gateway import _exchange, _server, _upstream
 from actors.gateway._request import RawRequest, RawResult
 from tests.gateway import scenario_server
 from tests.gateway.helping import ALLOW, INBOX, MODES, gateway_of, said, serving_sdk
@@ -348,7 +348,7 @@ async def test_no_secret_of_a_server_or_the_inbox_reaches_a_client(plain):
 
 
 async def test_a_caller_has_only_so_many_requests_open(plain, monkeypatch):
-    monkeypatch.setattr(_front, "MOST_REQUESTS", 1)
+    monkeypatch.setattr(_server, "MOST_REQUESTS", 1)
     async with (
         gateway_of(plain(approval=True), hold=100) as site,
         site.client() as ann,

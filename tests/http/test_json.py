@@ -55,7 +55,7 @@ async def test_a_fault_far_into_a_document_is_placed_and_a_key_cannot_come_twice
     text = "[" + "1, " * 50_000 + "oops, 2]"
     with pytest.raises(ValueError, match=rf"\(char {text.index('oops')}\)"):
         await _json_in.decode(text)
-    with pytest.raises(ValueError, match="same key twice"):
+    with pytest.raises(ValueError, match="is given twice"):
         await _json_in.decode(json.dumps(dict.fromkeys(range(20_000)))[:-1] + ', "0": 1}')
 
 

@@ -25,10 +25,6 @@ def test_any_unicode_encoding_is_read(read, encoding):
     assert read(one(command="x", args=["café"]), encoding) == [stdio("x", "café", name="a")]
 
 
-def test_a_second_byte_order_mark_is_skipped(read):
-    assert read("\ufeff" + one(command="x"), "utf-8-sig") == [stdio("x", name="a")]
-
-
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_any_line_ending_ends_a_comment_and_counts_as_one_line(read, newline):
     assert read(f"// mine{newline}{one(command='x')} // the end") == [stdio("x", name="a")]

@@ -18,10 +18,10 @@ from .._setup import check_agent_source, check_functions
 from .agent import AgentSubject
 from .bodies import Raises
 from .function import FunctionSubject
-from .life import Blow
 from .results import FunctionTrial, SweepResult, Trial
 from .sweeping import Subject, Sweep
 from .trial import Scenario
+from .worker import Fault
 
 __all__ = ["SweepResult", "Trial", "cancel_points", "cancel_sweep", "crash_sweep"]
 
@@ -126,7 +126,7 @@ async def crash_sweep(
     The new one is killed in its turn at each point of its recovery, which lasts until it has stored a reply
     or a result, and so on up to `crashes` times in a trial.
 
-    A killed worker stores nothing more and starts nothing more, but this process lives on: a tool that was
+    A killed worker stores nothing more and starts nothing more, but this process workers on: a tool that was
     running is cancelled, so its `finally` blocks run, and one in a thread finishes.
     """
     check_number("crashes=", crashes, least=1, whole=True)
@@ -134,13 +134,17 @@ async def crash_sweep(
 
 
 async def _sweep(
-    blow: Blow, blows: int, agent: Agent[Any] | Callable[..., Agent[Any]], prompt: Prompt, options: _Options
+    fault: Fault,
+    faults: int,
+    agent: Agent[Any] | Callable[..., Agent[Any]],
+    prompt: Prompt,
+    options: _Options,
 ) -> SweepResult[Trial]:
-    _check_options(f"{blow}_sweep", options, _Options)
+    _check_options(f"{fault}_sweep", options, _Options)
     check_agent_source(agent)
     check_number("orders=", orders := options.get("orders", 0), least=0, whole=True)
     scenario = Scenario(
-        blow=blow,
+        fault=fault,
         prompt=prompt,
         start_options={name: value for name, value in options.items() if name in _START_OPTIONS},
         decide=options.get("decide", decide_by_default),
@@ -150,7 +154,7 @@ async def _sweep(
     )
     journal, raises = options.get("journal", MemoryJournal), options.get("raises", ())
     subject = AgentSubject(scenario=scenario, agent=agent, journal=journal, raises=raises)
-    return await _sweep_of(f"{blow}_sweep", subject, options, blows, orders).run(options.get("only"))
+    return await _sweep_of(f"{fault}_sweep", subject, options, faults, orders).run(options.get("only"))
 
 
 def _check_options(name: str, options: _CommonOptions, known: type) -> None:
@@ -168,7 +172,7 @@ def _check_options(name: str, options: _CommonOptions, known: type) -> None:
 
 
 def _sweep_of(
-    name: str, subject: Subject[T], options: _CommonOptions, blows: int = 1, orders: int = 0
+    name: str, subject: Subject[T], options: _CommonOptions, faults: int = 1, orders: int = 0
 ) -> Sweep[T]:
     return Sweep(
         name=name,
@@ -178,6 +182,6 @@ def _sweep_of(
         timeout=options.get("timeout", _TIMEOUT),
         repeats=options.get("repeats", _REPEATS),
         checks_leftovers=options.get("leftovers", True),
-        blows=blows,
+        faults=faults,
         orders=orders,
     )

@@ -18,7 +18,7 @@ from .._tasks import under_trio
 from .bodies import Raises, crash_in
 from .results import Trial
 from .sweeping import Findings, Plan
-from .trial import RUN_ID, Proceedings, Scenario
+from .trial import RUN_ID, RunningTrial, Scenario
 
 # A run fails with one of these when the test or the agent is wrongly written.
 _SLIP_CODES = ("script_ended", "agent_error", "guardrail_error", "internal_error")
@@ -34,16 +34,18 @@ class AgentSubject:
     async def run(self, plan: Plan, given: tuple[object, ...]) -> Findings[Trial]:
         agent = await make_agent(self.agent, given)
         journal, deps = await fresh_journal(self.journal), given[0] if given else None
-        done = Proceedings(self.scenario, plan.targets, plan.order, agent, deps, journal)
+        done = RunningTrial(self.scenario, plan.targets, plan.order, agent, deps, journal)
         await under_trio(done.run)
-        findings = Findings[Trial](done.lives, broken=done.broken, error=done.error, tasks=done.witness.tasks)
+        findings = Findings[Trial](
+            done.workers, broken=done.broken, error=done.error, tasks=done.witness.tasks
+        )
         for name, error in done.witness.raised:
             if findings.error is None and (crash := crash_in(error, self.raises)):
                 findings.broken.append(f"the body of {name} raised. If that is expected, pass raises=")
                 findings.error = crash
         if done.state is not None:
             findings.trial = Trial(
-                point=plan.name(done.lives),
+                point=plan.name(done.workers),
                 state=done.state,
                 histories=done.histories,
                 entered=done.witness.entered,
@@ -64,7 +66,7 @@ def _warn_caller(message: str) -> None:
     warnings.warn(message, stacklevel=len(list(ours)) + 1)
 
 
-def _listings(done: Proceedings) -> Iterator[str]:
+def _listings(done: RunningTrial) -> Iterator[str]:
     for run_id, history in done.histories.items():
         yield from ["", "The run:" if run_id == RUN_ID else f"The run {run_id}:", listing(history)]
 

@@ -12,7 +12,7 @@ from ..._core.data.log_names import RESERVED, is_run_log
 from ..._core.format.codec import decode_event
 from ..._core.format.rows import Commit, Fence, Outcome
 from ..._define.journal import Connection, Journal
-from .life import Life
+from .worker import Worker
 
 _PROGRESS = (ev.ModelCalled, ev.ToolCompleted, ev.ToolDenied, ev.RunEnded)
 
@@ -24,20 +24,20 @@ def within(run_id: str) -> str:
 
 
 class WatchedJournal(Journal):
-    def __init__(self, real: Journal, life: Life) -> None:
+    def __init__(self, real: Journal, worker: Worker) -> None:
         self._real = real
-        self._life = life
+        self._worker = worker
 
     @contextlib.asynccontextmanager
     async def connect(self, *, lease: float) -> AsyncIterator[Connection]:
         async with self._real.connect(lease=lease) as connection:
-            yield cast(Connection, _WatchedConnection(connection, self._life))
+            yield cast(Connection, _WatchedConnection(connection, self._worker))
 
 
 class _WatchedConnection:
-    def __init__(self, real: Connection, life: Life) -> None:
+    def __init__(self, real: Connection, worker: Worker) -> None:
         self._real = real
-        self._life = life
+        self._worker = worker
 
     def __getattr__(self, name: str) -> Any:
         if name in ("claim", "release", "heartbeat"):
@@ -45,13 +45,13 @@ class _WatchedConnection:
         return getattr(self._real, name)
 
     def _check_alive(self) -> None:
-        if self._life.dead:
+        if self._worker.dead:
             raise JournalError("the worker was killed")
 
     async def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
-        life, drafted = self._life, [_events(commit) for commit in commits]
+        worker, drafted = self._worker, [_events(commit) for commit in commits]
         names = [
-            [life.numbered(name) for name in _names(*pair)] for pair in zip(commits, drafted, strict=True)
+            [worker.numbered(name) for name in _names(*pair)] for pair in zip(commits, drafted, strict=True)
         ]
         await self._pass("before", names)
         outcomes = await self._real.append(commits)
@@ -61,18 +61,18 @@ class _WatchedConnection:
             if outcome is Outcome.COMMITTED
             for e in events
         ]
-        life.witness.stored(stored)
+        worker.witness.stored(stored)
         await self._pass("after", names)
-        if life.recovery is None and any(isinstance(event, _PROGRESS) for event in stored):
-            life.recovery = len(life.points)
+        if worker.recovery is None and any(isinstance(event, _PROGRESS) for event in stored):
+            worker.recovery = len(worker.points)
         return outcomes
 
     async def _pass(self, side: str, names: list[list[str]]) -> None:
         # Events may be grouped differently the next time, so a commit answers to the name of each of its events.
         for points in ([f"{side} committing {name}" for name in own] for own in names if own):
-            if self._life.passes(points[0], points):
-                self._life.in_commit = True
-                await self._life.take_blow()
+            if self._worker.passes(points[0], points):
+                self._worker.in_commit = True
+                await self._worker.take_fault()
         self._check_alive()
 
 

@@ -1,4 +1,8 @@
-"""The points on each side of an effect: a copy of an agent whose tools and model report to a life."""
+"""The points on each side of an effect: a copy of an agent whose tools and model report to the trial's worker.
+
+The runtime has no hooks for a sweep. So each tool, toolset, model and remote loop is wrapped, and the wrapper tells the
+worker of the point before its work, of each checkpoint inside it, and of the point after it.
+"""
 
 from __future__ import annotations
 
@@ -22,65 +26,65 @@ from .._waiting import idle
 from .bodies import run_body
 from .checkpoints import Body
 from .commits import within
-from .life import Killed, Life
+from .worker import Killed, Worker
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Provider)
 
 
-async def _effect(life: Life, name: str, perform: Callable[[], Awaitable[T]]) -> T:
+async def _effect(worker: Worker, name: str, perform: Callable[[], Awaitable[T]]) -> T:
     """This runs on the user's loop, be that Trio or asyncio."""
-    if life.passes(f"before {name}"):
-        await life.host.call_back(_feel_blow, life)
-    if life.dead:
+    if worker.passes(f"before {name}"):
+        await worker.host.call_back(_take_fault_and_idle, worker)
+    if worker.dead:
         raise Killed
     try:
         value = await perform()
     except Exception:
-        await _after(life, name)
+        await _after(worker, name)
         raise
-    await _after(life, name)
+    await _after(worker, name)
     return value
 
 
-async def _feel_blow(life: Life) -> None:
-    await life.take_blow()
+async def _take_fault_and_idle(worker: Worker) -> None:
+    await worker.take_fault()
     await idle()
 
 
-async def _after(life: Life, name: str) -> None:
-    if life.passes(f"after {name}"):
-        await _await_blow(life)
+async def _after(worker: Worker, name: str) -> None:
+    if worker.passes(f"after {name}"):
+        await _await_fault(worker)
 
 
-async def _await_blow(life: Life) -> None:
+async def _await_fault(worker: Worker) -> None:
     """The effect is over, so its outcome goes on to the runtime, cancelled or not."""
     import asyncio
 
     with contextlib.suppress(asyncio.CancelledError):
-        await life.host.call_back(life.take_blow)
+        await worker.host.call_back(worker.take_fault)
 
 
-async def _through_checkpoints(life: Life, name: str, awaitable: Awaitable[T]) -> T:
-    body = Body(life, name)
+async def _through_checkpoints(worker: Worker, name: str, awaitable: Awaitable[T]) -> T:
+    body = Body(worker, name)
     try:
         finished = await run_body(body, awaitable)
     except Exception:
         if body.is_struck:
-            await _await_blow(life)
+            await _await_fault(worker)
         raise
     if finished is None:
         # The runtime must see its own cancel come out, not the one at the target.
         await anyio.sleep_forever()
     assert finished is not None
     if body.is_struck:
-        await _await_blow(life)
+        await _await_fault(worker)
     return finished.value
 
 
 class Wiring:
-    def __init__(self, life: Life) -> None:
-        self._life = life
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
         # The original is kept with its copy, so that its id is not used again.
         self._tools: dict[int, tuple[object, Any]] = {}
 
@@ -96,8 +100,8 @@ class Wiring:
 
     def _model(self, model: Any) -> Any:
         if isinstance(model, RemoteLoop):
-            return _WatchedLoop(model, self._life)
-        return _WatchedModel(model, self._life) if isinstance(model, Model) else model
+            return _WatchedLoop(model, self._worker)
+        return _WatchedModel(model, self._worker) if isinstance(model, Model) else model
 
     def tools(self, tools: Sequence[Any]) -> list[Any]:
         for tool in (listed := list(tools)):
@@ -112,7 +116,7 @@ class Wiring:
             return tool
         if isinstance(tool.agent, Agent):
             return attrs.evolve(tool, agent=self.agent(tool.agent))
-        body = functools.partial(_async_body if tool.is_async else _plain_body, self._life, tool)
+        body = functools.partial(_async_body if tool.is_async else _plain_body, self._worker, tool)
         return attrs.evolve(tool, function=body, takes_context=True)
 
 
@@ -120,49 +124,49 @@ def _is_chooser(model: object) -> bool:
     return callable(model) and not isinstance(model, Provider)
 
 
-def _name(life: Life, tool: AnyTool, context: ToolContext[Any]) -> str:
-    return life.numbered(f"{tool.name} {context.call_id}{within(context.run_id)}")
+def _name(worker: Worker, tool: AnyTool, context: ToolContext[Any]) -> str:
+    return worker.numbered(f"{tool.name} {context.call_id}{within(context.run_id)}")
 
 
 @contextlib.contextmanager
 def _entered(
-    life: Life, tool: AnyTool, context: ToolContext[Any], keywords: dict[str, Any]
+    worker: Worker, tool: AnyTool, context: ToolContext[Any], keywords: dict[str, Any]
 ) -> Iterator[Callable[[], Any]]:
-    life.witness.enter(tool, context, tool.shape.dump(keywords))
-    life.witness.running.append(tool.name)
+    worker.witness.enter(tool, context, tool.shape.dump(keywords))
+    worker.witness.running.append(tool.name)
     try:
         yield functools.partial(tool.function, *[context] * tool.takes_context, **keywords)
     except BaseException as error:
-        if not life.dead:
-            life.witness.raised.append((f"{tool.name} ({context.call_id})", error))
+        if not worker.dead:
+            worker.witness.raised.append((f"{tool.name} ({context.call_id})", error))
         raise
     finally:
-        life.witness.running.remove(tool.name)
+        worker.witness.running.remove(tool.name)
 
 
-async def _async_body(life: Life, tool: AnyTool, context: ToolContext[Any], /, **keywords: Any) -> object:
-    name = _name(life, tool, context)
+async def _async_body(worker: Worker, tool: AnyTool, context: ToolContext[Any], /, **keywords: Any) -> object:
+    name = _name(worker, tool, context)
 
     async def perform() -> object:
-        with _entered(life, tool, context, keywords) as body:
-            return await _through_checkpoints(life, name, body())
+        with _entered(worker, tool, context, keywords) as body:
+            return await _through_checkpoints(worker, name, body())
 
-    return await _effect(life, f"the body of {name}", perform)
+    return await _effect(worker, f"the body of {name}", perform)
 
 
-def _plain_body(life: Life, tool: AnyTool, context: ToolContext[Any], /, **keywords: Any) -> object:
+def _plain_body(worker: Worker, tool: AnyTool, context: ToolContext[Any], /, **keywords: Any) -> object:
     """This runs in a thread, which a cancel does not stop."""
-    name = f"the body of {_name(life, tool, context)}"
-    if life.passes(f"before {name}"):
-        trio.from_thread.run(life.take_blow)
-    if life.dead:
+    name = f"the body of {_name(worker, tool, context)}"
+    if worker.passes(f"before {name}"):
+        trio.from_thread.run(worker.take_fault)
+    if worker.dead:
         raise Killed
     try:
-        with _entered(life, tool, context, keywords) as body:
+        with _entered(worker, tool, context, keywords) as body:
             return body()
     finally:
-        if life.passes(f"after {name}"):
-            trio.from_thread.run(life.take_blow)
+        if worker.passes(f"after {name}"):
+            trio.from_thread.run(worker.take_fault)
 
 
 @attrs.define(unsafe_hash=True, slots=False)
@@ -178,11 +182,11 @@ class _WatchedToolset(Toolset):
 
 
 class _Watched(Provider, Generic[P]):
-    def __init__(self, real: P, life: Life) -> None:
+    def __init__(self, real: P, worker: Worker) -> None:
         self.name = real.name
         self.rate_limit = real.rate_limit
         self._real = real
-        self._life = life
+        self._worker = worker
 
     @property
     def account(self) -> Hashable:
@@ -198,7 +202,7 @@ class _Watched(Provider, Generic[P]):
         await self._real.aclose()
 
     async def _call(self, name: str, perform: Callable[[], Awaitable[T]]) -> T:
-        return await _effect(self._life, self._life.numbered(name), perform)
+        return await _effect(self._worker, self._worker.numbered(name), perform)
 
 
 class _WatchedModel(_Watched[Model], Model):
@@ -209,7 +213,7 @@ class _WatchedModel(_Watched[Model], Model):
 
     @property
     def candidates(self) -> Sequence[Model]:
-        return [_WatchedModel(model, self._life) for model in self._real.candidates]
+        return [_WatchedModel(model, self._worker) for model in self._real.candidates]
 
 
 class _WatchedLoop(_Watched[RemoteLoop], RemoteLoop):

@@ -16,10 +16,10 @@ from ..._define.tool import Tool
 from .._context import tool_context
 from .bodies import Raises, crash_in, run_body
 from .checkpoints import Body
-from .life import watching_spawns
 from .points import Course
 from .results import FunctionTrial
 from .sweeping import Findings, Plan
+from .worker import watching_spawns
 
 # Under Trio a function may be called in a scope that is already cancelled, and runs until its first checkpoint.
 _AT_THE_START = "before it starts"

@@ -55,11 +55,11 @@ class Course:
         return self.hit
 
     def worth_trying(self, *, is_first: bool) -> list[Point]:
-        """The points at which a further trial can deal a blow. `is_first` if this one was dealt none."""
+        """The points at which a further trial can deal a fault. `is_first` if this one was dealt none."""
         return self.points
 
     def strike(self) -> None:
-        """The target has been reached. Where there is a runtime, this has it deal the blow."""
+        """The target has been reached. Where there is a runtime, this has it deal the fault."""
 
 
 def thinned(points: Sequence[Point], repeats: int) -> list[Point]:

@@ -36,7 +36,7 @@ _ATTEMPTS_AT_A_LINE = 3
 
 @attrs.frozen
 class Plan:
-    """What one trial does: a target for each blow, and the number of a seeded order, or 0."""
+    """What one trial does: a target for each fault, and the number of a seeded order, or 0."""
 
     targets: tuple[str, ...] = ()
     order: int = 0
@@ -93,8 +93,8 @@ class Sweep(Generic[T]):
     timeout: float
     repeats: int
     checks_leftovers: bool
-    #: The most blows in one trial.
-    blows: int = 1
+    #: The most faults in one trial.
+    faults: int = 1
     orders: int = 0
     _result: SweepResult[T] = attrs.field(init=False, factory=SweepResult)
     _leftovers: Leftovers | None = attrs.field(init=False, default=None)
@@ -106,11 +106,11 @@ class Sweep(Generic[T]):
             if only is not None:
                 await self._replay(Plan.parse(only))
             for order in range(self.orders + 1) if only is None else ():
-                await self._explore(Plan((), order), self.blows)
+                await self._explore(Plan((), order), self.faults)
         return self._result
 
-    async def _explore(self, plan: Plan, blows: int, attempts: int = 1) -> bool:
-        """Make the trial of this plan, and those that add up to `blows` more to it. False if it missed a target."""
+    async def _explore(self, plan: Plan, faults: int, attempts: int = 1) -> bool:
+        """Make the trial of this plan, and those that add up to `faults` more to it. False if it missed a target."""
         for _ in range(attempts):
             findings = await self._try(plan)
             if sum(course.hit for course in findings.courses) == len(plan.targets):
@@ -119,12 +119,12 @@ class Sweep(Generic[T]):
             return False
         assert findings.trial is not None
         self._result.append(findings.trial)
-        points = findings.courses[-1].worth_trying(is_first=not plan.targets) if blows else []
+        points = findings.courses[-1].worth_trying(is_first=not plan.targets) if faults else []
         self._result.found += len(points)
         sites = set[object]([None])
         for point in thinned(points, self.repeats):
             further = Plan((*plan.targets, point.name), plan.order)
-            if await self._explore(further, blows - 1, 1 if point.site in sites else _ATTEMPTS_AT_A_LINE):
+            if await self._explore(further, faults - 1, 1 if point.site in sites else _ATTEMPTS_AT_A_LINE):
                 self._result.tried += 1
             else:
                 self._result.unreached.append(str(further))
@@ -196,7 +196,7 @@ class Sweep(Generic[T]):
 
 
 def _awaits(course: Course) -> Iterator[str]:
-    """Where the blow fell, and the first few other lines at which that raised a cancel."""
+    """Where the fault fell, and the first few other lines at which that raised a cancel."""
     if not course.hit:
         return
     point = course.points[-1]

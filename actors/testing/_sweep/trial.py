@@ -1,4 +1,8 @@
-"""One trial, under Trio: a run and all that follows from it, through as many workers as it takes."""
+"""One trial, under Trio: a run and all that follows from it, through as many workers as it takes.
+
+Each worker opens a runtime on the trial's journal, drives the run and decides its waits until it reaches its target.
+After a crash the next takes over. At the end the stored histories are held against what the `Witness` saw the tools do.
+"""
 
 from __future__ import annotations
 
@@ -33,10 +37,10 @@ from .._tasks import has_ended
 from .._waiting import idle
 from .commits import WatchedJournal
 from .effects import Wiring
-from .life import Blow, Life, from_the_living, watching_spawns
 from .orders import Order
 from .outcomes import broken_outcomes
 from .witness import Witness
+from .worker import Fault, Worker, is_from_a_live_worker, watching_spawns
 
 RUN_ID = "sweep"
 
@@ -45,7 +49,7 @@ RUN_ID = "sweep"
 class Scenario:
     """What all of a sweep's trials have in common."""
 
-    blow: Blow
+    fault: Fault
     prompt: Prompt
     start_options: dict[str, Any]
     decide: Decide
@@ -55,7 +59,7 @@ class Scenario:
 
 
 @attrs.define
-class Proceedings:
+class RunningTrial:
     """One trial as it goes. `plan` has a target for each worker but the last."""
 
     scenario: Scenario
@@ -66,7 +70,7 @@ class Proceedings:
     deps: object
     journal: Journal
     witness: Witness = attrs.Factory(Witness)
-    lives: list[Life] = attrs.Factory(list)
+    workers: list[Worker] = attrs.Factory(list)
     state: RunState[Any] | None = None
     histories: dict[str, list[ev.Event]] = attrs.Factory(dict)
     broken: list[str] = attrs.Factory(list)
@@ -78,12 +82,14 @@ class Proceedings:
     async def run(self, host: Host) -> None:
         with trio.move_on_after(self.scenario.timeout) as scope:
             for target in [*self.plan, None]:
-                order, blow = Order(self.order) if self.order else None, self.scenario.blow
-                life = Life(target, self.scenario.timeout, order, blow=blow, witness=self.witness, host=host)
-                self.lives.append(life)
-                await self._live(life)
+                order, fault = Order(self.order) if self.order else None, self.scenario.fault
+                worker = Worker(
+                    target, self.scenario.timeout, order, fault=fault, witness=self.witness, host=host
+                )
+                self.workers.append(worker)
+                await self._run_worker(worker)
                 await self._until(lambda: not self.witness.running, f"{CANCEL}: a tool's body did not stop")
-                if not life.dead:
+                if not worker.dead:
                     break
         await self._read_histories()
         if scope.cancelled_caught:
@@ -92,23 +98,23 @@ class Proceedings:
             self.broken += self.witness.broken(self.histories)
             self.broken += broken_outcomes(self.histories, self._session_log)
 
-    async def _live(self, life: Life) -> None:
-        agent, journal = Wiring(life).agent(self.agent), WatchedJournal(self.journal, life)
-        logging.getLogger("actors").addFilter(from_the_living)
-        with watching_spawns(life, self.witness.tasks), life.scope:
+    async def _run_worker(self, worker: Worker) -> None:
+        agent, journal = Wiring(worker).agent(self.agent), WatchedJournal(self.journal, worker)
+        logging.getLogger("actors").addFilter(is_from_a_live_worker)
+        with watching_spawns(worker, self.witness.tasks), worker.scope:
             async with (
                 open_runtime(
-                    journal, agents=[agent], deps=self.deps, limits=self.scenario.limits, host=life.host
+                    journal, agents=[agent], deps=self.deps, limits=self.scenario.limits, host=worker.host
                 ) as runtime,
                 trio.open_nursery() as nursery,
             ):
-                nursery.start_soon(self._cancel_when_struck, life, runtime)
+                nursery.start_soon(self._cancel_when_struck, worker, runtime)
                 try:
-                    self.state = await self._see_through(life, runtime, await self._find(runtime, agent))
+                    self.state = await self._see_through(worker, runtime, await self._find(runtime, agent))
                 except Exception as error:
-                    self.error = None if life.dead else error
-                    life.scope.cancel()
-                if not life.struck.is_set():
+                    self.error = None if worker.dead else error
+                    worker.scope.cancel()
+                if not worker.struck.is_set():
                     nursery.cancel_scope.cancel()
 
     async def _find(self, runtime: Runtime, agent: Agent[Any]) -> Run[Any]:
@@ -118,11 +124,11 @@ class Proceedings:
             return await runtime.start(
                 agent, self.scenario.prompt, run_id=RUN_ID, **self.scenario.start_options
             )
-        if len(self.lives) == 1:
+        if len(self.workers) == 1:
             raise ValueError("journal= must give a new, empty journal each time that it is called")
         return run
 
-    async def _see_through(self, life: Life, runtime: Runtime, run: Run[Any]) -> RunState[Any]:
+    async def _see_through(self, worker: Worker, runtime: Runtime, run: Run[Any]) -> RunState[Any]:
         """Waits are decided one at a time, each once nothing else can happen, so that trials are alike."""
         offered, feed = set[tuple[str, int, int]](), runtime.events()
         while await self._settle(runtime):
@@ -134,9 +140,9 @@ class Proceedings:
             else:
                 # Time passes last, and then to the earliest timer.
                 fresh.sort(key=lambda one: (True, one.expires_at) if one.kind == "timer" else (False,))
-                record = fresh[0] if life.order is None else life.order.pick(fresh)
+                record = fresh[0] if worker.order is None else worker.order.pick(fresh)
                 offered.add(_version(record))
-                await offer(life.host, runtime, record, self.scenario.decide, self.scenario.in_doubt)
+                await offer(worker.host, runtime, record, self.scenario.decide, self.scenario.in_doubt)
         return await run.state()
 
     @property
@@ -169,19 +175,19 @@ class Proceedings:
             cushion = 0.002
         self._if_late = usual
 
-    async def _cancel_when_struck(self, life: Life, runtime: Runtime) -> None:
+    async def _cancel_when_struck(self, worker: Worker, runtime: Runtime) -> None:
         try:
-            await life.struck.wait()
-            if life.dead:
+            await worker.struck.wait()
+            if worker.dead:
                 return
             async with contextlib.AsyncExitStack() as stack:
-                if life.in_commit:
+                if worker.in_commit:
                     # The worker's writer is held at the point, so this cancel comes from another process.
                     runtime = await stack.enter_async_context(open_runtime(self.journal, claim="none"))
                 for run_id in (await self._unfinished(runtime))[:1]:
-                    await _cancel(await runtime.get(run_id), life.landed)
+                    await _cancel(await runtime.get(run_id), worker.landed)
         finally:
-            life.landed.set()
+            worker.landed.set()
 
     async def _read_histories(self) -> None:
         limits, log = self.scenario.limits, session_log(self._session)

@@ -1,4 +1,9 @@
-"""A lane is a thread that runs blocking operations in order on one session, so the event loop never waits on it."""
+"""A thread that runs blocking operations in order on one session with a database.
+
+The drivers block, and a session must not be used by two threads. So each session has a thread of its own, which takes
+jobs from a queue, and the event loop only waits for a job's event. Unlike a thread of Trio's pool, it keeps the order
+of its jobs when their callers are cancelled, and can poll the database between them.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ T = TypeVar("T")
 
 
 class Blocking(ABC):
-    """A session with a database. Only its lane's thread calls it."""
+    """A session with a database. Only its `SessionThread` calls it."""
 
     @abstractmethod
     def open(self) -> None:
@@ -54,7 +59,7 @@ class Job(Generic[T]):
         return cast("T", self.value)
 
 
-class Lane:
+class SessionThread:
     """The thread calls `between_jobs` after each job, and again after as many seconds as that returned."""
 
     def __init__(

@@ -1,4 +1,8 @@
-"""One worker's life in a trial: the points that it passes, and the blow that it takes at one of them."""
+"""One worker of a trial: the points that it passes, and the fault that it meets at one of them.
+
+A fault is a cancel of the run, or a crash of the worker. No process is killed for a crash. The worker's tasks are
+cancelled, and from then on its journal and its effects refuse to act, so the next worker finds what a kill would leave.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from .orders import Order
 from .points import Course, Point
 from .witness import Witness
 
-Blow: TypeAlias = Literal["cancel", "crash"]
+Fault: TypeAlias = Literal["cancel", "crash"]
 
 # The course that the current task belongs to.
 _COURSE: contextvars.ContextVar[Course | None] = contextvars.ContextVar("actors.testing.course", default=None)
@@ -28,7 +32,7 @@ class Killed(Exception):
     """Ends an effect that a dead worker was about to perform."""
 
 
-class Life(Course):
+class Worker(Course):
     has_runtime = True
 
     def __init__(
@@ -37,12 +41,12 @@ class Life(Course):
         timeout: float,
         order: Order | None,
         *,
-        blow: Blow,
+        fault: Fault,
         witness: Witness,
         host: Host,
     ) -> None:
         super().__init__(target, timeout, order)
-        self.blow = blow
+        self.fault = fault
         self.witness = witness
         self.host = host
         #: How many of the points came before the run first got further.
@@ -50,17 +54,17 @@ class Life(Course):
         self.in_commit = False
         #: Cancelled by a crash.
         self.scope = trio.CancelScope()
-        #: Set when the target is reached, and when the blow has been dealt.
+        #: Set when the target is reached, and when the fault has been dealt.
         self.struck = trio.Event()
         self.landed = trio.Event()
 
     @property
     def dead(self) -> bool:
-        return self.hit and self.blow == "crash"
+        return self.hit and self.fault == "crash"
 
     def worth_trying(self, *, is_first: bool) -> list[Point]:
         points = self.points if is_first else self.points[: self.recovery]
-        return [point for point in points if point.name != _TOO_EARLY or self.blow == "crash"]
+        return [point for point in points if point.name != _TOO_EARLY or self.fault == "crash"]
 
     def strike(self) -> None:
         self.struck.set()
@@ -68,18 +72,18 @@ class Life(Course):
             self.scope.cancel()
             self.landed.set()
 
-    async def take_blow(self) -> None:
+    async def take_fault(self) -> None:
         """Return once the worker is dead or the cancel is stored, even if that cancels the caller."""
         self.strike()
-        # Whoever runs the life sets `landed` at the latest when the trial's time is up.
+        # The trial sets `landed` at the latest when the trial's time is up.
         with trio.CancelScope(shield=True):
             await self.landed.wait()
 
 
-def from_the_living(record: logging.LogRecord) -> bool:
+def is_from_a_live_worker(record: logging.LogRecord) -> bool:
     """A log filter: a killed process says nothing more."""
-    life = _COURSE.get()
-    return not isinstance(life, Life) or not life.dead
+    worker = _COURSE.get()
+    return not isinstance(worker, Worker) or not worker.dead
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ second one, comes to the same id, and the journal lets only one of them make tha
 
 That a result was sent is stored before it is sent. If a client is waiting as the server answers, the mark is in the
 stored result and costs no commit. Any other result gets a *receipt* when a client comes for it: an empty run,
-named after its own. So a crash may lose a reply, but never lets a second wish pass for the first.
+named after its own. So a crash may lose a reply, but never takes an intended repeat for the first call.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ import attrs
 import actors
 from actors.events import Event, ToolPaused, ToolStarted
 
-from ._replies import Stored, stored_in
+from ._replies import StoredReply, stored_in
 from ._request import JsonObject
 
 AGENT = "mcp-gateway"
@@ -44,7 +44,7 @@ def _number(text: str) -> float:
 
 
 @attrs.frozen
-class Entry:
+class CallRun:
     """A call's run, which may have yet to be made."""
 
     run_id: str
@@ -52,42 +52,42 @@ class Entry:
 
 
 @attrs.frozen
-class Ledger:
+class CallRuns:
     """`window` is the seconds after a write's result in which the same write is a repeat."""
 
     _runtime: actors.Runtime
     _window: float
 
-    async def entry(self, key: str, effect: str, metadata: JsonObject) -> Entry:
+    async def find(self, key: str, effect: str, metadata: JsonObject) -> CallRun:
         """`key` is the call's digest. A new run gets `metadata`, and under `repeats` the run that it would repeat."""
         metadata = metadata | {"mcp_call": key}
         page = await self._runtime.runs(agent=AGENT, metadata={"mcp_call": key}, newest_first=True, limit=1)
         if not page:
-            return Entry(f"mcp-{key}-1", metadata)
+            return CallRun(f"mcp-{key}-1", metadata)
         [last] = page
         if not last.status.is_terminal:
-            return Entry(last.run_id, last.metadata)
+            return CallRun(last.run_id, last.metadata)
         run = await self._runtime.get(last.run_id)
         stored = next(map(stored_in, (await run.state()).results), None)
         sent_at = await self._sent_at(last, stored)
         if sent_at is None and _age(last.updated_at) < _KEPT["write" if stored is None else effect]:
-            return Entry(last.run_id, last.metadata)
+            return CallRun(last.run_id, last.metadata)
         if effect == "write" and self._window and (sent_at is None or _age(sent_at) < self._window):
             # A repeat that was refused keeps the window open. Otherwise a third try would pass unasked.
             has_run = stored is not None or _has_reached_the_server(await run.history())
             if repeated := last.run_id if has_run else last.metadata.get("repeats"):
                 metadata["repeats"] = repeated
-        return Entry(f"mcp-{key}-{int(last.run_id.rpartition('-')[2]) + 1}", metadata)
+        return CallRun(f"mcp-{key}-{int(last.run_id.rpartition('-')[2]) + 1}", metadata)
 
-    async def _sent_at(self, run: actors.RunSummary, stored: Stored | None) -> datetime.datetime | None:
+    async def _sent_at(self, run: actors.RunSummary, stored: StoredReply | None) -> datetime.datetime | None:
         if stored is not None and stored.sent:
             return run.updated_at
         with contextlib.suppress(actors.NotFound):
             return (await (await self._runtime.get(_receipt_id(run))).summary()).created_at
         return None
 
-    async def mark_sent(self, entry: Entry) -> None:
-        run = await (await self._runtime.get(entry.run_id)).summary()
+    async def mark_sent(self, call_run: CallRun) -> None:
+        run = await (await self._runtime.get(call_run.run_id)).summary()
         await self._runtime.start_tools(_RECEIPTS, [], run_id=_receipt_id(run), owner=run.owner)
 
 

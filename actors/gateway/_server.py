@@ -25,14 +25,14 @@ import actors
 from ..mcp._process import MESSAGE_BYTES
 from ..mcp._settings import Settings
 from ..models._secrets import Secrets
+from ._call_runs import AGENT
 from ._catalog import LISTS, Catalog
 from ._changes import Announcements, Changes
 from ._exchange import Exchanges
 from ._gating import Gate
-from ._ledger import AGENT
+from ._options import Options
 from ._relaying import Relay
 from ._request import JsonObject, Request
-from ._terms import Terms
 from ._upstream import Upstream
 
 logger = logging.getLogger("actors.gateway")
@@ -164,7 +164,7 @@ def _in_envelope(request: Request, result: JsonObject, about: JsonObject) -> Jso
 
 @contextlib.asynccontextmanager
 async def open_gateway(
-    runtime: actors.Runtime, servers: Sequence[Settings], terms: Terms, *, hidden: Sequence[str] = ()
+    runtime: actors.Runtime, servers: Sequence[Settings], options: Options, *, hidden: Sequence[str] = ()
 ) -> AsyncIterator[Gateway]:
     """Connect to the servers. `runtime` should have `LIMITS`.
 
@@ -179,9 +179,9 @@ async def open_gateway(
             exchanges = Exchanges(work)
             try:
                 await catalog.start()
-                _check_names(terms.policies, catalog.tool_names)
+                _check_names(options.policies, catalog.tool_names)
                 changes = Changes(announcements, catalog, connections)
-                gate = Gate(runtime, catalog, exchanges, terms)
+                gate = Gate(runtime, catalog, exchanges, options)
                 yield Gateway(gate, catalog, Relay(catalog, exchanges), changes, hidden)
             except Exception as error:
                 failure = error

@@ -11,14 +11,14 @@ from actors.messages import BackgroundResult
 from .._pages import every
 
 
-class Member(NamedTuple):
+class FollowedRun(NamedTuple):
     run: actors.Run[Any]
     #: How many of its events are old.
     since: int
     in_background: bool
 
 
-class Company:
+class FollowedRuns:
     """It takes in only runs of the named `agents`, since the command has the code of no others."""
 
     def __init__(self, agents: Collection[str]) -> None:
@@ -32,7 +32,7 @@ class Company:
         #: The ids of the runs that have joined, in the order in which they were made.
         self.ids: list[str] = []
 
-    async def survey(self, runtime: actors.Runtime, session: str, *, leaves_waiting: bool) -> None:
+    async def note_old(self, runtime: actors.Runtime, session: str, *, leaves_waiting: bool) -> None:
         """Note what is old, before the command sets anything going.
 
         With `leaves_waiting`, the runs that already wait for a person are left alone.
@@ -57,7 +57,7 @@ class Company:
         self._session, self._own, self._old[run.id] = (await run.summary()).session_id, run.id, since
         self._passed.discard(run.id)
 
-    async def newcomers(self, runtime: actors.Runtime) -> list[Member]:
+    async def newcomers(self, runtime: actors.Runtime) -> list[FollowedRun]:
         """Those that have joined since the last call. They are made the runtime's own."""
         found = []
         for summary in await every(runtime.runs, session=self._session):
@@ -67,14 +67,16 @@ class Company:
             run = await runtime.get(summary.run_id)
             first = await run.state(0)
             if run.id != self._own:
-                if summary.agent not in self._agents or not (first.in_background or _is_by_outcome(first)):
+                if summary.agent not in self._agents or not (
+                    first.in_background or _was_started_by_outcome(first)
+                ):
                     continue
                 if run.id not in self._only_watched:
                     await run.resume()
             self.ids.append(run.id)
-            found.append(Member(run, self._old.get(run.id, 0), first.in_background))
+            found.append(FollowedRun(run, self._old.get(run.id, 0), first.in_background))
         return found
 
 
-def _is_by_outcome(state: actors.RunState[Any]) -> bool:
+def _was_started_by_outcome(state: actors.RunState[Any]) -> bool:
     return any(isinstance(part, BackgroundResult) for one in state.messages for part in one.content)

@@ -10,7 +10,7 @@ import actors
 
 
 @attrs.frozen(kw_only=True)
-class Terms:
+class Options:
     """Durations are seconds.
 
     Attributes:

@@ -1,4 +1,8 @@
-"""Going through a journal a session at a time, while others may be writing to it."""
+"""Going through a journal a session at a time, while others may be writing to it.
+
+`check`, `prune` and exports must work on a journal of any size without stopping its workers. So they hold one session
+in memory, read all of its logs at one moment, and add what they find to a `Report`.
+"""
 
 from __future__ import annotations
 
@@ -57,7 +61,7 @@ class Report:
     problem_count: int
 
 
-class Tally:
+class ReportBuilder:
     def __init__(self) -> None:
         self._counts = dict.fromkeys(("sessions", "runs", "events", "unfinished", "problem_count"), 0)
         self._problems: list[Problem] = []
@@ -66,7 +70,7 @@ class Tally:
         for name, amount in amounts.items():
             self._counts[name] += amount
 
-    def complain(self, problems: Sequence[Problem]) -> None:
+    def add_problems(self, problems: Sequence[Problem]) -> None:
         self.count(problem_count=len(problems))
         self._problems += problems[: _MAX_PROBLEMS - len(self._problems)]
 
