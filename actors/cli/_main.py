@@ -48,7 +48,7 @@ _COMMANDS = {
     "runs": ("_reading", "list runs"),
     "show": ("_reading", "print a run's history and state"),
     "audit": ("_audit", "list who decided what, and what the call then did"),
-    "fork": ("_operating", "make a new run from the first events of another"),
+    "fork": ("_forking", "make a new run from the first events of another"),
     "export": ("_operating", "write sessions as JSON Lines"),
     "import": ("_operating", "add the sessions of an export, all or none"),
     "check": ("_operating", "verify a journal"),

@@ -1,4 +1,4 @@
-"""The commands that look after a journal: fork, export, import, check and prune."""
+"""The commands that look after a journal: export, import, check and prune."""
 
 from __future__ import annotations
 
@@ -16,11 +16,9 @@ import attrs
 import actors
 from actors import journals
 
-from .. import _views
-from . import _display as display
 from . import _exits as exits
 from ._exits import UsageError
-from ._journal import command_line, journal_name, recording
+from ._journal import journal_name
 from ._terminal import note, note_lines, out, out_json, out_lines, progress_bar
 from ._values import count, duration
 
@@ -57,38 +55,6 @@ def _conclude(args: Namespace, report: journals.Report, verb: str, *, aside: boo
         left_out = ", in sessions that were left out" if report.problems and verb != "checked" else ""
         (note_lines if aside else out_lines)([*lines, f"{verb} {', '.join(counts)}{found}{left_out}"])
     return exits.FAILED if report.problems else exits.COMPLETED
-
-
-def fork_options(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN")
-    parser.add_argument(
-        "--at", metavar="N", type=int, help="through event N (default: all, or up to its failure)"
-    )
-    parser.add_argument("--new-id", metavar="ID", help="the new run's id")
-    parser.add_argument("--session", help="a name for its new session (default: its id)")
-    parser.add_argument("--keep-grants", action="store_true", help="give it the grants of RUN's session")
-    _json_option(parser)
-
-
-async def fork_command(args: Namespace) -> int:
-    async with recording(args) as runtime:
-        run = await runtime.fork(
-            args.run, at=args.at, new_id=args.new_id, session=args.session, keep_grants=args.keep_grants
-        )
-        state = await run.state()
-        if args.json:
-            out_json(await _views.run_state(run, state))
-            return exits.COMPLETED
-    out(state.run_id)
-    note(display.status_line(state))
-    if not state.status.is_terminal:
-        note_lines(
-            [
-                "A worker continues it, or:",
-                f"  {command_line(args, 'run', 'FILE:AGENT', '--resume', state.run_id)}",
-            ]
-        )
-    return exits.COMPLETED
 
 
 def export_options(parser: ArgumentParser) -> None:

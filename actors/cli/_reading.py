@@ -29,7 +29,8 @@ def pending_options(parser: ArgumentParser) -> None:
 
 async def pending_command(args: Namespace) -> int:
     def lines(record: Record, at: int) -> Iterable[str]:
-        return [*[""][:at], *display.record_lines(record), *display.deciding_lines(args, record)]
+        gap = [""] if at else []
+        return [*gap, *display.record_lines(record), *display.deciding_lines(args, record)]
 
     async with recording(args) as runtime:
         if args.run is not None:

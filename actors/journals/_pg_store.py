@@ -5,7 +5,7 @@ The two exclude each other by the rows of `logs`: an append locks those that it 
 skips what is locked.
 
 A connection is alive for as long as it has a row in `heartbeats`. Whoever is about to ask that first deletes the
-rows of those that have been silent for too long, as `Lives` tells.
+rows of those that have been silent for too long, as `Heartbeats` tells.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ from .._core.format.rows import Commit, Fence, Filter, Lease, Outcome
 from . import _pg_schema
 from ._clock import steady_clock, wall_clock
 from ._pg_address import Address
+from ._pg_heartbeats import ClockReading, Heartbeats
 from ._pg_link import LOCKS, Link
 from ._pg_listener import Listener
-from ._pg_lives import Lives, Look
 from ._sql import FORMAT_VERSION, POSTGRES, Sql, storable
 from ._sql_store import UPSERT_HEARTBEAT, SqlStore, _Log
 
@@ -68,7 +68,7 @@ class PostgresStore(SqlStore):
         local = wall_clock()
         self._mocked = local is not time.time
         self._clock, self._steady_clock = local if self._mocked else self._link.now, steady_clock()
-        self._lives = Lives()
+        self._heartbeats = Heartbeats()
         self._listener: Listener | None = None
         self._poked = False
         # The numbers of the sessions in which this connection last renewed its life, and last looked at the others'.
@@ -174,29 +174,33 @@ class PostgresStore(SqlStore):
 
     def _look(self) -> None:
         """Read the heartbeats and the server's clock."""
-        link, lives = self._link, self._lives
-        locked = set() if lives.last_look else {key for key, _ in self.execute(LOCKS)}
+        link, known = self._link, self._heartbeats
+        locked = set() if known.last_look else {key for key, _ in self.execute(LOCKS)}
         self._send("SELECT id, expires_at, lease FROM heartbeats WHERE id <> ?", self.id)
         began = self._steady_clock()
         *_, heartbeats, [(server_time, _)] = link.read_clock()
-        look = Look(self.now() if self._mocked else server_time, began, self._steady_clock())
-        lives.note(
+        look = ClockReading(self.now() if self._mocked else server_time, began, self._steady_clock())
+        known.note(
             heartbeats, look, [one for one, *_ in heartbeats if locked and self._address.lock(one) in locked]
         )
         if self._looked_in != link.sessions and not self._mocked:
-            lives.spare_until(link.grace_ends)
+            known.spare_until(link.grace_ends)
         self._looked_in = link.sessions
 
     def _bury_the_silent(self) -> None:
-        last, now = self._lives.last_look, self._steady_clock()
-        if last is None or now > last.began + _LOOK_LASTS or any(at <= now for at, *_ in self._lives.ends()):
+        last, now = self._heartbeats.last_look, self._steady_clock()
+        if (
+            last is None
+            or now > last.began + _LOOK_LASTS
+            or any(at <= now for at, *_ in self._heartbeats.ends())
+        ):
             self._look()
-            for ends_at, worker, expires_at in self._lives.ends():
+            for ends_at, worker, expires_at in self._heartbeats.ends():
                 if ends_at <= self._steady_clock():
                     # A heartbeat that has come since the look has changed the row.
                     self._send("DELETE FROM heartbeats WHERE id = ? AND expires_at = ?", worker, expires_at)
                     self._link.session.finish()
-                    self._lives.forget(worker)
+                    self._heartbeats.forget(worker)
 
     def living(self) -> Sql:
         return Sql("true")
@@ -208,7 +212,7 @@ class PostgresStore(SqlStore):
     def next_death(self) -> float | None:
         self._look()
         now = self._steady_clock()
-        return min((ends_at - now for ends_at, *_ in self._lives.ends() if ends_at > now), default=None)
+        return min((ends_at - now for ends_at, *_ in self._heartbeats.ends() if ends_at > now), default=None)
 
     def renew(self) -> None:
         mocked_time = round(self.now() * 1000) if self._mocked else None

@@ -18,7 +18,7 @@ _BY_TAG = ["d.tag", "d.at", "d.position"]
 
 
 @attrs.frozen
-class AuditPage:
+class AuditPageQuery:
     dialect: Dialect
     where: AuditFilter
     after: AuditPlace | None

@@ -59,7 +59,7 @@ class _Source(NamedTuple):
 
 
 @attrs.frozen
-class Page:
+class PageQuery:
     """A page of runs or, if `of_records`, of waiting records. With no `limit`, it has them all, in no order."""
 
     dialect: Dialect
@@ -96,7 +96,7 @@ class Page:
             walks.append(self._of_named_runs([source.run_id]))
         return joined("UNION ALL", walks or [Sql("SELECT 0 WHERE 1 = 0")])
 
-    def _without(self, field: str | None) -> Page:
+    def _without(self, field: str | None) -> PageQuery:
         unset: dict[str, Any] = {} if field is None else {field: None}
         return attrs.evolve(self, where=attrs.evolve(self.where, **unset))
 

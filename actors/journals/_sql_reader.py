@@ -14,8 +14,8 @@ from .._core.format.rows import EventRow, Filter, RunRow, WaitRow
 from .._core.format.tags import hashed
 from ._session_thread import Blocking
 from ._sql import Dialect, marks, storable
-from ._sql_audit import AuditPage
-from ._sql_filter import Page
+from ._sql_audit import AuditPageQuery
+from ._sql_filter import PageQuery
 
 #: The columns of an `EventRow`, from `events e` and `logs l`. The braces stand for its data.
 EVENT = "l.name, e.seq, e.kind, {} AS data, e.commit_id, e.position, l.identity"
@@ -68,7 +68,7 @@ class SqlReader(Blocking):
         return int(rows[0][0]) if rows else 0
 
     def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:
-        page = Page(self.dialect, where, after, limit)
+        page = PageQuery(self.dialect, where, after, limit)
         keys = page.keys(self.execute)
         rows = self.execute(
             "SELECT r.number, l.name, r.agent, r.root_agent, r.session, r.parent, r.metadata, r.created_at,"
@@ -82,7 +82,7 @@ class SqlReader(Blocking):
     def waiting(
         self, where: Filter, kinds: Collection[str] | None, after: int, limit: int, size: int | None
     ) -> Sequence[tuple[int, WaitRow]]:
-        page = Page(self.dialect, where, after, limit, of_records=True, kinds=kinds)
+        page = PageQuery(self.dialect, where, after, limit, of_records=True, kinds=kinds)
         keys = page.keys(self.execute)
         rows = self.rows(
             f"SELECT w.{page.place}, w.id, l.name, w.kind, w.seq, w.expires_at, w.data"
@@ -94,13 +94,13 @@ class SqlReader(Blocking):
         return [(row[0], WaitRow(*row[1:])) for row in rows]
 
     def count_waiting(self, where: Filter, kinds: Collection[str] | None) -> int:
-        keys = Page(self.dialect, where, 0, None, of_records=True, kinds=kinds).keys(self.execute)
+        keys = PageQuery(self.dialect, where, 0, None, of_records=True, kinds=kinds).keys(self.execute)
         return int(self.execute(*keys.inside("SELECT count(*) FROM ({}) found"))[0][0])
 
     def audit(
         self, where: AuditFilter, after: AuditPlace | None, limit: int, size: int | None
     ) -> Sequence[tuple[int, AuditRow]]:
-        rows = self.rows(*AuditPage(self.dialect, where, after, limit).query(self.execute), size)
+        rows = self.rows(*AuditPageQuery(self.dialect, where, after, limit).query(self.execute), size)
         return [(row[0], AuditRow(*row[1:])) for row in rows]
 
 

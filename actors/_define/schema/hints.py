@@ -1,4 +1,8 @@
-"""From a type hint to its form."""
+"""From a type hint to its form.
+
+Forms nest as hints do, but a class may refer to itself. So the forms of one schema are made by one `Hints`, which notes
+the classes that it is in the middle of. One that is met again goes under `$defs`, and is referred to from there on.
+"""
 
 from __future__ import annotations
 
