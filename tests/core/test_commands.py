@@ -50,9 +50,8 @@ class Logs:
 
     def start(self, run_id, if_busy):
         started = ev.RunStarted(agent="a", prompt=Message("user", "go"), session_id="s")
-        self.commit(
-            lambda change: StartRun(run_id, started, False, False, (), if_busy, LIMITS).decide(change, (), 0)
-        )
+        start = StartRun(run_id=run_id, started=started, if_busy=if_busy, limits=LIMITS)
+        self.commit(lambda change: start.decide(change, (), 0))
 
     def decide(self, run_id, command):
         self.commit(lambda change: command.decide(change.run(run_id)))

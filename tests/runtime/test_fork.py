@@ -3,7 +3,7 @@
 import pytest
 
 import actors
-from actors._runtime.api import runtime as runtime_module
+from actors._runtime.api import forking
 from actors.abc import ModelError
 from actors.testing import assert_promises, call
 from tests.runtime.kit import Slow, contents, kinds, scripted
@@ -134,7 +134,7 @@ async def test_a_bad_point_or_a_taken_id_makes_nothing(world):
 
 @pytest.mark.worlds("trio")
 async def test_a_fork_whose_source_is_deleted_meanwhile_is_not_found(world, bank, monkeypatch):
-    runs_before = runtime_module.runs_before
+    runs_before = forking.runs_before
 
     async def deleted_first(*args):
         await runtime.delete_session("s")
@@ -142,7 +142,7 @@ async def test_a_fork_whose_source_is_deleted_meanwhile_is_not_found(world, bank
 
     async with world.open() as runtime:
         await approved_run(runtime, bank.agent(call("pay", cents=5)))
-        monkeypatch.setattr(runtime_module, "runs_before", deleted_first)
+        monkeypatch.setattr(forking, "runs_before", deleted_first)
         with pytest.raises(actors.NotFound, match="no run 'r'"):
             await runtime.fork("r")
         assert await runtime.runs() == []

@@ -8,7 +8,7 @@ import pytest
 
 import actors
 from actors._runtime.store.pace import PAGE_ROWS
-from actors.messages import Message
+from actors.messages import Message, ToolCall
 from actors.testing import call
 from tests.runtime.faults import Faulty
 from tests.runtime.kit import Handwritten, scripted
@@ -52,7 +52,18 @@ async def test_a_history_that_was_just_stored_is_not_read_back(world):
     async with world.open(journal=watched) as runtime:
         state = await runtime.run(scripted(), "Go", history=history)
     assert state.output == "done"
-    assert watched.bytes_read < 5000
+    assert watched.calls["read"] == 0
+
+
+async def test_a_new_guarded_call_reads_its_run_and_its_session_together(world):
+    async def body(arguments):
+        return "done"
+
+    watched = Faulty(world.journal)
+    async with world.open(journal=watched) as runtime:
+        result = await runtime.guard(actors.Agent("gate"), ToolCall("pay"), body, run_id="r", session="s")
+    assert result.content == "done"
+    assert watched.calls["read"] == 1
 
 
 async def test_a_reader_of_approvals_does_not_make_the_runtime_read_its_own_commits(world, bank):

@@ -14,7 +14,7 @@ from actors._core.fold import waits as fold_waits
 from actors._core.fold.stages import Stage
 from actors._core.fold.state import State
 from actors._core.format import rows
-from actors._runtime.effects.caller import Turn
+from actors._runtime.effects.caller import CallerTurn
 from actors._runtime.effects.gate import Gate
 from actors._runtime.run import actor as run_actor
 from actors._runtime.store import store
@@ -383,4 +383,4 @@ def a_caller_enters_its_body_twice(patch):
 
         await original(turn, twice)
 
-    _wrap(patch, Turn, "take", take)
+    _wrap(patch, CallerTurn, "take", take)

@@ -1,4 +1,10 @@
-"""Making what callers, models and tools hand us safe to store: plain JSON, within the limits."""
+"""Making what callers, models and tools hand us safe to store: plain JSON, within the limits.
+
+Whatever enters a log stays there, and is folded again by every process that reads it. So each value is checked and
+copied on its way in, and its giver cannot change it afterwards. A caller's bad value raises an error that names it.
+A model's bad arguments do not: they are kept as text, for the gate to answer with an error result that the model
+can act on.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The promises, as far as one run's history can show them. It shares no logic with the fold, which it checks."""
+"""The promises, as far as one run's history can show them. It shares no logic with the fold, which it checks.
+
+It goes through the events once and keeps its own small account of each call: what was reviewed, who voted, whether
+an attempt is unaccounted for. A fault in the fold or the plan therefore shows as a history that this refuses. The
+command `check` and the test kit both use it.
+"""
 
 from __future__ import annotations
 

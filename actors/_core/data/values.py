@@ -1,4 +1,9 @@
-"""Plain JSON values: making them from Python objects, copying them, and their bytes."""
+"""Plain JSON values: making them from Python objects, copying them, and their bytes.
+
+A run's state holds only JSON's own types, so that a run which is folded from its log sees just what the live one
+saw. `PlainCopy` is the way in, for values that cannot be trusted to be plain, small or finite. The other functions
+take values that have been through it, and so can leave the work to orjson.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """What the gate said of a call and what became of its attempt, as commands.
 
-Each is dropped if the call has moved on since, so a late or repeated one does no harm.
+The gate and the tool actors work on a snapshot, and the run may have been cancelled or taken over by the time that
+their reports are committed. So each command first checks that its call is still where the child left it: ready for
+a ruling, or running the same attempt. If it is not, the command does nothing. That makes a late or repeated report
+harmless, and is why a call cannot get two results.
 """
 
 from __future__ import annotations

@@ -193,6 +193,12 @@ class Change:
             draft = self.drafts[log] = Draft(self, log, state, state or NO_SESSION, apply_to_session)
         return draft
 
+    def create_session(self, session_id: str) -> Draft[Session]:
+        """Take a session for new without reading its log. The commit holds only if it is."""
+        log = session_log(session_id)
+        draft = self.drafts[log] = Draft(self, log, None, NO_SESSION, apply_to_session)
+        return draft
+
     def stop_log(self, run_id: str) -> Draft[StopLog]:
         log = stop_log(run_id)
         draft = self.drafts.get(log)

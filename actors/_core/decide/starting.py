@@ -1,4 +1,11 @@
-"""Making runs, in sessions or from other runs, and removing them."""
+"""Making a run, and giving it its place in a session.
+
+A host may send the same start twice, after a crash or a timeout. So a start that names an id first looks for that
+run, and picks it up if it was asked for in the same way. A run that names no session and brings no history is a
+session by itself, with no log for that, since most runs are never followed by another. Any other joins its
+session's log in the commit that makes it, and that is where two starts in one session meet: the second is refused,
+queues, or stops the first.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +18,7 @@ from ..data import events as ev
 from ..data.errors import InvalidArguments, LimitExceeded, SessionBusy
 from ..data.frozen import changed
 from ..data.limits import Limits
+from ..data.log_names import session_log
 from ..data.messages import Message
 from ..data.values import same
 from ..fold.session import RunJoined, RunLeft, Session, SessionOwned, SessionSeeded
@@ -31,17 +39,17 @@ class Started(NamedTuple):
     replaced: tuple[str, ...] = ()
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class StartRun:
     """Make a run, or find the one that was made by the same request with this id."""
 
     run_id: str
     started: ev.RunStarted
     #: A generated id is new, so nothing need be read to know that.
-    generated: bool
+    generated: bool = False
     #: Whether the caller gave any. One that picks a run up again need not repeat it.
-    has_metadata: bool
-    history: tuple[Message, ...]
+    has_metadata: bool = False
+    history: tuple[Message, ...] = ()
     if_busy: IfBusy
     limits: Limits
     #: The identity of each run that the caller has checked and may join, or None if it may join any.
@@ -51,13 +59,21 @@ class StartRun:
     #: Who cancels the runs that it replaces.
     by: str | None = None
 
+    @property
+    def logs(self) -> list[str]:
+        """Those that deciding it is sure to need. `open_session` looks for a run of the name of one without runs."""
+        session_id = self.started.session_id or self.run_id
+        return [self.run_id, session_log(session_id), *([session_id] if self.started.take_within else [])]
+
     def decide(self, change: Change, closed: tuple[ev.Channel, ...], reuse: int | None) -> Started | None:
         """None means decide again: the id is free and `reuse` is needed, or a long queue is only partly replaced.
 
         `reuse` must be read after the id was seen to be free, or a run that is deleted meanwhile is not counted.
         """
         started = changed(self.started, closed=closed, reuse=reuse or 0) if closed or reuse else self.started
+        session_id = started.session_id or self.run_id
         if not self.generated:
+            change.fetch(self.logs, for_a_glance=True)
             if (existing := change.find(self.run_id)) is not None:
                 self._check_seen(self.run_id, existing.state.identity)
                 self._check_same(existing.state, change)
@@ -69,8 +85,8 @@ class StartRun:
         if started.session_id is None and not self.history:
             end_if_due(change.create(self.run_id, started))
             return Started(change.id, True)
-        session_id = started.session_id or self.run_id
-        session = open_session(change, session_id)
+        is_new = self.generated and started.session_id is None
+        session = change.create_session(session_id) if is_new else open_session(change, session_id)
         self._check_session(session, session_id)
         if started.take_within is not None:
             _give_owner(session, started.owner)

@@ -1,4 +1,8 @@
-"""What a model said, and what happens between steps, as commands."""
+"""What a model said, and what happens between steps, as commands.
+
+A step is one reply of the model and the calls in it. A reply names the step that it was asked for, and is dropped
+if the run has moved on. One that comes after a stop is not shown to anyone, but what it cost is still recorded.
+"""
 
 from __future__ import annotations
 

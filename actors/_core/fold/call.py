@@ -1,4 +1,10 @@
-"""One call of a run's latest step, and its waits, as the fold knows them."""
+"""One call of a run's latest step, and its waits, as the fold knows them.
+
+A call has a public `status`, which users see, and a finer `stage`, by which the plan moves it (`stages.py`). It
+also keeps all that must hold from one attempt to the next, whichever worker makes it: the reviewed arguments, the
+approval and the idempotency key. Approvals, questions, outside results and timers are all a `Wait`, told apart by
+its `face`, so that deadlines, cancels and restarts are written once for all four.
+"""
 
 from __future__ import annotations
 

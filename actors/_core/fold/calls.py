@@ -1,4 +1,10 @@
-"""The part of the fold that follows a step's calls, from the model's reply to the message of their results."""
+"""The part of the fold that follows a step's calls, from the model's reply to the message of their results.
+
+A reply opens its calls all at once, and they then move and end in any order. Every change goes through `moved`,
+which checks it against the table of stages and works out the run's status. A result stays on its call until the
+last one has come. Only then do they join the conversation, in the order of the calls, so that a model is never sent
+half a step and the history does not depend on which tool was quicker.
+"""
 
 from __future__ import annotations
 

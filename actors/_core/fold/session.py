@@ -1,4 +1,9 @@
-"""A session's log: its seeded history, its runs in order, its background calls, and its grants."""
+"""A session's log: its seeded history, its runs in order, its background calls, and its grants.
+
+The runs of a session have logs of their own, so that a long conversation need not be folded to work on its latest
+turn. This log holds only what they must agree on: whose turn it is, which outcomes no run has taken yet, and which
+approvals are remembered. A commit that changes any of those appends here too, so two such commits cannot both win.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The part of the fold that follows a wait from its opening to its end, and what that does to its call."""
+"""The part of the fold that follows a wait from its opening to its end, and what that does to its call.
+
+An open wait is kept in two places that always change together: on its call, where the plan finds it, and in the
+run's `records`, where a person's decision does. Closing it gives the call no result. It only makes the call ready
+to run, or puts it at the stage `CLOSING`, and the same commit then brings the event with the result.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The JSON form of events. The data classes know nothing of it."""
+"""The JSON form of events. The data classes know nothing of it.
+
+One cattrs converter writes them, and leaves out each field that is at its default. So a new field with a default
+changes no stored event, and a default can never change. Reading is strict about keys and types, since an event that
+is read wrongly would be folded into a state that looks sound. cattrs is slow to import, and is loaded on first use.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""What a journal stores and is asked, as plain data; and a `Change` as such data."""
+"""What a journal stores and is asked, as plain data; and a `Change` as such data.
+
+A journal knows nothing of events, folds or approvals. It stores bytes in logs, checks each append's expected length
+and fence, and keeps index rows that it is handed. All that gives those rows their meaning is worked out here, by
+`append_of`, once for every kind of journal. So a new journal has little to get wrong, and the indexes cannot
+disagree with the logs.
+"""
 
 from __future__ import annotations
 

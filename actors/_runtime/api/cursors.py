@@ -1,4 +1,10 @@
-"""Iterators that are places in the journal. One holds no task, so leaving it or reading slowly costs nothing."""
+"""Iterators that are places in the journal. One holds no task, so leaving it or reading slowly costs nothing.
+
+A queue for each reader would either grow without limit or make runs wait for the slowest. So nothing is pushed. A
+cursor remembers a position, reads one page past it when it is asked for more, and at the end of the journal waits
+to be woken (`store/interests.py`). The position is all that it needs, which is why `.cursor` can go on in another
+process.
+"""
 
 from __future__ import annotations
 

@@ -28,7 +28,7 @@ from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define.schema.shape import Shape
 from ..channels import waiting_in
-from ..effects.caller import Body, GuardCaller, NoTurn, Turn
+from ..effects.caller import Body, CallerTurn, GuardCaller, NoTurn
 from ..store.store import Store
 from ..worker.supervisor import Supervisor
 
@@ -74,12 +74,12 @@ class Guard:
         self._store, self._supervisor, self._body = store, supervisor, body
         self._deadline = math.inf if wait is None else trio.current_time() + wait
         shape = _ANY_OBJECT if schema is None else Shape.of_schema(schema)
-        address, self._mailbox = trio.open_memory_channel[Turn | NoTurn](math.inf)
+        address, self._mailbox = trio.open_memory_channel[CallerTurn | NoTurn](math.inf)
         #: This task, as its next or its latest actor knows it.
         self.caller = GuardCaller(
             address=address, has_body=body is not None, effect=effect, shape=shape, pauses=pauses
         )
-        self._turn: Turn | None = None
+        self._turn: CallerTurn | None = None
         #: Whether it only waits for the result of another caller, who is inside the body.
         self.is_bystander = False
 
@@ -91,14 +91,14 @@ class Guard:
 
     def _stop_listening(self) -> None:
         for turn in (self._turn, *waiting_in(self._mailbox)):
-            if isinstance(turn, Turn):
+            if isinstance(turn, CallerTurn):
                 turn.give_up()
         self._mailbox.close()
 
     def _new_caller(self) -> GuardCaller:
         """Each actor gets a channel of its own, so that a late word of one is not taken for another's."""
         self._stop_listening()
-        address, self._mailbox = trio.open_memory_channel[Turn | NoTurn](math.inf)
+        address, self._mailbox = trio.open_memory_channel[CallerTurn | NoTurn](math.inf)
         self.caller = attrs.evolve(self.caller, address=address)
         return self.caller
 
@@ -128,7 +128,7 @@ class Guard:
                 return RunState[None](state).results[0]
             if told is NoTurn.CLEARED:
                 return None
-            if isinstance(told, Turn) and told.error is not None and self.caller.is_pause(told.error):
+            if isinstance(told, CallerTurn) and told.error is not None and self.caller.is_pause(told.error):
                 return told.error
             sweeps, waits = supervisor.sweeps, need(state) is NOTHING
             self.is_bystander = bool(state.calls.having(RUNNING))
@@ -152,9 +152,9 @@ class Guard:
         actor = self._supervisor.actors.get(run_id)
         return actor is not None and (actor.caller is None or actor.caller is self.caller)
 
-    async def _take_turn(self) -> Turn | NoTurn:
+    async def _take_turn(self) -> CallerTurn | NoTurn:
         told = await self._mailbox.receive()
-        if isinstance(told, Turn):
+        if isinstance(told, CallerTurn):
             assert self._body is not None
             self._turn = told
             await told.take(self._body)

@@ -1,4 +1,9 @@
-"""Opening a runtime, and leaving it. Shutdown is not cancel: every run stays resumable."""
+"""Opening a runtime, and leaving it. Shutdown is not cancel: every run stays resumable.
+
+The runtime's actors live in a nursery that is shielded from the host's block. If Ctrl-C or a timeout reached them
+directly, the writer would be gone before the last results were stored. So leaving has an order: the supervisor
+tells the run actors to go and waits for them, the providers are closed, and only then is that nursery cancelled.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The changes to records that a named reader has yet to hear of. `actors.notify` is built on this."""
+"""The changes to records that a named reader has yet to hear of. `actors.notify` is built on this.
+
+The changes are not stored as such. They are read from the feed, past a position that the journal keeps under the
+reader's name (`worker/stored_cursor.py`). That position moves only once the reader has asked for the next change,
+so a crash repeats a change and never loses one.
+"""
 
 from __future__ import annotations
 

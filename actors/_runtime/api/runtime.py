@@ -9,7 +9,7 @@ import itertools
 import logging
 import secrets
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, NamedTuple, TypeVar, Unpack, overload
 
 import attrs
 import trio
@@ -19,31 +19,26 @@ from ..._core.data import inputs
 from ..._core.data.approvers import Approver
 from ..._core.data.errors import ActorsError, InvalidArguments, NotFound
 from ..._core.data.limits import check_number
-from ..._core.data.log_names import RESERVED, session_log
+from ..._core.data.log_names import RESERVED
 from ..._core.data.messages import Message, Prompt, ToolCall, ToolResult
 from ..._core.data.record_change import RecordChange
 from ..._core.data.values import JsonObject
-from ..._core.decide import grants
 from ..._core.decide.change import Change
 from ..._core.decide.ending import heeded
-from ..._core.decide.forking import Fork, check_seq
 from ..._core.decide.starting import IfBusy, Started, StartRun
-from ..._core.decide.waits import CloseChannel
-from ..._core.fold.history import extended, seeded, whole
 from ..._core.fold.view import RunState
 from ..._core.format.codec import RUN_KINDS
-from ..._core.format.rows import Append, append_of, stored_form
 from ..._define.agent import Agent
 from ..effects.caller import Body, GuardCaller
 from ..effects.observing import observing
 from ..run.environment import Environment
-from ..store.history import runs_before
 from ..worker import cancelling
 from ..worker.decision_actors import DecisionActor
 from ..worker.stored_cursor import StoredCursor
 from ..worker.supervisor import Supervisor
 from . import preflight
 from .cursors import Cursor, FeedCursor
+from .forking import store_fork
 from .guarding import Guard, GuardOptions
 from .handle import Run
 from .lists import Lists
@@ -52,6 +47,16 @@ from .summary import RunSummary, find_summary
 
 logger = logging.getLogger("actors")
 T = TypeVar("T")
+
+
+class _Place(NamedTuple):
+    """Where a new run goes and whose it is, as the caller gave that."""
+
+    run_id: str | None
+    session: str | None
+    owner: str | None
+    metadata: JsonObject | None
+    if_busy: IfBusy = "reject"
 
 
 class Runtime(Lists):
@@ -97,8 +102,9 @@ class Runtime(Lists):
             by: Who is recorded as having cancelled the runs that this one replaces.
         """
         await trio.lowlevel.checkpoint()
+        place = _Place(run_id, session, owner, metadata, if_busy)
         made = await self._start(
-            *await self._prompted(agent, prompt), run_id, session, owner, metadata, history, if_busy, seen, by
+            *await self._prompted(agent, prompt), place, history=history, seen=seen, by=by
         )
         return await _handed_over(*made)
 
@@ -121,16 +127,8 @@ class Runtime(Lists):
     ) -> RunState[T]:
         """`start`, and the state once the run has ended. Cancelling this cancels the run, even while it waits."""
         await trio.lowlevel.checkpoint()
-        made = await self._start(
-            *await self._prompted(agent, prompt),
-            run_id,
-            session,
-            owner,
-            metadata,
-            history,
-            if_busy,
-            is_owned=True,
-        )
+        place = _Place(run_id, session, owner, metadata, if_busy)
+        made = await self._start(*await self._prompted(agent, prompt), place, history=history, is_owned=True)
         return await _own(*made)
 
     async def start_tools(
@@ -146,10 +144,8 @@ class Runtime(Lists):
     ) -> Run[Any]:
         """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
         await trio.lowlevel.checkpoint()
-        made = await self._start(
-            *await self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy
-        )
-        return await _handed_over(*made)
+        place = _Place(run_id, session, owner, metadata, if_busy)
+        return await _handed_over(*await self._start(*await self._batched(agent, calls), place))
 
     async def _batched(
         self, agent: Agent[Any] | str, calls: Iterable[ToolCall]
@@ -175,9 +171,8 @@ class Runtime(Lists):
         cancels the batch.
         """
         await trio.lowlevel.checkpoint()
-        made = await self._start(
-            *await self._batched(agent, calls), run_id, session, owner, metadata, None, if_busy, is_owned=True
-        )
+        place = _Place(run_id, session, owner, metadata, if_busy)
+        made = await self._start(*await self._batched(agent, calls), place, is_owned=True)
         return (await _own(*made)).results
 
     @overload
@@ -228,17 +223,9 @@ class Runtime(Lists):
         store, seconds = self._env.store, min(take_within, 1e11)
         with Guard(store, self._supervisor, body, effect, schema, pauses, wait) as guard:
             known, message = await self._batched(agent, [call])
-            name = inputs.name(run_id, "run_id=")
+            place = _Place(inputs.name(run_id, "run_id="), session, owner, metadata)
             run, is_new = await self._start(
-                known,
-                message,
-                name,
-                session,
-                owner,
-                metadata,
-                is_owned=True,
-                caller=guard.caller,
-                take_within=seconds,
+                known, message, place, is_owned=True, caller=guard.caller, take_within=seconds
             )
             try:
                 if not is_new:
@@ -268,12 +255,9 @@ class Runtime(Lists):
         self,
         agent: Agent[Any],
         message: Message,
-        run_id: str | None,
-        session: str | None,
-        owner: str | None,
-        metadata: JsonObject | None,
+        place: _Place,
+        *,
         history: Sequence[Message] | None = None,
-        if_busy: IfBusy = "reject",
         seen: Iterable[RunSummary] | None = None,
         by: Approver | str | None = None,
         is_owned: bool = False,
@@ -282,6 +266,7 @@ class Runtime(Lists):
     ) -> tuple[Run[Any], bool]:
         """Also gives whether the run is new. Once it is committed, nothing here can be cancelled."""
         env, supervisor = self._env, self._supervisor
+        run_id, session, owner, metadata, if_busy = place
         if if_busy not in ("reject", "queue", "replace"):
             raise InvalidArguments(f"if_busy= is 'reject', 'queue' or 'replace', not {if_busy!r:.80}")
         name = self._new_id() if run_id is None else inputs.name(run_id, "run_id=")
@@ -305,21 +290,28 @@ class Runtime(Lists):
         in_doubt = None
         if if_busy == "replace" and session is not None:
             in_doubt = await cancelling.surface_doubts(env.store, supervisor, session)
-        checked = None if seen is None else {run.run_id: run.identity for run in seen}
         command = StartRun(
-            name,
-            started,
-            run_id is None,
-            metadata is not None,
-            seed,
-            if_busy,
-            env.limits,
-            checked,
-            in_doubt,
-            inputs.person(by)[0],
+            run_id=name,
+            started=started,
+            generated=run_id is None,
+            has_metadata=metadata is not None,
+            history=seed,
+            if_busy=if_busy,
+            limits=env.limits,
+            seen=None if seen is None else {run.run_id: run.identity for run in seen},
+            in_doubt=in_doubt,
+            by=inputs.person(by)[0],
         )
+        return await self._commit_start(command, caller, is_owned=is_owned)
+
+    async def _commit_start(
+        self, command: StartRun, caller: GuardCaller | None, *, is_owned: bool
+    ) -> tuple[Run[Any], bool]:
+        env, supervisor, name = self._env, self._supervisor, command.run_id
         made: Started | None = None
-        reuse, pinned = 0 if run_id is None else None, env.store.pin(name)
+        reuse = 0 if command.generated else None
+        # They are kept from one transaction to the next, which then need not read them again.
+        pinned = [] if command.generated else list(map(env.store.pin, command.logs))
 
         def start(change: Change) -> None:
             nonlocal made
@@ -330,14 +322,14 @@ class Runtime(Lists):
                 while made is None:
                     await env.store.transact(start, lease)
                     if made is None and reuse is None:
-                        reuse = await self._reuses(name)
+                        reuse = await env.store.reuses(name)
         except KeyboardInterrupt as interruption:
             # Ctrl-C may come in the middle of the commit, and then the run has been made all the same.
             if made is not None and is_owned:
                 await Run(env, supervisor, name, made.identity)._cancel_for(interruption)
             raise
         finally:
-            env.store.unpin(pinned)
+            env.store.unpin(*pinned)
         identity, is_new, replaced = made
         for old in replaced:
             # Its stop may so far be only an order, and then it would still seem to wait.
@@ -348,10 +340,6 @@ class Runtime(Lists):
                 await env.store.transact(functools.partial(heeded, run_id=old))
             supervisor.spawn(self._see_cancelled, old)
         return Run(env, supervisor, name, identity), is_new
-
-    async def _reuses(self, run_id: str) -> int:
-        self._env.store.check_open()
-        return await self._env.store.connection.reuses(run_id)
 
     def _trace(self, run_id: str) -> JsonObject | None:
         assert self._env.services.observer is not None
@@ -439,39 +427,9 @@ class Runtime(Lists):
         session_id = name if session is None else inputs.name(session, "session=")
         if isinstance(run_id, str) and RESERVED in run_id:
             raise InvalidArguments(f"{run_id} is below another run, bound by its policy: fork the top run")
-        store, source = env.store, await self.get(run_id)
-        events = await source.history()
-        if getattr(events[0], "take_within", None) is not None:
-            raise InvalidArguments(
-                f"{run_id} is a guarded call, whose body only its caller has: guard it anew"
-            )
-        if at is not None:
-            check_seq(run_id, len(events), at)
-        state = await store.state(run_id, events[0].identity, whole=False)
-        source_session, earlier = await runs_before(store, state)
-        kept = (
-            await store.transact(lambda change: grants.kept_by(change, state.session_id))
-            if keep_grants
-            else []
-        )
-        taken = f"the id {name!r}" if session is None else f"the id {name!r} or the session {session!r}"
-        if await store.load([name], whole=False, or_damage=True) != [None]:
-            raise InvalidArguments(f"{taken} is taken")
-        change = store.new_change()
-        fork = Fork(change, name, session_id, events[0], at, env.origin, await self._reuses(name))
-        await store.pace.map(fork.take, events[1:])
-        encoded = await store.pace.map(stored_form, fork.run.events)
-        fork.finish(
-            whole(source_session, earlier), functools.reduce(extended, earlier, seeded(source_session)), kept
-        )
-        appends = [append_of(draft, encoded if draft is fork.run else ()) for draft in change.drafts.values()]
-        # A run that names no session is its own, so each name must be free both as a run's and as a session's.
-        appends += [Append(log, 0) for log in (session_id, session_log(name)) if log not in change.drafts]
-        if not await store.commit(appends, change):
-            raise InvalidArguments(f"{taken} is taken")
-        for channel in env.closed_channels:
-            await env.store.decide(name, CloseChannel(channel))
-        return Run(env, self._supervisor, name, change.id)
+        events = await (await self.get(run_id)).history()
+        identity = await store_fork(env, events, at, name, session_id, keep_grants=keep_grants)
+        return Run(env, self._supervisor, name, identity)
 
 
 # Python names a method by its `__qualname__` when it is called wrongly, and users know none of the bases.

@@ -2,9 +2,9 @@
 
 The body belongs to another framework, and needs the task and the context variables of whoever called
 `runtime.guard`. So the gate and the tool actor work as ever, but where the tool actor would enter a body, it sends
-the caller a `Turn` and waits. The caller enters the body in its own task, inside the turn's cancel scope. The tool
-actor holds that scope, and cancels it when it is itself cancelled. So a cancel of the run reaches the body, and the
-tool actor still ends only after it.
+the caller a `CallerTurn` and waits. The caller enters the body in its own task, inside the turn's cancel scope. The
+tool actor holds that scope, and cancels it when it is itself cancelled. So a cancel of the run reaches the body,
+and the tool actor still ends only after it.
 
 An actor serves one caller, and gives it one turn at most. It takes no slots: the work is in a task that exists
 already, and a body may itself be an agent whose calls are guarded, which would then wait for their own caller.
@@ -39,7 +39,7 @@ from .user_code import is_cancelled, leaves
 Body: TypeAlias = Callable[[JsonObject], Awaitable[object]]
 
 
-class Turn:
+class CallerTurn:
     """The right to enter the body once. The caller's task calls `take`, and the tool actor's `outcome`."""
 
     def __init__(self, arguments: JsonObject) -> None:
@@ -105,7 +105,7 @@ class NoTurn(enum.Enum):
 class GuardCaller:
     """What a run's actor knows of the task that is asking to run its call."""
 
-    address: trio.MemorySendChannel[Turn | NoTurn]
+    address: trio.MemorySendChannel[CallerTurn | NoTurn]
     has_body: bool
     effect: Effect
     shape: Shape
@@ -135,7 +135,7 @@ class GuardedAttempt(ToolActor):
     ) -> None:
         super().__init__(assignment, call, invocation, None)
         self._caller = caller
-        self._turn = Turn(copied(call.arguments))
+        self._turn = CallerTurn(copied(call.arguments))
 
     async def _attempt(self) -> Command[object] | None:
         call, turn = self._call, self._turn

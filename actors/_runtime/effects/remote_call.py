@@ -1,4 +1,9 @@
-"""Driving a loop that a provider runs: start its turn, submit each result, follow it, close it."""
+"""Driving a loop that a provider runs: start its turn, submit each result, follow it, close it.
+
+The provider keeps a turn's state, and the worker may die at any point of it. So a key for the turn is committed
+before the provider is asked to start it, and the next worker can find the turn by that key instead of starting a
+second. The calls that the provider asks for pass the gate like any other, and only their results go back.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""An agent's tools by name, and the one task that owns each toolset's connection."""
+"""An agent's tools by name, and the one task that owns each toolset's connection.
+
+A toolset, such as an MCP server, is shared by runs that come and go, and its connection is a context manager that
+must be left by the task that entered it. So that task belongs to the runtime. It is started by the first run that
+needs the toolset, and runs only wait for the tools that it offers.
+"""
 
 from __future__ import annotations
 

@@ -10,6 +10,9 @@ Its life has three parts, and `RunActor.run` shows them in order.
 3. It gives up its slot, and leaves its nursery. That waits for a child that ignored its cancel, so no task
    outlives the actor, though such a child no longer delays the run.
 
+A guarded call's actor differs in that it serves one caller (`effects/caller.py`). It takes no slots, it may start the
+call only while that caller waits for its turn, and it leaves as soon as the call waits, since any caller may come next.
+
 The actor keeps nothing that the journal lacks. So it can be dropped at any point, and another takes up from the log.
 """
 
@@ -104,7 +107,7 @@ class RunActor:
     ) -> None:
         self.run_id = lease.run_id
         #: For a guarded call, the task that it was started for, and the same for as long as that is to get a turn.
-        self.caller = self._asking = caller
+        self.caller = self._caller_to_serve = caller
         self.address, self._mailbox = trio.open_memory_channel(math.inf)
         self._env = env
         self._supervision = supervision
@@ -114,11 +117,11 @@ class RunActor:
         self._slots = HeldSlots(env, slot, lambda: supervision.slot_released(lease.run_id))
         self._kept_tool_slots = 0
         self._children = Children()
-        self._pinned = [
-            env.store.pin(log) for log in (self.run_id, *map(stop_log, with_ancestors(self.run_id)))
-        ]
+        self._fold = env.store.pin(self.run_id)
+        #: Its own stop log comes first, and then that of each run above it.
+        self._stop_logs = [env.store.pin(stop_log(one)) for one in with_ancestors(self.run_id)]
         self._session: CachedFold | None = None
-        if (known := self._pinned[0].state) is not None:
+        if (known := self._fold.state) is not None:
             # The commit that made the run has just folded its session, with any history that it was given.
             self._pin_session(known)
         #: The scopes of the latest gate and model call. An abrupt exit stops those at once, and lets tools finish.
@@ -144,8 +147,8 @@ class RunActor:
                     with self.winding_down:
                         await self._wind_down()
             except (Fenced, NotFound):
-                # Another worker has the run, or it has ended elsewhere and been deleted. Or else this worker
-                # claimed it again and lost the reply, and that lease has been taken for this actor's.
+                # Another worker has the run, or it has ended elsewhere and been deleted. Or this worker has claimed
+                # it again and lost the reply, and then holds a lease with no actor, which it must give up.
                 self._supervision.look_for_stray_leases()
                 if self._children.tools or self._children.has_model or self._children.commands:
                     logger.warning(
@@ -159,7 +162,7 @@ class RunActor:
             finally:
                 if nursery.child_tasks:
                     nursery.cancel_scope.cancel()
-                self._let_go(error)
+                self._release(error)
 
     async def _fail(self, bug: Exception) -> JournalError | None:
         """The log is sound, so the run is ended rather than left with a lease that nobody serves."""
@@ -185,12 +188,12 @@ class RunActor:
         return None
 
     async def _begin(self, is_new: bool) -> None:
-        store, cached = self._env.store, self._pinned[0]
+        store, cached = self._env.store, self._fold
         if not is_new or cached.is_stale:
-            await store.refresh(self._pinned)
-        elif not self._pinned[1].news:
+            await store.refresh([cached, *self._stop_logs])
+        elif not self._stop_logs[0].news:
             # Nobody can have known of the run for long. If it has an order all the same, its next commit finds out.
-            self._pinned[1].is_stale = False
+            self._stop_logs[0].is_stale = False
         self._state = existing(self.run_id, cached.sound_state())
         if self._lease.taken_over:
             # This is stored before any of the agent's code runs, which may be what kills workers.
@@ -269,15 +272,15 @@ class RunActor:
 
     def _tool_actor(self, assignment: Assignment, call_id: str) -> ToolActor:
         call, invocation = self._state.calls[call_id], self._children.invocations[call_id]
-        if self._asking is None:
+        if self._caller_to_serve is None:
             return ToolActor(assignment, call, invocation, self._slots.for_tools.pop())
-        caller, self._asking = self._asking, None
+        caller, self._caller_to_serve = self._caller_to_serve, None
         return GuardedAttempt(assignment, call, invocation, caller)
 
     def _dismiss_caller(self, why: NoTurn) -> None:
-        if self._asking is not None:
-            tell(self._asking.address, why)
-            self._asking = None
+        if self._caller_to_serve is not None:
+            tell(self._caller_to_serve.address, why)
+            self._caller_to_serve = None
 
     def _start_in_scope(self, nursery: trio.Nursery, child: Gate | ModelCall, name: str) -> None:
         scope = self._scopes[name] = trio.CancelScope()
@@ -290,14 +293,14 @@ class RunActor:
     def _say(self, offset: int, item: LiveItem) -> None:
         """Pass live text on to the run's streams, marked with its place among the events."""
         self._live = self._live or self._env.live(self.run_id, self._state.identity)
-        self._live.add(Said((self._pinned[0].state or self._state).next_seq, offset, item))
+        self._live.add(Said((self._fold.state or self._state).next_seq, offset, item))
 
     def _deadline(self) -> float:
         """The time at which the work ends, unless a message comes first."""
         children, state = self._children, self._state
         if state.is_guarded and self._leave_by() == math.inf:
             # Another caller may be the one to come back, so the lease is not kept through a wait.
-            is_asked_for = self._asking is not None and state.calls.having(UNTAKEN)
+            is_asked_for = self._caller_to_serve is not None and state.calls.having(UNTAKEN)
             return math.inf if children.tools or is_asked_for else -math.inf
         if self._leave is not None and only_waits(state) and not children.has_model:
             return -math.inf
@@ -355,7 +358,7 @@ class RunActor:
         """Keep what is not stored, and start nothing. A runtime that is being left does not wait for the journal."""
         if self._leave is not None:
             raise error
-        self._pinned[0].report(error)
+        self._fold.report(error)
         self._dismiss_caller(NoTurn.LET_GO)
         deadline = trio.current_time() + seconds
         while self._leave is None and await self._receive(deadline):
@@ -376,9 +379,11 @@ class RunActor:
             cut_off=children.cut_off,
         )
         if self._state.is_guarded:
-            has_body = self._asking is not None and self._asking.has_body
+            has_body = self._caller_to_serve is not None and self._caller_to_serve.has_body
             capacity = capacity._replace(
-                may_start=may_start and self._asking is not None, has_run_slot=True, tool_slots=int(has_body)
+                may_start=may_start and self._caller_to_serve is not None,
+                has_run_slot=True,
+                tool_slots=int(has_body),
             )
 
         def decide(change: Change) -> tuple[Plan, State, bool]:
@@ -402,7 +407,7 @@ class RunActor:
             began = trio.current_time()
             await self._transact(lambda change: change.run(self.run_id), HOLD, even_if_empty=True)
             self._confirmed_at = began
-        self._pinned[0].fault = None
+        self._fold.fault = None
         return planned
 
     def _transact(self, decide: Callable[[Change], T], fence: Fence, *, even_if_empty: bool) -> Awaitable[T]:
@@ -456,7 +461,7 @@ class RunActor:
                 logger.warning("%s of run %s did not stop in time, and is abandoned", name, self.run_id)
         self._children.tools.clear()
 
-    def _let_go(self, error: JournalError | None) -> None:
+    def _release(self, error: JournalError | None) -> None:
         self._children.cancelled()
         self._hear(waiting_in(self._mailbox))
         self._mailbox.close()
@@ -464,7 +469,7 @@ class RunActor:
         if self.caller is not None:
             tell(self.caller.address, NoTurn.LET_GO)
         self._supervision.exited(self, error)
-        self._env.store.unpin(*self._pinned, *filter(None, [self._session]))
+        self._env.store.unpin(self._fold, *self._stop_logs, *filter(None, [self._session]))
 
 
 @trio.lowlevel.enable_ki_protection

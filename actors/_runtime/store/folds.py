@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ..._core.fold.history import History
 from ..._define.journal import Connection
 from .cached_fold import CachedFold
-from .pace import PAGE_BYTES, Pace
+from .pace import PAGE_BYTES, SharedPace
 from .reading import EVENT_WEIGHT, FIRST_PAGE, Reading
 
 #: How many logs are read at once.
@@ -22,7 +22,7 @@ def _weight_of(history: History | None) -> int:
 
 
 class Folds(dict[str, CachedFold]):
-    def __init__(self, connection: Connection, pace: Pace, on_move: Callable[[str], None]) -> None:
+    def __init__(self, connection: Connection, pace: SharedPace, on_move: Callable[[str], None]) -> None:
         self._connection = connection
         self._pace = pace
         self._on_move = on_move

@@ -67,6 +67,8 @@ async def history_before(store: Store, state: State) -> History:
         return NO_HISTORY
     cached = store.pin(session_log(state.session_id))
     try:
+        if _is_just_begun(session := cached.state, state):
+            return await _with_size(store, seeded(session), NO_HISTORY)
         session, place = await _place_in_session(store, state)
         epoch, history, count = cached.epoch, cached.history, cached.runs_joined
         if (
@@ -88,6 +90,13 @@ async def history_before(store: Store, state: State) -> History:
         store.unpin(cached)
     calls = (*session.background.values(), *(made for made, _ in session.held))
     return history._replace(background={made.member: made.tool for made in calls})
+
+
+def _is_just_begun(session: Session | None, state: State) -> bool:
+    """Whether one commit made both, and the run has done nothing yet. Then no read can add to its history."""
+    if session is None or not state.identity or state.steps:
+        return False
+    return session.identity == state.identity and session.place_of(state.run_id) == 0
 
 
 async def _with_size(store: Store, history: History, before: History) -> History:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterable
 import trio
 
 from ..._define.journal import Connection
-from .pace import PAGE_ROWS, Pace
+from .pace import PAGE_ROWS, SharedPace
 
 logger = logging.getLogger("actors")
 
@@ -32,7 +32,7 @@ class Interest:
 class Interests:
     spawn: Callable[..., None]
 
-    def __init__(self, connection: Connection, pace: Pace) -> None:
+    def __init__(self, connection: Connection, pace: SharedPace) -> None:
         self._connection = connection
         self._pace = pace
         self._by_kind = defaultdict[str, weakref.WeakSet[Interest]](weakref.WeakSet)

@@ -1,4 +1,8 @@
-"""Long work on the event loop, done in slices so that it holds up no other run."""
+"""Long work on logs, done in slices so that it holds up no other run.
+
+`actors._pacing.Pace` times one piece of work by itself. That will not do here: a thousand runs may wake at once, each
+with little to fold, and the simulation must replay whatever the clock says. So this one counts, for all tasks together.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +19,13 @@ R = TypeVar("R")
 #: The most rows and bytes that are fetched at once, and that a reader who stalls may hold.
 PAGE_ROWS, PAGE_BYTES = 256, 1024 * 1024
 
-# Work is counted and not timed, so that a schedule can be replayed. A unit is about the folding of one event.
+# A unit is about the folding of one event.
 _SLICE = 128
 _BYTES_IN_A_UNIT = 4096
 _VALUES_IN_A_SLICE = 10_000
 
 
-class Pace:
+class SharedPace:
     """A runtime has one. Its tasks take turns, so the loop runs about one slice at a time however many there are."""
 
     def __init__(self) -> None:

@@ -22,7 +22,7 @@ from ..._core.format.rows import EventRow, WaitRow
 from ..._core.format.snapshot import SNAPSHOT_FROM
 from ..._define.journal import Connection
 from .cached_fold import CachedFold
-from .pace import PAGE_BYTES, PAGE_ROWS, Pace
+from .pace import PAGE_BYTES, PAGE_ROWS, SharedPace
 
 #: Most logs, and most news of one, fit in the first page. That is read for many logs together.
 FIRST_PAGE = SNAPSHOT_FROM
@@ -55,7 +55,7 @@ def folded(state: Any, row: EventRow) -> Any:
 class Reading:
     """One task's reading of one log. Unless it is `whole`, a long run may be folded from its snapshot."""
 
-    def __init__(self, cached: CachedFold, connection: Connection, pace: Pace, *, whole: bool) -> None:
+    def __init__(self, cached: CachedFold, connection: Connection, pace: SharedPace, *, whole: bool) -> None:
         self._cached = cached
         self._connection = connection
         self._pace = pace

@@ -44,7 +44,7 @@ from .at_hand import LogsAtHand
 from .cached_fold import CachedFold
 from .folds import LOGS_AT_ONCE, Folds
 from .interests import Interests
-from .pace import Pace
+from .pace import SharedPace
 from .reading import EVENT_WEIGHT
 from .writer import CLOSED, Writer
 
@@ -88,7 +88,7 @@ class Store:
     def __init__(self, connection: Connection, limits: Limits, *, is_observed: bool = False) -> None:
         self.connection = connection
         self.writer = Writer(connection, limits)
-        self.pace = Pace()
+        self.pace = SharedPace()
         self.folds = Folds(connection, self.pace, lambda log: self.listener.moved(log))
         self.pin, self.unpin = self.folds.pin, self.folds.unpin
         self.interests = Interests(connection, self.pace)
@@ -144,6 +144,11 @@ class Store:
     async def state(self, run_id: str, identity: int | None = None, *, whole: bool = True) -> State:
         [state] = await self.load([run_id], whole=whole) if is_run_log(run_id) else [None]
         return existing(run_id, state, identity)
+
+    async def reuses(self, run_id: str) -> int:
+        """How many deleted runs had this id."""
+        self.check_open()
+        return await self.connection.reuses(run_id)
 
     async def until(
         self,

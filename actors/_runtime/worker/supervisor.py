@@ -51,7 +51,7 @@ _LOG_MOVED = LogMoved()
 # Runs in one claim, and expiries in one round.
 _PAGE = 256
 # How many runs that wait for a slot are remembered, so that a normal exit can see them through.
-_MAX_OWED = 100_000
+_MOST_TO_CLAIM = 100_000
 # The journal's clock may move against Trio's, as over a suspend, so a far deadline is looked at again.
 _LONGEST_SLEEP = 3600.0
 RETRY_AFTER = 0.5
@@ -78,7 +78,7 @@ class Supervisor:
         #: The slot of each start that is on its way to take a lease and, for a guarded call, its caller.
         self._starting: dict[str, tuple[Slot | None, GuardCaller | None]] = {}
         #: Runs that this runtime made runnable and has yet to claim.
-        self._owed: dict[str, None] = {}
+        self._to_claim: dict[str, None] = {}
         #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
         self._kept: list[CachedFold] = []
         #: The folds of the guarded calls that a caller here waits to take from another, and a count of the sweeps.
@@ -116,7 +116,7 @@ class Supervisor:
         slots, slot = self._env.run_slots, None
         may_take = self._leave is None and not self._is_releasing and run_id not in self._starting
         if may_take and caller is None:
-            has_room = self.claims and slots.available_tokens > len(self._owed)
+            has_room = self.claims and slots.available_tokens > len(self._to_claim)
             may_take = has_room and (slot := Slot.if_free(slots)) is not None
         if not may_take:
             yield None
@@ -148,7 +148,7 @@ class Supervisor:
             await self.until_it_may_be_free(state, self.sweeps)
 
     async def until_it_may_be_free(self, state: State, sweeps: int) -> None:
-        """Wait until a guarded call moves, its actor here leaves, or there have been more sweeps than so many.
+        """Wait until a guarded call moves, its actor here leaves, or a sweep ends after the count `sweeps` was taken.
 
         Whenever another process gives up a lease or is seen to die, there is a sweep.
         """
@@ -182,8 +182,8 @@ class Supervisor:
             and state.root_agent in self._env.agents
             and self.damage_of(state.run_id, state.identity) is None
         ):
-            if len(self._owed) < _MAX_OWED:
-                self._owed[state.run_id] = None
+            if len(self._to_claim) < _MOST_TO_CLAIM:
+                self._to_claim[state.run_id] = None
             if len(self._kept) < _PAGE:
                 self._kept.append(self._store.pin(state.run_id))
             self._look_for.add(wanted)
@@ -265,7 +265,7 @@ class Supervisor:
         )
         if self._leave is not None:
             tell(actor.address, self._leave)
-        self._owed.pop(lease.run_id, None)
+        self._to_claim.pop(lease.run_id, None)
         self.spawn(actor.run, is_new, name=f"run actor {lease.run_id}")
         if len(self.actors) == 1:
             self.activity.fire()
@@ -332,7 +332,7 @@ class Supervisor:
         except Exception as error:
             logger.warning("the journal could not be searched for work: %r", error)
             self._has_stray_leases, self._due_at = True, self._store.now() + RETRY_AFTER * 1000
-            self._owed = self._owed if self._leave is None else {}
+            self._to_claim = self._to_claim if self._leave is None else {}
         finally:
             self._store.unpin(*kept)
             self._is_sweeping, self.sweeps = False, self.sweeps + 1
@@ -381,9 +381,11 @@ class Supervisor:
         if not self.claims or not agents or (self._leave is not None and self._leave.by is not None):
             return
         where = Filter(root_agents=agents, origin=self._env.origin if self._claim == "own" else None)
-        owed = list(itertools.islice(self._owed, _PAGE if is_leaving else _MAX_OWED if wanted is WORK else 0))
+        ours = list(
+            itertools.islice(self._to_claim, _PAGE if is_leaving else _MOST_TO_CLAIM if wanted is WORK else 0)
+        )
         if is_leaving:
-            where = attrs.evolve(where, run_ids=owed)
+            where = attrs.evolve(where, run_ids=ours)
         limit = {FINISH: _PAGE, SOLITUDE: 1, WORK: int(min(self._env.run_slots.available_tokens, _PAGE))}[
             wanted
         ]
@@ -391,11 +393,11 @@ class Supervisor:
         self._take(leases, wanted)
         if len(leases) < limit and wanted is WORK:
             # Those that are left have another worker, or need none.
-            for run_id in owed:
-                self._owed.pop(run_id, None)
+            for run_id in ours:
+                self._to_claim.pop(run_id, None)
         if len(leases) == limit:
             self._look_for.add(wanted)
-        if self._leave is not None and self._owed:
+        if self._leave is not None and self._to_claim:
             self._look_for.update(_ANY_NEED if wanted is WORK else [WORK])
 
     def _take(self, leases: Sequence[Lease], wanted: Need) -> None:
@@ -413,10 +415,10 @@ class Supervisor:
         """Claim no one else's runs, and wait until no actor is left. With `by`, start nothing more."""
         self._leave = Leave(by)
         if by is not None:
-            self._owed.clear()
-        elif self._owed:
+            self._to_claim.clear()
+        elif self._to_claim:
             self.look()
         for actor in self.actors.values():
             tell(actor.address, self._leave)
-        while self.actors or self.orders or self._is_sweeping or (self._owed and by is None):
+        while self.actors or self.orders or self._is_sweeping or (self._to_claim and by is None):
             await self.activity.next().wait()
