@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
@@ -12,8 +12,11 @@ from .._core.data.append_only import Copies
 from .._core.data.errors import ActorsError
 from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage, detached
 from .._core.data.values import JsonObject
+from .._core.fold.history import as_sent
 
 Emit: TypeAlias = Callable[[TextDelta | ReasoningDelta | Usage], None]
+#: What models keep from one step of a run to the next, for as long as the run is awake.
+Memo: TypeAlias = dict[type, Any]
 
 
 @attrs.frozen
@@ -26,13 +29,17 @@ class ToolSpec:
 
 
 class MessageCopies(Copies[Message]):
-    """A run's messages for a model, which may change them. One that never does can read `originals` for less."""
+    """A run's messages as they are sent, for a model that may change them.
 
-    __slots__ = ("originals",)
+    One that never does can read `originals` for less, and keep in `memo` what it has made of them for the next step.
+    """
 
-    def __init__(self, originals: Sequence[Message]) -> None:
-        super().__init__(originals, detached)
+    __slots__ = ("memo", "originals")
+
+    def __init__(self, originals: Sequence[Message], memo: Memo) -> None:
+        super().__init__(originals, lambda message: detached(as_sent(message)))
         self.originals = originals
+        self.memo = memo
 
 
 @attrs.frozen(slots=False)

@@ -109,7 +109,7 @@ class CursorProxy(Generic[T]):
         assert isinstance(self._host, AsyncioHost)
         self._host.check_loop()
         waker = Waker()
-        return await self._real._next_outside_trio(waker.wake, waker.woken)
+        return await self._real._next_in_memory(waker.wake, waker.woken)
 
     async def _fetch(self) -> None:
         self._held.append((self._real.cursor, await anext(self._real)))

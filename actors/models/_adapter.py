@@ -15,11 +15,13 @@ from ._adjustments import Rule
 from ._encoding import Items, body_argument
 from ._endpoint import Endpoint
 from ._failures import refusal, turned_away
-from ._history import each_turn, heading, wire_name
+from ._history import heading, wire_name
 from ._prices import Price
 from ._reading import Reader
 from ._refusals import Search, log_retry
 from ._served import Served
+from ._transcript import Transcript
+from ._walks import walked
 from ._wire import Wire
 
 STREAM_BYTES = 256 * 2**20
@@ -84,11 +86,12 @@ class Adapter(Served, Model):
             log_retry(request, failure)
 
     async def _body(self, wire: Wire, search: Search, settings: Mapping[str, Any]) -> bytes:
-        messages, items = await search.messages(), Items()
         head = await heading(search.request, search.current.worded_tools)
-        items.extend(wire.opening(head))
-        await each_turn(messages, wire.provider, wire.valid_id, lambda turn: items.extend(wire.turn(turn)))
-        return await items.inside(self._fields(wire, head, wire.allowed(settings)), wire.history_field)
+        form = type(wire), wire.provider, wire.rules
+        transcript = await walked(await search.adjusted() or search.request.messages, Transcript(*form), form)
+        items = Items(wire.opening(head))
+        allowed = (await transcript.write(items)).allowed(settings)
+        return await items.inside(self._fields(wire, head, allowed), wire.history_field)
 
     def _fields(self, wire: Wire, head: Request, settings: Mapping[str, Any]) -> JsonObject:
         # Other servers hold every reply to the schema, so that the model could never call a tool.
@@ -110,8 +113,8 @@ class Adapter(Served, Model):
         if self._endpoint.client is None:  # The SDK's own read timeout must not undercut the stall timeout.
             options.setdefault("timeout", sdk.Timeout(None, connect=30.0))
         with anyio.move_on_after(self._stall_timeout) as scope:
-            # `post` yields plain JSON. The typed methods would walk the whole history again on every
-            # call, and refuse the settings that only other servers know.
+            # The typed methods would walk the whole history again on every call, and refuse the settings that
+            # only other servers know.
             stream = await client.post(
                 wire.path,
                 **body_argument(body, client),

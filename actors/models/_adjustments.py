@@ -19,7 +19,6 @@ from .._core.data.frozen import changed
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolResult
 from .._core.data.values import as_text
 from .._define.model import ToolSpec
-from .._pacing import Pace
 
 REFUSED_IMAGE = "[An image was left out: the provider refused it.]"
 REFUSED_TEXT = "[Some text was left out: the provider refused it.]"
@@ -115,16 +114,9 @@ def together(several: Sequence[Adjustments]) -> Adjustments:
     )
 
 
-async def noted(messages: Iterable[Message], label: str) -> tuple[Adjustments, int]:
-    """What the replies of the model `label` keep, and how many replies there are in all."""
-    found, count, pace = [], 0, Pace()
-    for replies, message in numbered(messages):
-        await pace.step()
-        if message.role == "assistant":
-            count += 1
-            notes = (one for one in message.content if type(one) is Reasoning and one.provider == label)
-            found += [_read(note, replies) for note in notes]
-    return together(found), count
+def noted(reasoning: Iterable[tuple[int, Reasoning]], label: str) -> Adjustments:
+    """What the replies of the model `label` keep. Each part comes with the number of replies before its own."""
+    return together([_read(note, replies) for replies, note in reasoning if note.provider == label])
 
 
 def _read(note: Reasoning, replies: int) -> Adjustments:

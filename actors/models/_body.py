@@ -7,7 +7,7 @@ reports with a warning. The OpenAI SDK does that after every `[DONE]`, and both 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 
 import anyio
 import httpx2
@@ -27,8 +27,8 @@ class UnwindingBody(httpx2.AsyncByteStream):
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self
 
-    async def __anext__(self) -> bytes:
-        return await anext(self._chunks)
+    def __anext__(self) -> Awaitable[bytes]:
+        return anext(self._chunks)
 
     async def aclose(self) -> None:
         # Only an exception from the innermost generator passes through them all, and a cancel is one.

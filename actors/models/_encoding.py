@@ -30,6 +30,9 @@ class Items:
     def extend(self, items: Iterable[Json]) -> None:
         self._encoded += map(_encoded, items)
 
+    def extend_encoded(self, other: Items) -> None:
+        self._encoded += other._encoded
+
     def __len__(self) -> int:
         return len(self._encoded)
 

@@ -56,6 +56,9 @@ _GATEWAY_TIMEOUTS = (504, 524)
 class ReportedError(Exception):
     """An error object that a server sent as an ordinary event."""
 
+    #: The request that it answers, whose headers say which secrets it might quote.
+    request: object
+
     def __init__(self, body: object) -> None:
         super().__init__()
         self.body = body

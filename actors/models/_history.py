@@ -7,6 +7,7 @@ same history always gives the same turns, and a longer one keeps their ids, so p
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import itertools
 import json
@@ -25,9 +26,11 @@ from .._pacing import Pace
 from ._adjustments import tool_digest
 from ._encoding import sendable, sized
 from ._tool_schemas import portable, worded
+from ._walks import Survey, walked
 
 Role = Literal["user", "assistant"]
 Piece = tuple[Role, Sequence[Part]]
+Take = Callable[[Message], object]
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _IMAGE = re.compile(r"https?://|data:image/(png|jpeg|gif|webp);base64,")
@@ -38,16 +41,13 @@ _NO_RESULT = ToolResult("The result of this call is not available.", is_error=Tr
 def originals(request: Request) -> Sequence[Message]:
     """The request's messages, which the caller must not change."""
     messages = request.messages
-    return messages.originals if isinstance(messages, MessageCopies) else Mapped(messages, as_sent)
+    return Mapped(messages.originals if isinstance(messages, MessageCopies) else messages, as_sent)
 
 
 async def heading(request: Request, worded_tools: Collection[str] = ()) -> Request:
     """All of `request` but its messages. The system messages and the output schema join the instructions."""
-    texts, tools, pace = [request.instructions], [], Pace()
-    for message in originals(request):
-        await pace.step()
-        if message.role == "system":
-            texts.append(message.text)
+    survey = await walked(request.messages, Survey())
+    texts, tools, pace = [request.instructions, *survey.system_texts], [], Pace()
     if request.output_schema is not None:
         schema = as_text(request.output_schema)
         texts.append(f"Give your final answer as JSON alone, with no code fence. Its JSON Schema: {schema}")
@@ -59,24 +59,41 @@ async def heading(request: Request, worded_tools: Collection[str] = ()) -> Reque
     return changed(request, instructions=instructions, messages=(), tools=tools)
 
 
-async def each_turn(
-    messages: Iterable[Message], provider: str, valid_id: re.Pattern[str], take: Callable[[Message], object]
-) -> None:
-    """Pass `take` the turns that the module describes. None is kept, so a long history leaves no garbage."""
-    pace, size = Pace(), 0
-    role: Role = "user"
-    parts: list[Part] = []
-    for speaker, said in _Mender(provider, valid_id).pieces(messages):
-        await pace.step()
-        if said and speaker != role:
-            # Only the first turn can be empty.
-            await sized(size, take, Message(role, parts or "Begin."))
-            role, parts, size = speaker, [], 0
-        parts += said
-        size += sum(map(_size, said))
-    await sized(size, take, Message(role, parts or "Begin."))
-    if role == "assistant":
-        take(Message("user", "Continue."))
+class Turns:
+    """Makes messages into the turns that the module describes. None is kept, so a long history leaves no garbage."""
+
+    def __init__(self, provider: str, valid_id: re.Pattern[str]) -> None:
+        self._mender = _Mender(provider, valid_id)
+        #: The turn that has not ended yet, and about how many bytes it holds.
+        self._role: Role = "user"
+        self._parts: list[Part] = []
+        self._size = 0
+
+    async def add(self, messages: Iterable[Message], take: Take) -> None:
+        """Pass `take` each turn that these messages bring to an end."""
+        await self._join(self._mender.pieces(messages), take)
+
+    async def end(self, take: Take) -> None:
+        """Pass `take` the turns that are left if no message follows. This changes nothing, so more still can."""
+        ending = copy.copy(self)
+        ending._parts = self._parts.copy()
+        await ending._join(_answers(self._mender.open_calls, []), take)
+        await sized(ending._size, take, ending._turn())
+        if ending._role == "assistant":
+            take(Message("user", "Continue."))
+
+    async def _join(self, pieces: Iterable[Piece], take: Take) -> None:
+        pace = Pace()
+        for speaker, said in pieces:
+            await pace.step()
+            if said and speaker != self._role:
+                await sized(self._size, take, self._turn())
+                self._role, self._parts, self._size = speaker, [], 0
+            self._parts += said
+            self._size += sum(map(_size, said))
+
+    def _turn(self) -> Message:
+        return Message(self._role, self._parts or "Begin.")  # Only the first turn can be empty.
 
 
 def wire_name(name: str) -> str:
@@ -94,12 +111,13 @@ class _Mender:
         self._provider = provider
         self._valid_id = valid_id
         self._ids: set[str] = set()
+        #: The calls of the latest message, whose results should be in the next.
+        self.open_calls: list[ToolCall] = []
 
     def pieces(self, messages: Iterable[Message]) -> Iterator[Piece]:
         """Who says what, in order. A piece is one result or the rest of one message, and may be empty."""
-        calls: list[ToolCall] = []
         for message in messages:
-            role, content = message.role, message.content
+            role, content, calls = message.role, message.content, self.open_calls
             if role not in ("user", "assistant"):
                 yield "user", ()
             elif not calls and len(content) == 1 and type(content[0]) is Text and not _blank(content[0]):
@@ -108,7 +126,7 @@ class _Mender:
                 yield from _answers(calls, message.tool_results)
                 said = [_shown(part) for part in content if isinstance(part, (Text, Image))]
                 yield role, [part for part in said if not _blank(part)]
-                calls = []
+                self.open_calls = []
             else:
                 yield from _answers(calls, [])
                 parts = list(self._spoken(content))
@@ -116,8 +134,7 @@ class _Mender:
                 while parts and isinstance(parts[-1], Reasoning):
                     parts.pop()
                 yield role, parts
-                calls = [part for part in parts if isinstance(part, ToolCall)]
-        yield from _answers(calls, [])
+                self.open_calls = [part for part in parts if isinstance(part, ToolCall)]
 
     def _spoken(self, parts: Sequence[Part]) -> Iterator[Part]:
         for part in parts:

@@ -17,6 +17,7 @@ from .._define.model import ModelError, Request, ToolSpec
 from .._pacing import Pace
 from ._adjustments import Adjustments, Piece, Rule, digest, noted, numbered, together, tool_digest
 from ._history import originals, wire_name
+from ._walks import Survey, walked
 
 logger = logging.getLogger("actors.models")
 
@@ -44,7 +45,8 @@ class Search:
 
     @classmethod
     async def begin(cls, request: Request, label: str) -> Search:
-        return cls(request, label, *await noted(originals(request), label))
+        survey = await walked(request.messages, Survey())
+        return cls(request, label, noted(survey.reasoning, label), survey.replies)
 
     async def advance(self, refusal: str) -> bool:
         """Move `current` to the next remedy for `refusal`, and say whether there was one."""
@@ -64,8 +66,12 @@ class Search:
 
     async def messages(self) -> Sequence[Message]:
         """The request's messages with the current adjustments. They must not be changed."""
+        return await self.adjusted() or originals(self.request)
+
+    async def adjusted(self) -> list[Message] | None:
+        """The same, or None if the adjustments change no message."""
         if not (self.current.left_out or self.current.unreasoned):
-            return originals(self.request)
+            return None
         adjusted, pace = [], Pace()
         for message in self.current.applied_to(originals(self.request)):
             await pace.step()

@@ -13,7 +13,7 @@ from .._core.data.values import JsonObject
 from .._define.model import Request
 from .._define.remote import RemoteAction
 from ..models._encoding import Items
-from ..models._history import each_turn, heading, wire_name
+from ..models._history import Turns, heading, wire_name
 from ..models._schemas import openai_format
 
 _RECAP = (
@@ -55,7 +55,9 @@ async def turn_input(messages: Iterable[Message]) -> Items:
         recap.extend(_transcript(last))
         last = turn
 
-    await each_turn(messages, "openai-agents", re.compile(".+"), take)
+    turns = Turns("openai-agents", re.compile(".+"))
+    await turns.add(messages, take)
+    await turns.end(take)
     recap.extend(_transcript(Message("user", tuple(last.tool_results))))
     said = Items()
     if len(recap) > 1:

@@ -2,6 +2,7 @@
 
 import anyio
 import pytest
+import trio.testing
 
 import actors
 from actors.abc import Reply
@@ -25,6 +26,26 @@ def talker(go_on):
         return Reply([Reasoning("Hmm."), Text("Hello")])
 
     return actors.Agent("talker", model=Handwritten(respond))
+
+
+async def test_a_reader_with_much_text_at_hand_can_be_cancelled_at_any_step_and_gives_way():
+    async def respond(request, emit):
+        for _ in range(200):
+            emit(TextDelta("a"))
+        await trio.sleep_forever()
+
+    async with actors.open_runtime() as runtime:
+        run = await runtime.start(actors.Agent("talker", model=Handwritten(respond)), "Hi")
+        stream = run.stream()
+        while await anext(stream) != TextDelta("a"):
+            pass
+        with trio.CancelScope() as scope:
+            scope.cancel()
+            await anext(stream)
+        assert scope.cancelled_caught
+        with trio.testing.assert_checkpoints():
+            assert [await anext(stream) for _ in range(199)] == [TextDelta("a")] * 199
+        await run.cancel()
 
 
 async def test_a_stream_shows_text_as_it_is_written_and_before_its_event(world):

@@ -104,10 +104,10 @@ class Cursor(ABC, Generic[T]):
             await self._fetch_once()
         raise StopAsyncIteration
 
-    async def _next_outside_trio(
+    async def _next_in_memory(
         self, wake: Callable[[], None], woken: Callable[[], Awaitable[None]]
     ) -> T | None:
-        """A step in a task of the host's loop, or None if it takes Trio. `woken()` waits for the next `wake()`."""
+        """A step on either loop, or None if it takes Trio's I/O. `woken()` waits for the next `wake()`."""
         return None
 
     async def _fetch_once(self) -> None:

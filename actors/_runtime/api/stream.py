@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
+import trio
+
 from ..._core.data import events as ev
 from ..._core.data.messages import Progress, Reasoning, ReasoningDelta, Text, TextDelta, TextReset
 from ..effects.live import Live, Said
@@ -13,6 +15,9 @@ from ..store.store import Store
 from .cursors import Cursor, RunEvents
 
 StreamItem: TypeAlias = ev.Event | TextDelta | ReasoningDelta | TextReset | Progress
+
+#: The most items that a reader is given before other tasks have had a turn.
+_STEPS_IN_A_ROW = 32
 
 
 class Stream(Cursor[StreamItem]):
@@ -26,6 +31,8 @@ class Stream(Cursor[StreamItem]):
         self._events = RunEvents(store, run_id, identity, after)
         super().__init__(store, self._events._position, self._events._suffix)
         self._live = live
+        #: How many items have been yielded since the last event.
+        self._since_event = 0
         self._heard = 0
         self._said: deque[Said] = deque()
         self._ready: deque[StreamItem] = deque()
@@ -34,7 +41,7 @@ class Stream(Cursor[StreamItem]):
 
     def _next(self) -> StreamItem | None:
         while not self._ready:
-            if not self._said:
+            if not self._said and self._heard != self._live.count:
                 self._said, self._heard = deque(self._live.since(self._heard)), self._live.count
             if self._said and self._said[0].seq <= self._position + 1:
                 self._hear(self._said.popleft())
@@ -45,10 +52,21 @@ class Stream(Cursor[StreamItem]):
                 return None
         item = self._ready.popleft()
         if isinstance(item, ev.Event):
-            self._position = item.seq
+            self._position, self._since_event = item.seq, 0
+        else:
+            self._since_event += 1
         return item
 
-    async def _next_outside_trio(
+    async def __anext__(self) -> StreamItem:
+        """Every step can be cancelled. Within a reply not every step gives way, so a reader can catch up at once."""
+        if self._since_event % _STEPS_IN_A_ROW:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            woken = self._events.woken
+            if (item := await self._next_in_memory(woken.fire, lambda: woken.next().wait())) is not None:
+                return item
+        return await super().__anext__()
+
+    async def _next_in_memory(
         self, wake: Callable[[], None], woken: Callable[[], Awaitable[None]]
     ) -> StreamItem | None:
         """Live text goes from the model's task to the reader's directly. Only reading the log takes Trio."""
@@ -121,7 +139,12 @@ class Stream(Cursor[StreamItem]):
     async def _fetch(self) -> None:
         # Something may have been said since `_next` looked, if the caller has given way to other tasks.
         if not self._closed and (self._said or self._heard == self._live.count):
-            await self._events.fetch(self._live.changed)
+            woken = self._events.woken
+            self._live.watchers.append(woken.fire)
+            try:
+                await self._events.fetch(woken)
+            finally:
+                self._live.watchers.remove(woken.fire)
 
     def _wake(self) -> None:
         self._live.notify()

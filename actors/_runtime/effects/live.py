@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeAlias
 
 from ..._core.data.limits import MAX_LIVE_BYTES
 from ..._core.data.messages import Progress, ReasoningDelta, TextDelta
-from ..signal import Signal
 
 LiveItem: TypeAlias = TextDelta | ReasoningDelta | Progress
 
@@ -34,8 +33,7 @@ class Live:
         self.count = 0
         #: The latest progress that has left the buffer, and how many items had come with it.
         self._dropped: tuple[int, Said] | None = None
-        self.changed = Signal()
-        #: Called whenever `changed` fires, for the readers that are not Trio tasks.
+        #: Called for each new item. A reader is here only while it waits.
         self.watchers: list[Callable[[], None]] = []
 
     def add(self, said: Said) -> None:
@@ -51,7 +49,6 @@ class Live:
         self.notify()
 
     def notify(self) -> None:
-        self.changed.fire()
         for watcher in self.watchers:
             watcher()
 

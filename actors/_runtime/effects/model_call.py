@@ -20,7 +20,7 @@ from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define import answers
 from ..._define.agent import Agent
-from ..._define.model import Model, Reply
+from ..._define.model import Memo, Model, Reply
 from ..._define.remote import RemoteLoop
 from ..channels import tell
 from . import compaction
@@ -59,9 +59,9 @@ class ModelCall:
     sending `ModelEnded`, with the reply or with what it had written and spent when it was cancelled.
     """
 
-    def __init__(self, assignment: Assignment, history: History) -> None:
+    def __init__(self, assignment: Assignment, history: History, memo: Memo) -> None:
         self._assignment = assignment
-        self._caller = Caller(assignment, history)
+        self._caller = Caller(assignment, history, memo)
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:

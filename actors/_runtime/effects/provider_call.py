@@ -12,7 +12,6 @@ import trio
 
 from ..._core.data import events as ev
 from ..._core.data import inputs
-from ..._core.data.append_only import Mapped
 from ..._core.data.excerpts import cut
 from ..._core.data.limits import MAX_REMARK
 from ..._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage, detached
@@ -26,7 +25,7 @@ from ..._core.fold.state import State
 from ..._core.fold.view import RunState
 from ..._define import answers
 from ..._define.host import Host
-from ..._define.model import MessageCopies, Model, ModelError, Provider, Reply, Request, ToolSpec
+from ..._define.model import Memo, MessageCopies, Model, ModelError, Provider, Reply, Request, ToolSpec
 from ..._pacing import Pace
 from ..channels import ReplyChannel, tell
 from .assignment import Assignment
@@ -87,10 +86,11 @@ async def copies_of(messages: Sequence[Message]) -> list[Message]:
 class Caller:
     """One run's calls to its provider, for one step. It is part of the model call, and works in that task."""
 
-    def __init__(self, assignment: Assignment, history: History) -> None:
+    def __init__(self, assignment: Assignment, history: History, memo: Memo) -> None:
         self.assignment = assignment
         self.services, self.agent = assignment.services, assignment.agent
         self.history = history
+        self._memo = memo
         #: The run as of the model call's latest commit.
         self.state = assignment.state
         #: How long the last attempt took, and what its provider has said that it spent.
@@ -153,7 +153,7 @@ class Caller:
         agent, state = self.agent, self.assignment.state
         tools = await self.services.toolbox.tools_of(agent, state)
         originals = self.conversation() if shortened is None else shortened
-        messages: Sequence[Message] = MessageCopies(Mapped(originals, as_sent))
+        messages: Sequence[Message] = MessageCopies(originals, self._memo)
         instructions = agent.instructions
         if not isinstance(instructions, str):
             instructions = await self.hook("instructions=", instructions, RunState(state))

@@ -39,6 +39,7 @@ from ..._core.fold.need import NOTHING, need, only_waits, turn_to_close
 from ..._core.fold.stages import UNTAKEN
 from ..._core.fold.state import State, existing
 from ..._core.format.rows import HOLD, RELEASE, Fence, Lease
+from ..._define.model import Memo
 from ..channels import tell, waiting_in
 from ..effects.assignment import Assignment
 from ..effects.caller import GuardCaller, GuardedAttempt, NoTurn
@@ -129,6 +130,7 @@ class RunActor:
         self._lineage: Lineage = ()
         self._history: History | None = None
         self._live: Live | None = None
+        self._memo: Memo = {}
         self._leave: Leave | None = None
         self._confirmed_at = trio.current_time()
         #: The actor winds down under this shield, which its supervisor cancels if a shutdown has run out of time.
@@ -258,7 +260,7 @@ class RunActor:
                 self._start_in_scope(nursery, gate, "gate")
                 children.has_gate, self._kept_tool_slots = True, planned.keep_tool_slots
             if planned.call_model and self._history is not None:
-                self._start_in_scope(nursery, ModelCall(assignment, self._history), "model call")
+                self._start_in_scope(nursery, ModelCall(assignment, self._history, self._memo), "model call")
                 children.has_model = True
         children.rulings, children.invocations, children.line = {}, {}, planned.line
         has_answer_to_give = children.reply(state, has_slot=slots.own is not None)
