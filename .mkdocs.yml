@@ -17,29 +17,6 @@ markdown_extensions:
   - pymdownx.superfences:
       custom_fences:
         - { name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_code_format "" }
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            heading_level: 2
-            show_root_heading: true
-            show_source: false
-            show_bases: false
-            show_if_no_docstring: true
-            show_attribute_values: false
-            show_symbol_type_heading: true
-            show_root_members_full_path: true
-            signature_crossrefs: true
-            line_length: 80
-            show_signature_annotations: true
-            separate_signature: true
-            inherited_members: true
-            members_order: source
-            group_by_category: false
-            filters: ["!^_"]
-            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
 nav:
   - Home: index.md
   - Start: [tutorial.md, migrating.md]
@@ -48,5 +25,5 @@ nav:
   - Embed it: [gates.md, gateway.md, own-loop.md, runs-and-sessions.md, long-conversations.md, asyncio.md, http.md, inbox.md, temporal.md, tracing.md]
   - Operate it: [changelog.md, command-line.md, postgresql.md, operations.md, limits.md, performance.md]
   - Trust it: [promises.md, testing.md, load-tests.md, design.md, statuses.md, format.md]
-  - reference.md
+  - API reference: [reference.md, reference-data.md, reference-integrations.md]
   - contributing.md

@@ -19,7 +19,11 @@ from tests import diagrams
 from tests.models.wire import serve
 from tests.outside import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The reference's blocks are signatures, which cannot run.
+PAGES = [
+    ROOT / "README.md",
+    *sorted(page for page in (ROOT / "docs").glob("*.md") if not page.match("reference*")),
+]
 RUN = {"python", "bash"}
 SHOWN = {"text", "json", "mermaid"}
 BLOCK = re.compile(

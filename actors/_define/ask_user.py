@@ -37,11 +37,13 @@ async def _ask_user(
     )
 
 
-# The schema is written out, and checked on first use, so that importing the package builds no parser.
+#: A ready tool for `Agent(tools=)`, with which the model asks a person a question, with or without choices.
+#: The run sleeps until someone calls `runtime.answer` or `runtime.dismiss`.
 ask_user: AnyTool = Tool(
     function=_ask_user,
     name="ask_user",
     description="Ask the user a question and wait for the answer.",
     effect="read",
+    # The schema is written out, and checked on first use, so that importing the package builds no parser.
     shape=Shape(_SCHEMA, lambda value: Shape.of_schema(_SCHEMA).parse(value)),
 )

@@ -16,10 +16,11 @@ _SCHEMA: JsonObject = {
 
 
 def _list(cancel: str | None = None) -> JsonObject:
+    # It has no body. Once the gate has passed a call, the run decides it from its session's log.
     raise TypeError("background_calls runs only inside a runtime")
 
 
-# It has no body. Once the gate has passed a call, the run decides it from its session's log.
+#: A ready tool for `Agent(tools=)`, with which the model lists its session's background calls or cancels one.
 background_calls: AnyTool = Tool(
     function=_list,
     name="background_calls",

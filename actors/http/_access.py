@@ -24,6 +24,7 @@ from .._views import JsonObject
 from ._any_run import AnyRun
 from ._problems import Problem
 
+#: What a request asks to do, as `authorize` is told it.
 Action: TypeAlias = Literal[
     "read",
     "start",

@@ -455,6 +455,7 @@ class TimerRecord(_Expiring):
         return self.status == "waiting"
 
 
+#: Anything that a run can wait on. Each has `id`, `kind`, `run_id` and `is_pending`.
 Record: TypeAlias = ApprovalRecord | InputRecord | DeferredToolRecord | TimerRecord
 Kind: TypeAlias = Literal["approval", "input", "deferred", "in_doubt", "timer"]
 

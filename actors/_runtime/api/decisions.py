@@ -39,13 +39,7 @@ _RESULTS: dict[str, ev.Outcome] = {"completed": "completed", "failed": "failed",
 
 
 class Decisions:
-    """Every decision takes a record or its id, and gives the record once the decision is committed.
-
-    `revision` is the one that its maker saw: by default the record's own, and 1 for a bare id. Another
-    raises `StaleRevision`. A second decision raises `AlreadyDecided`, unless it repeats the first's
-    `decision_id`. If the record has `Approvers` and `by` is not one of them, it raises `NotAllowed`.
-    A refused decision changes nothing, and a cancelled one is stored whole or not at all.
-    """
+    """The methods of `Runtime` that list and decide records. Its docstring has the rules that they share."""
 
     def __init__(self, env: Environment, approvals: DecisionActor, inputs: DecisionActor) -> None:
         self._env = env

@@ -69,6 +69,7 @@ class Run(Generic[Output_co]):
         self._env = env
         self._supervisor = supervisor
         #: The run's id.
+        #: The run's id, by which `runtime.get` finds it again in any process.
         self.id = run_id
 
     def __repr__(self) -> str:

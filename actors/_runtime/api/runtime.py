@@ -60,7 +60,19 @@ class _Place(NamedTuple):
 
 
 class Runtime(Lists):
-    """What `open_runtime` gives. Where a method takes an agent, it also takes the name of one in `agents=`."""
+    """What `open_runtime` gives: it starts runs, decides what they wait for, and reads the journal.
+
+    Where a method takes an agent, it also takes the name of one in `agents=`. Cancelling a method that only
+    reads leaves nothing behind.
+
+    The decisions are `approve`, `deny`, `amend`, `answer`, `dismiss`, `resolve` and `retry`.
+    Every decision takes a record or its id, and gives the record once the decision is committed.
+
+    `revision` is the one that its maker saw: by default the record's own, and 1 for a bare id. Another
+    raises `StaleRevision`. A second decision raises `AlreadyDecided`, unless it repeats the first's
+    `decision_id`. If the record has `Approvers` and `by` is not one of them, it raises `NotAllowed`.
+    A refused decision changes nothing, and a cancelled one is stored whole or not at all.
+    """
 
     def __init__(
         self, env: Environment, supervisor: Supervisor, approvals: DecisionActor, inputs: DecisionActor
@@ -142,7 +154,10 @@ class Runtime(Lists):
         metadata: JsonObject | None = None,
         if_busy: IfBusy = "reject",
     ) -> Run[Any]:
-        """Start a batch of calls that outlives its caller. Its state's `results` are the outcome."""
+        """Start a batch of calls that outlives its caller. Its state's `results` are the outcome.
+
+        If cancelled, the batch is either made or not.
+        """
         await trio.lowlevel.checkpoint()
         place = _Place(run_id, session, owner, metadata, if_busy)
         return await _handed_over(*await self._start(*await self._batched(agent, calls), place))
@@ -417,6 +432,7 @@ class Runtime(Lists):
 
         With no `at` it takes them all, or those before the run failed or spent its budget. The fork has no
         approval of a call that had not run, and no background call. A call that was running is in doubt.
+        If this is cancelled, the fork is either made or not.
 
         Args:
             session: A name for the new session. By default it is the fork's id.

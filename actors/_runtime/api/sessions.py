@@ -83,6 +83,7 @@ class Sessions(Decisions):
         """Let the calls of a tool that offer `key` among their `grant_keys` run in a session, those that wait too.
 
         The session need not exist yet. Like any grant it answers one question: the gate's, with that `reason`.
+        If this is cancelled, the grant is stored whole or not at all, and calls that wait may not have been passed.
         """
         session = inputs.name(session, "session=")
         granted = Granted(
@@ -98,7 +99,10 @@ class Sessions(Decisions):
         await pass_granted(self._env.store, session, granted)
 
     async def revoke(self, session: str, key: Grant | str) -> None:
-        """Forget a grant, so that such calls ask again. `NotFound` if the session has none with that key."""
+        """Forget a grant, so that such calls ask again. `NotFound` if the session has none with that key.
+
+        If this is cancelled, the grant is either forgotten or kept.
+        """
         name = key.key if isinstance(key, Grant) else key
         await trio.lowlevel.checkpoint()
         await self._env.store.transact(lambda change: grants.revoke(change, session, name))
