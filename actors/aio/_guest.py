@@ -1,4 +1,9 @@
-"""From asyncio to Trio: jobs, and the one guest run that a thread has for as long as it has jobs."""
+"""From asyncio to Trio: jobs, and the one guest run that a thread has for as long as it has jobs.
+
+The runtime is written for Trio, which can run as a guest of another loop, in the same thread. So nothing needs a
+lock: a call from asyncio becomes a job, a Trio task for which the caller waits on a future. The guest starts with
+the first job and ends with the last, so a host has nothing to set up or shut down.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""One call through an SDK, whatever the wire format."""
+"""One call through an SDK, whatever the wire format.
+
+The SDK knows the URL, the key and the errors of its provider, so it sends the request. All else is ours: a `Wire`
+writes the body and understands the events, and a `ReplyReader` takes those out of the response's bytes. Retries
+belong to the runtime, which records each one, so the SDK makes none.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +16,14 @@ from .._core.data.frozen import changed
 from .._core.data.messages import NO_USAGE, Message, Part, Text, ToolCall
 from .._core.data.values import JsonObject
 from .._define.model import Emit, Model, Reply, Request
-from ._adjustments import Rule
+from ._adjustments import Quirk
 from ._encoding import Items, body_argument
 from ._endpoint import Endpoint
 from ._failures import refusal, turned_away
 from ._history import heading, wire_name
 from ._prices import Price
-from ._reading import Reader
-from ._refusals import Search, log_retry
+from ._reading import ReplyReader
+from ._refusals import RemedySearch, log_retry
 from ._served import Served
 from ._transcript import Transcript
 from ._walks import walked
@@ -66,7 +71,7 @@ class Adapter(Served, Model):
         endpoint, (kind, settings) = self._endpoint, self._format()
         endpoint.check()
         provider = kind.label + ("" if endpoint.is_vendor else f"@{endpoint.host}")
-        search = await Search.begin(request, f"{provider}/{self.name}")
+        search = await RemedySearch.begin(request, f"{provider}/{self.name}")
         while True:
             wire, sent = kind(provider, emit, search.current.rules), False
             try:
@@ -85,8 +90,8 @@ class Adapter(Served, Model):
                 raise failure
             log_retry(request, failure)
 
-    async def _body(self, wire: Wire, search: Search, settings: Mapping[str, Any]) -> bytes:
-        head = await heading(search.request, search.current.worded_tools)
+    async def _body(self, wire: Wire, search: RemedySearch, settings: Mapping[str, Any]) -> bytes:
+        head = await heading(search.request, search.current.tools_sent_as_text)
         form = type(wire), wire.provider, wire.rules
         transcript = await walked(await search.adjusted() or search.request.messages, Transcript(*form), form)
         items = Items(wire.opening(head))
@@ -95,7 +100,7 @@ class Adapter(Served, Model):
 
     def _fields(self, wire: Wire, head: Request, settings: Mapping[str, Any]) -> JsonObject:
         # Other servers hold every reply to the schema, so that the model could never call a tool.
-        if (head.tools and not self._endpoint.is_vendor) or Rule.NO_OUTPUT_FORMAT in wire.rules:
+        if (head.tools and not self._endpoint.is_vendor) or Quirk.NO_OUTPUT_FORMAT in wire.rules:
             head = changed(head, output_schema=None)
         fields = {"model": self.name, "stream": True, **wire.fields(head)}
         for key, value in settings.items():
@@ -124,7 +129,7 @@ class Adapter(Served, Model):
                 stream_cls=sdk.AsyncStream[object],
             )
         if not scope.cancelled_caught:
-            await Reader(stream, wire, self._stall_timeout, STREAM_BYTES).read()
+            await ReplyReader(stream, wire, self._stall_timeout, STREAM_BYTES).read()
         if wire.failure is not None:
             raise wire.failure
         if wire.finish is None:

@@ -26,7 +26,7 @@ REFUSED_TEXT = "[Some text was left out: the provider refused it.]"
 _SAMPLE = 2**15
 
 
-class Rule(enum.StrEnum):
+class Quirk(enum.StrEnum):
     """A rule that only some servers have, and that others would refuse a request for keeping."""
 
     SHORT_IDS = "short_ids"
@@ -49,24 +49,24 @@ class Adjustments:
     rules: frozenset[str] = frozenset()
     left_out: frozenset[Piece] = frozenset()
     #: The digests of the tools whose schemas go as words.
-    worded_tools: frozenset[str] = frozenset()
+    tools_sent_as_text: frozenset[str] = frozenset()
     #: How many of the first replies go without their reasoning.
-    unreasoned: int = 0
+    replies_without_reasoning: int = 0
 
     def note(self, label: str, replies: int) -> Reasoning:
         """The part that keeps these in the next reply. It counts back from there, as `prepare=` may trim."""
         data = {
             "rules": sorted(map(str, self.rules)),
             "left_out": sorted([replies - piece.replies, piece.digest] for piece in self.left_out),
-            "worded_tools": sorted(self.worded_tools),
-            "earlier_reasoning_left_out": bool(self.unreasoned),
+            "worded_tools": sorted(self.tools_sent_as_text),
+            "earlier_reasoning_left_out": bool(self.replies_without_reasoning),
         }
         return Reasoning(provider=label, data={key: value for key, value in data.items() if value})
 
     def applied_to(self, messages: Iterable[Message]) -> Iterator[Message]:
         affected = {piece.replies for piece in self.left_out}
         for replies, message in numbered(messages):
-            if message.role == "assistant" and replies < self.unreasoned:
+            if message.role == "assistant" and replies < self.replies_without_reasoning:
                 yield Message("assistant", [one for one in message.content if type(one) is not Reasoning])
             elif message.role == "user" and replies in affected:
                 yield Message("user", [self._shown(replies, part) for part in message.content])
@@ -105,18 +105,18 @@ def without_earlier_images(messages: Sequence[Message]) -> Iterator[Message]:
         yield message if at == len(messages) else Message(message.role, list(map(shown, message.content)))
 
 
-def together(several: Sequence[Adjustments]) -> Adjustments:
+def merged(several: Sequence[Adjustments]) -> Adjustments:
     return Adjustments(
         rules=frozenset(rule for one in several for rule in one.rules),
         left_out=frozenset(piece for one in several for piece in one.left_out),
-        worded_tools=frozenset(tool for one in several for tool in one.worded_tools),
-        unreasoned=max((one.unreasoned for one in several), default=0),
+        tools_sent_as_text=frozenset(tool for one in several for tool in one.tools_sent_as_text),
+        replies_without_reasoning=max((one.replies_without_reasoning for one in several), default=0),
     )
 
 
-def noted(reasoning: Iterable[tuple[int, Reasoning]], label: str) -> Adjustments:
+def adjustments_in(reasoning: Iterable[tuple[int, Reasoning]], label: str) -> Adjustments:
     """What the replies of the model `label` keep. Each part comes with the number of replies before its own."""
-    return together([_read(note, replies) for replies, note in reasoning if note.provider == label])
+    return merged([_read(note, replies) for replies, note in reasoning if note.provider == label])
 
 
 def _read(note: Reasoning, replies: int) -> Adjustments:
@@ -124,8 +124,8 @@ def _read(note: Reasoning, replies: int) -> Adjustments:
     return Adjustments(
         rules=frozenset(data.get("rules", ())),
         left_out=frozenset(Piece(replies - back, digest) for back, digest in data.get("left_out", ())),
-        worded_tools=frozenset(data.get("worded_tools", ())),
-        unreasoned=replies if data.get("earlier_reasoning_left_out") else 0,
+        tools_sent_as_text=frozenset(data.get("worded_tools", ())),
+        replies_without_reasoning=replies if data.get("earlier_reasoning_left_out") else 0,
     )
 
 

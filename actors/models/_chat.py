@@ -1,4 +1,8 @@
-"""OpenAI's chat completions, with the habits of the many servers that imitate it."""
+"""OpenAI's chat completions, with the habits of the many servers that imitate it.
+
+Those servers differ in where they put reasoning, and in how they number and cut up a call. Replies are therefore
+read leniently. Whatever a server will want back is kept in a `Reasoning` part, and is sent only to that server.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +12,12 @@ from collections.abc import Collection, Iterable, Iterator
 
 import attrs
 
-from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall
+from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, lone_text
 from .._core.data.values import Json, JsonObject, as_text
 from .._define.model import Emit, ModelError, Request
-from ._adjustments import Rule
+from ._adjustments import Quirk
 from ._schemas import openai_format
-from ._wire import Finish, Wire, joined, lone_text, openai_usage
+from ._wire import Finish, Wire, joined, openai_function, openai_usage
 
 _FINISH: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _FAILED = frozenset({"error", "abort", "insufficient_system_resource"})
@@ -44,7 +48,7 @@ class Chat(Wire):
 
     def __init__(self, provider: str, emit: Emit, rules: Collection[str]) -> None:
         super().__init__(provider, emit, rules)
-        if Rule.SHORT_IDS in rules:
+        if Quirk.SHORT_IDS in rules:
             self.valid_id = _SHORT_ID
         self._last_role = ""
         self._text: list[str] = []
@@ -64,26 +68,29 @@ class Chat(Wire):
 
     def _by_the_rules(self, messages: Iterable[JsonObject]) -> Iterator[JsonObject]:
         for sent in messages:
-            if Rule.REPLY_AFTER_RESULTS in self.rules and (self._last_role, sent["role"]) == ("tool", "user"):
+            if Quirk.REPLY_AFTER_RESULTS in self.rules and (self._last_role, sent["role"]) == (
+                "tool",
+                "user",
+            ):
                 yield self._completed({"role": "assistant", "content": "Noted."})
             self._last_role = sent["role"]
             yield self._completed(sent) if sent["role"] == "assistant" else sent
 
     def _completed(self, reply: JsonObject) -> JsonObject:
         """An assistant's message, with stand-ins for what this server wants and another model did not give."""
-        if Rule.ALWAYS_REASONING in self.rules:
+        if Quirk.ALWAYS_REASONING in self.rules:
             reply["reasoning_content"] = reply.get("reasoning_content") or " "
-        if Rule.SIGNED_CALLS in self.rules and "tool_calls" in reply:
+        if Quirk.SIGNED_CALLS in self.rules and "tool_calls" in reply:
             reply["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
         return reply
 
     def fields(self, heading: Request) -> JsonObject:
         output = openai_format(heading.output_schema)
-        tools = [{"type": "function", "function": attrs.asdict(one, recurse=False)} for one in heading.tools]
+        tools = [{"type": "function", "function": openai_function(one)} for one in heading.tools]
         return {
             "tools": tools or None,
             "response_format": output and {"type": "json_schema", "json_schema": output},
-            "stream_options": None if Rule.NO_STREAM_OPTIONS in self.rules else {"include_usage": True},
+            "stream_options": None if Quirk.NO_STREAM_OPTIONS in self.rules else {"include_usage": True},
         }
 
     def read(self, event: JsonObject) -> None:

@@ -20,7 +20,8 @@ import attrs
 from .._core.data.errors import InvalidArguments
 from .._define.model import ModelError
 from .._pacing import in_thread
-from ._loading import is_loaded, once, this_loop
+from ._loading import is_loaded, once
+from ._per_loop import this_loop
 from ._request_log import logging_bare_urls
 from ._sdk import Credentials, Sdk, strip_when_redirected
 from ._secrets import Setting, suspect_settings, url_settings

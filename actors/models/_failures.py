@@ -1,4 +1,9 @@
-"""Turning whatever went wrong with a call into a `ModelError` that holds no key."""
+"""Turning whatever went wrong with a call into a `ModelError` that holds no key.
+
+The runtime needs to know whether to try again, when, and whether the attempt may have been billed. A status alone
+does not say: a 429 may mean that the money is spent, and an error inside a stream comes after a 200. So the
+error's own labels and words are read too.
+"""
 
 from __future__ import annotations
 

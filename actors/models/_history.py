@@ -8,6 +8,7 @@ same history always gives the same turns, and a longer one keeps their ids, so p
 from __future__ import annotations
 
 import copy
+import functools
 import hashlib
 import itertools
 import json
@@ -19,7 +20,7 @@ from .._core.data.append_only import Mapped
 from .._core.data.errors import LimitExceeded
 from .._core.data.frozen import changed
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
-from .._core.data.values import Json, JsonObject, as_text, plain
+from .._core.data.values import Json, JsonObject, as_text, decode, encode, plain
 from .._core.fold.history import as_sent
 from .._define.model import MessageCopies, Request, ToolSpec
 from .._pacing import Pace
@@ -31,6 +32,8 @@ from ._walks import Survey, walked
 Role = Literal["user", "assistant"]
 Piece = tuple[Role, Sequence[Part]]
 Take = Callable[[Message], object]
+
+CACHED_TOOLS = 1_024
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _IMAGE = re.compile(r"https?://|data:image/(png|jpeg|gif|webp);base64,")
@@ -44,7 +47,7 @@ def originals(request: Request) -> Sequence[Message]:
     return Mapped(messages.originals if isinstance(messages, MessageCopies) else messages, as_sent)
 
 
-async def heading(request: Request, worded_tools: Collection[str] = ()) -> Request:
+async def heading(request: Request, tools_sent_as_text: Collection[str] = ()) -> Request:
     """All of `request` but its messages. The system messages and the output schema join the instructions."""
     survey = await walked(request.messages, Survey())
     texts, tools, pace = [request.instructions, *survey.system_texts], [], Pace()
@@ -53,10 +56,16 @@ async def heading(request: Request, worded_tools: Collection[str] = ()) -> Reque
         texts.append(f"Give your final answer as JSON alone, with no code fence. Its JSON Schema: {schema}")
     for tool in request.tools:
         await pace.step()
-        sent = portable(worded(tool) if worded_tools and tool_digest(tool) in worded_tools else tool)
-        tools.append(ToolSpec(wire_name(tool.name), sent.description, sent.parameters))
+        sent = worded(tool) if tools_sent_as_text and tool_digest(tool) in tools_sent_as_text else tool
+        tools.append(_sendable_tool(sent.name, sent.description, encode(sent.parameters)))
     instructions = "\n\n".join(text for text in texts if text.strip())
     return changed(request, instructions=instructions, messages=(), tools=tools)
+
+
+@functools.lru_cache(CACHED_TOOLS)
+def _sendable_tool(name: str, description: str, parameters: bytes) -> ToolSpec:
+    """Each request has its own copies of the tools, so one is known by its JSON. The result must not be changed."""
+    return portable(ToolSpec(wire_name(name), description, decode(parameters)))
 
 
 class Turns:

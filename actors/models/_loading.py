@@ -1,8 +1,6 @@
 """Slow imports, made in a thread so that the event loop goes on.
 
-An SDK takes seconds to import, and the price list a good part of one. A thread is enough for an SDK, which is
-thousands of small modules. The price list is one module of megabytes, and Python's compiler lets no other
-thread run. So where that module has no cached bytecode, as in many containers, a child process compiles it.
+An SDK takes seconds to import, and the price list a good part of one.
 """
 
 from __future__ import annotations
@@ -11,22 +9,15 @@ import contextlib
 import contextvars
 import functools
 import gc
-import importlib.util
-import marshal
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from importlib.machinery import SourceFileLoader
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import trio
 
 from .._pacing import in_thread
+from ._per_loop import this_loop
 
-T = TypeVar("T")
-
-_COMPILE = "import marshal, sys; marshal.dump(compile(sys.stdin.buffer.read(), sys.argv[1], 'exec'), sys.stdout.buffer)"
-_COMPILE_SECONDS = 60
 _FROZEN_BY_PYTHON = 1_000
 
 _done: set[Callable[[], object]] = set()
@@ -84,43 +75,7 @@ def _no_collections() -> Iterator[None]:
         gc.enable()
 
 
-def this_loop(make: Callable[[], T]) -> T:
-    """What `make` gave when it was first called on the running event loop."""
-    variable = _variable(make)
-    if variable.get(None) is None:
-        variable.set(make())
-    return cast("T", variable.get())
-
-
-@functools.cache
-def _variable(make: Callable[[], object]) -> Any:
-    from anyio.lowlevel import RunVar
-
-    return RunVar[object](f"actors.models.{make.__name__}")
-
-
 def _queue() -> Any:
     import anyio
 
     return anyio.Lock()
-
-
-def import_large(name: str) -> None:
-    """Import a module of megabytes. Whatever goes wrong is left for an ordinary import of it to meet."""
-    import subprocess
-
-    with contextlib.suppress(ImportError, OSError, EOFError, ValueError, subprocess.SubprocessError):
-        spec = importlib.util.find_spec(name)
-        if name not in sys.modules and spec and isinstance(spec.loader, SourceFileLoader):
-            module = importlib.util.module_from_spec(spec)
-            _CompiledByChild(spec.name, spec.loader.path).exec_module(module)
-            sys.modules.setdefault(name, module)
-
-
-class _CompiledByChild(SourceFileLoader):
-    def source_to_code(self, data: Any, path: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        import subprocess
-
-        command = [sys.executable or "", "-ISc", _COMPILE, path]
-        done = subprocess.run(command, input=data, capture_output=True, check=True, timeout=_COMPILE_SECONDS)
-        return marshal.loads(done.stdout)

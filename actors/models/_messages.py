@@ -1,4 +1,8 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API.
+
+A reply is a list of numbered blocks, each of which is begun by one event and extended by others. Thinking is
+signed, and must go back unchanged and in its place, so each block becomes one part of the reply.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +12,21 @@ from typing import Any
 
 import attrs
 
-from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from .._core.data.messages import (
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+    lone_text,
+)
 from .._core.data.values import JsonObject
 from .._define.model import Emit, ModelError, Request
 from ._schemas import anthropic_format
-from ._wire import Finish, Wire, count, joined, lone_text, simplest
+from ._wire import Finish, Wire, count, joined, simplest
 
 #: The API has no default of its own. A thinking budget is added to this.
 MAX_TOKENS = 8_192

@@ -10,7 +10,7 @@ import attrs
 
 from .._core.data.errors import InvalidArguments
 from .._core.data.messages import Usage
-from ._loading import import_large
+from ._large_import import import_large
 from ._sdk import OPENAI
 
 

@@ -25,7 +25,7 @@ _LINGER = 5.0
 _DRAIN = 0.1
 
 
-class Reader:
+class ReplyReader:
     """Feeds the events of an SDK's stream to `wire`, and leaves what went wrong in `wire.failure`."""
 
     def __init__(self, stream: Any, wire: Wire, stall_timeout: float, most_bytes: int) -> None:

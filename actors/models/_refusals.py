@@ -15,7 +15,7 @@ from typing import TypeAlias
 from .._core.data.messages import Image, Message, Reasoning, Text, ToolResult
 from .._define.model import ModelError, Request, ToolSpec
 from .._pacing import Pace
-from ._adjustments import Adjustments, Piece, Rule, digest, noted, numbered, together, tool_digest
+from ._adjustments import Adjustments, Piece, Quirk, adjustments_in, digest, merged, numbered, tool_digest
 from ._history import originals, wire_name
 from ._walks import Survey, walked
 
@@ -26,10 +26,10 @@ SINGLE_SUSPECTS = 8
 
 ABOUT_IMAGES = re.compile(r"image|\bvision|multimodal|media.type|^HTTP 413", re.IGNORECASE)
 
-Remedies: TypeAlias = Callable[["Search"], Awaitable[Iterable[Adjustments]]]
+Remedies: TypeAlias = Callable[["RemedySearch"], Awaitable[Iterable[Adjustments]]]
 
 
-class Search:
+class RemedySearch:
     """One call's search. `label` names the model, and `known` is what its earlier replies keep."""
 
     def __init__(self, request: Request, label: str, known: Adjustments, replies: int) -> None:
@@ -44,9 +44,9 @@ class Search:
         self._chosen: dict[Remedies, tuple[Adjustments, str]] = {}
 
     @classmethod
-    async def begin(cls, request: Request, label: str) -> Search:
+    async def begin(cls, request: Request, label: str) -> RemedySearch:
         survey = await walked(request.messages, Survey())
-        return cls(request, label, noted(survey.reasoning, label), survey.replies)
+        return cls(request, label, adjustments_in(survey.reasoning, label), survey.replies)
 
     async def advance(self, refusal: str) -> bool:
         """Move `current` to the next remedy for `refusal`, and say whether there was one."""
@@ -58,7 +58,7 @@ class Search:
                 self._untried[kind] = iter(await kind(self))
             for remedy in self._untried[kind]:
                 self._chosen[kind] = remedy, refusal
-                self.current = together([self._known, *self._learned()])
+                self.current = merged([self._known, *self._learned()])
                 return True
             if kind in self._chosen and self._chosen[kind][1] == refusal:
                 del self._chosen[kind]  # It made no difference, so it must not outlast the search.
@@ -70,7 +70,7 @@ class Search:
 
     async def adjusted(self) -> list[Message] | None:
         """The same, or None if the adjustments change no message."""
-        if not (self.current.left_out or self.current.unreasoned):
+        if not (self.current.left_out or self.current.replies_without_reasoning):
             return None
         adjusted, pace = [], Pace()
         for message in self.current.applied_to(originals(self.request)):
@@ -84,7 +84,7 @@ class Search:
         if was_blocked:
             blocked = {**await self.texts(spare_prompt=False), **await self.images()}
             learned.append(_without([piece for piece in blocked if piece.replies == self.replies]))
-        return [together(learned).note(self._label, self.replies)] if learned else []
+        return [merged(learned).note(self._label, self.replies)] if learned else []
 
     async def images(self) -> dict[Piece, int]:
         """The size of each image that is still sent, oldest first."""
@@ -131,19 +131,19 @@ def _one_then_more(suspects: Sequence[Piece]) -> list[Adjustments]:
     return alone + [_without(suspects[:count]) for count in doubling] if suspects else []
 
 
-def _keeping(rule: Rule) -> Remedies:
-    async def remedies(search: Search) -> list[Adjustments]:
+def _keeping(rule: Quirk) -> Remedies:
+    async def remedies(search: RemedySearch) -> list[Adjustments]:
         return [] if rule in search.current.rules else [Adjustments(rules=frozenset({rule}))]
 
     return remedies
 
 
-async def _no_output_format(search: Search) -> Iterable[Adjustments]:
+async def _no_output_format(search: RemedySearch) -> Iterable[Adjustments]:
     has_format = search.request.output_schema is not None
-    return await _keeping(Rule.NO_OUTPUT_FORMAT)(search) if has_format else []
+    return await _keeping(Quirk.NO_OUTPUT_FORMAT)(search) if has_format else []
 
 
-async def _schemas_as_words(search: Search) -> Iterator[Adjustments]:
+async def _schemas_as_words(search: RemedySearch) -> Iterator[Adjustments]:
     """One more tool for each refusal that names another, and then all of them."""
     digests, pace = {}, Pace()
     for tool in search.request.tools:
@@ -151,14 +151,14 @@ async def _schemas_as_words(search: Search) -> Iterator[Adjustments]:
         digests[tool.name] = tool_digest(tool)
 
     def remedies() -> Iterator[Adjustments]:
-        worded = search.current.worded_tools
+        worded = search.current.tools_sent_as_text
         for _ in range(SINGLE_SUSPECTS):
             named = {digests[name] for name in _named_tools(search.request.tools, search.refusal)}
             if named <= worded:
                 break
-            yield Adjustments(worded_tools=(worded := worded | named))
+            yield Adjustments(tools_sent_as_text=(worded := worded | named))
         if not worded.issuperset(digests.values()):
-            yield Adjustments(worded_tools=frozenset(digests.values()))
+            yield Adjustments(tools_sent_as_text=frozenset(digests.values()))
 
     return remedies()
 
@@ -170,17 +170,19 @@ def _named_tools(tools: Sequence[ToolSpec], refusal: str) -> list[str]:
     return [tool.name for at, tool in enumerate(tools) if wire_name(tool.name) in quoted or str(at) in places]
 
 
-async def _no_reasoning(search: Search) -> list[Adjustments]:
+async def _no_reasoning(search: RemedySearch) -> list[Adjustments]:
     """All of it goes, because Claude's later blocks are bound to the earlier ones."""
     pace = Pace()
     for replies, message in numbered(originals(search.request)):
         await pace.step()
-        if replies >= search.current.unreasoned and any(type(one) is Reasoning for one in message.content):
-            return [Adjustments(unreasoned=search.replies)]
+        if replies >= search.current.replies_without_reasoning and any(
+            type(one) is Reasoning for one in message.content
+        ):
+            return [Adjustments(replies_without_reasoning=search.replies)]
     return []
 
 
-async def _fewer_images(search: Search) -> list[Adjustments]:
+async def _fewer_images(search: RemedySearch) -> list[Adjustments]:
     """The older half goes at once, so that many steps pass before the start of the history changes again."""
     sizes = await search.images()
     oldest_first, total = list(sizes), sum(sizes.values())
@@ -189,18 +191,18 @@ async def _fewer_images(search: Search) -> list[Adjustments]:
     return [_without(pieces) for pieces in giant + [oldest_first[: len(sizes) - count] for count in kept]]
 
 
-async def _no_images(search: Search) -> list[Adjustments]:
+async def _no_images(search: RemedySearch) -> list[Adjustments]:
     images = await search.images()
     return [_without(list(images))] if images else []
 
 
-async def _without_an_image(search: Search) -> list[Adjustments]:
+async def _without_an_image(search: RemedySearch) -> list[Adjustments]:
     """The older images have mostly been taken before, so the newest and largest is suspected first."""
     sizes = await search.images()
     return _one_then_more(sorted(sizes, key=lambda piece: (piece.replies, sizes[piece]), reverse=True))
 
 
-async def _without_a_text(search: Search) -> list[Adjustments]:
+async def _without_a_text(search: RemedySearch) -> list[Adjustments]:
     """A refusal of the latest prompt itself fails the run, so that its author learns of it."""
     sizes = await search.texts(spare_prompt=True)
     return _one_then_more(sorted(sizes, key=sizes.__getitem__, reverse=True))
@@ -208,11 +210,14 @@ async def _without_a_text(search: Search) -> list[Adjustments]:
 
 #: The words of each kind of refusal, the more particular first. A kind that has no remedy left is passed over.
 _KINDS: list[tuple[str, Remedies]] = [
-    (r"tool.call.id.*length of 9", _keeping(Rule.SHORT_IDS)),
-    (r"role .?user.? after role .?tool|roles must alternate", _keeping(Rule.REPLY_AFTER_RESULTS)),
-    (r"reasoning_content.*(passed back|missing)|missing.*reasoning_content", _keeping(Rule.ALWAYS_REASONING)),
-    (r"missing.{0,9}thought.?signature", _keeping(Rule.SIGNED_CALLS)),
-    (r"stream_options", _keeping(Rule.NO_STREAM_OPTIONS)),
+    (r"tool.call.id.*length of 9", _keeping(Quirk.SHORT_IDS)),
+    (r"role .?user.? after role .?tool|roles must alternate", _keeping(Quirk.REPLY_AFTER_RESULTS)),
+    (
+        r"reasoning_content.*(passed back|missing)|missing.*reasoning_content",
+        _keeping(Quirk.ALWAYS_REASONING),
+    ),
+    (r"missing.{0,9}thought.?signature", _keeping(Quirk.SIGNED_CALLS)),
+    (r"stream_options", _keeping(Quirk.NO_STREAM_OPTIONS)),
     (r"response_format|text\.format|output_config\.format|json_schema|grammar", _no_output_format),
     (r"schema|function_declarations|tools\W+\d+\W.*parameters", _schemas_as_words),
     (r"signature|encrypted.content|thinking|\breasoning(_content|_details)?\b", _no_reasoning),

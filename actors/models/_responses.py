@@ -1,18 +1,20 @@
-"""OpenAI's Responses API, used without stored state: the journal is the only history."""
+"""OpenAI's Responses API, used without stored state: the journal is the only history.
+
+A reply is a list of items, each of which comes whole once it is done, so the deltas serve only those who watch.
+Since the server keeps nothing, reasoning comes encrypted, and goes back with each later request.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-import attrs
-
 from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall
 from .._core.data.values import Json, JsonObject, as_text
 from .._define.model import Emit, Request
 from ._failures import ReportedError
 from ._schemas import openai_format
-from ._wire import Wire, joined, openai_usage, simplest
+from ._wire import Wire, joined, openai_function, openai_usage, simplest
 
 #: The settings of chat completions that this API has nothing like.
 CHAT_ONLY = frozenset(
@@ -59,10 +61,7 @@ class Responses(Wire):
 
     def fields(self, heading: Request) -> JsonObject:
         # Left to itself this API makes a tool strict, and with that every optional parameter required.
-        tools = [
-            {"type": "function", "strict": False, **attrs.asdict(tool, recurse=False)}
-            for tool in heading.tools
-        ]
+        tools = [{"type": "function", "strict": False, **openai_function(tool)} for tool in heading.tools]
         output = openai_format(heading.output_schema)
         return {
             "instructions": heading.instructions or None,

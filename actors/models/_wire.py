@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
-from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, Text, TextDelta, Usage
+from .._core.data.messages import NO_USAGE, Message, Part, ReasoningDelta, TextDelta, Usage
 from .._core.data.values import Json, JsonObject
-from .._define.model import Emit, Request
+from .._define.model import Emit, Request, ToolSpec
 
 Finish = Literal["stop", "length", "refusal"]
 
@@ -25,7 +25,7 @@ class Wire(ABC):
 
     def __init__(self, provider: str, emit: Emit, rules: Collection[str]) -> None:
         self.provider = provider
-        #: Each `Rule` that this server has turned out to have.
+        #: Each `Quirk` that this server has turned out to have.
         self.rules = rules
         #: All that the server has reported so far, or None while it has reported nothing.
         self.usage: Usage | None = None
@@ -79,10 +79,8 @@ def joined(pieces: Iterable[str]) -> str:
     return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 
 
-def lone_text(message: Message) -> str | None:
-    """The text of a message that holds nothing else. Most are like that, and can be sent with little work."""
-    content = message.content
-    return content[0].text if len(content) == 1 and type(content[0]) is Text else None
+def openai_function(tool: ToolSpec) -> JsonObject:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
 
 
 def simplest(content: list[JsonObject]) -> str | list[JsonObject]:

@@ -17,7 +17,7 @@ from ..models._endpoint import Endpoint
 from ..models._failures import refusal
 from ..models._loading import once
 from ..models._prices import Price, cost
-from ..models._refusals import Search, log_retry
+from ..models._refusals import RemedySearch, log_retry
 from ..models._sdk import OPENAI
 from ..models._served import STALL_TIMEOUT, Served
 from ._openai_input import renamed_tools, session_setup
@@ -80,11 +80,13 @@ class OpenAIAgents(Served, RemoteLoop):
     async def start(
         self, request: Request, *, key: str, previous: JsonObject | None = None, new_messages: int = 0
     ) -> JsonObject:
-        search = await Search.begin(request, self.name)
+        search = await RemedySearch.begin(request, self.name)
 
         async def attempt(api: Sessions) -> JsonObject:
             while True:
-                setup = await session_setup(self.name, request, self._settings, search.current.worded_tools)
+                setup = await session_setup(
+                    self.name, request, self._settings, search.current.tools_sent_as_text
+                )
                 try:
                     return await api.start(setup, await search.messages(), key, previous, new_messages)
                 except Exception as error:

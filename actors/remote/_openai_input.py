@@ -23,10 +23,10 @@ _RECAP = (
 
 
 async def session_setup(
-    model: str, request: Request, settings: JsonObject, worded_tools: Collection[str]
+    model: str, request: Request, settings: JsonObject, tools_sent_as_text: Collection[str]
 ) -> JsonObject:
     """All that a session is created with, but for its input."""
-    request = await heading(request, worded_tools)
+    request = await heading(request, tools_sent_as_text)
     agent = {**settings.get("agent", {}), "model": model}
     if instructions := "\n\n".join(filter(None, [agent.get("instructions"), request.instructions])):
         agent["instructions"] = instructions

@@ -1,4 +1,8 @@
-"""The model call: the child that gets a run its next reply, from a model or from a remote loop."""
+"""The model call: the child that gets a run its next reply, from a model or from a remote loop.
+
+It decides nothing about the run. It makes the request fit, has the reply checked by the guardrails, and turns
+whatever happened, a failure included, into one command for the run's actor to commit.
+"""
 
 from __future__ import annotations
 
@@ -103,20 +107,26 @@ class ModelCall:
 
     async def _reply_that_fits(self, model: Model) -> Replied:
         """While the provider says that the request is too large, cut more of it and ask again."""
-        caller, shortened = self._caller, None
-        async with contextlib.aclosing(compaction.shorter_forms(caller)) as forms:
-            while True:
+        try:
+            return await self._reply_to(model, None)
+        except GiveUp as error:
+            if not error.is_overflow:
+                raise
+            overflow = error
+        async with contextlib.aclosing(compaction.shorter_forms(self._caller)) as forms:
+            async for shortened in forms:
                 try:
-                    replied = await self._replied(
-                        *await caller.respond(model, await caller.request(shortened))
-                    )
-                except GiveUp as error:
-                    if not error.is_overflow or (shortened := await anext(forms, None)) is None:
-                        raise
-                else:
-                    if shortened is None:
-                        return replied
+                    replied = await self._reply_to(model, shortened)
                     return attrs.evolve(replied, cut=ev.HistoryCompacted(messages=tuple(shortened)))
+                except GiveUp as error:
+                    if not error.is_overflow:
+                        raise
+                    overflow = error
+        raise overflow
+
+    async def _reply_to(self, model: Model, shortened: list[Message] | None) -> Replied:
+        caller = self._caller
+        return await self._replied(*await caller.respond(model, await caller.request(shortened)))
 
     async def _replied(self, model: Model, reply: Reply) -> Replied:
         (services, agent, state, *_), caller = self._assignment, self._caller

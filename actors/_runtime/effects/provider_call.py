@@ -1,4 +1,9 @@
-"""What every call to a provider shares: the request, live text, slots, rate limits and the retries."""
+"""What every call to a provider shares: the request, live text, slots, rate limits and the retries.
+
+A step may take several attempts, at several providers, and each may cost money. So each failure is committed, with
+what it spent, before the next attempt begins. A slot is held only during an attempt, and an attempt that had to
+wait first asks the run whether it is still wanted, so that no request goes out after a cancel.
+"""
 
 from __future__ import annotations
 
