@@ -7,14 +7,12 @@ same history always gives the same turns, and a longer one keeps their ids, so p
 
 from __future__ import annotations
 
-import copy
 import functools
 import hashlib
 import itertools
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Literal
 
 from .._core.data.append_only import Mapped
 from .._core.data.errors import LimitExceeded
@@ -29,8 +27,6 @@ from ._encoding import sendable, sized
 from ._tool_schemas import portable, worded
 from ._walks import Survey, walked
 
-Role = Literal["user", "assistant"]
-Piece = tuple[Role, Sequence[Part]]
 Take = Callable[[Message], object]
 
 CACHED_TOOLS = 1_024
@@ -73,36 +69,41 @@ class Turns:
 
     def __init__(self, provider: str, valid_id: re.Pattern[str]) -> None:
         self._mender = _Mender(provider, valid_id)
-        #: The turn that has not ended yet, and about how many bytes it holds.
-        self._role: Role = "user"
-        self._parts: list[Part] = []
-        self._size = 0
+        #: The pieces of the turn that has not ended yet. They all have one role, and none is empty.
+        self._open: list[Message] = []
 
     async def add(self, messages: Iterable[Message], take: Take) -> None:
         """Pass `take` each turn that these messages bring to an end."""
-        await self._join(self._mender.pieces(messages), take)
+        self._open = await _joined(self._open, self._mender.pieces(messages), take)
 
     async def end(self, take: Take) -> None:
         """Pass `take` the turns that are left if no message follows. This changes nothing, so more still can."""
-        ending = copy.copy(self)
-        ending._parts = self._parts.copy()
-        await ending._join(_answers(self._mender.open_calls, []), take)
-        await sized(ending._size, take, ending._turn())
-        if ending._role == "assistant":
+        last = _turn(await _joined(self._open.copy(), _answers(self._mender.open_calls, []), take))
+        await sized(_size(last.content), take, last)
+        if last.role == "assistant":
             take(Message("user", "Continue."))
 
-    async def _join(self, pieces: Iterable[Piece], take: Take) -> None:
-        pace = Pace()
-        for speaker, said in pieces:
-            await pace.step()
-            if said and speaker != self._role:
-                await sized(self._size, take, self._turn())
-                self._role, self._parts, self._size = speaker, [], 0
-            self._parts += said
-            self._size += sum(map(_size, said))
 
-    def _turn(self) -> Message:
-        return Message(self._role, self._parts or "Begin.")  # Only the first turn can be empty.
+async def _joined(begun: list[Message], pieces: Iterable[Message], take: Take) -> list[Message]:
+    """Pass `take` each turn that ends, and give the pieces of the one that is then open."""
+    pace = Pace()
+    for piece in pieces:
+        await pace.step()
+        if not piece.content:
+            continue
+        if piece.role != (begun[0].role if begun else "user"):
+            turn, begun = _turn(begun), []
+            await sized(_size(turn.content), take, turn)
+        begun.append(piece)
+    return begun
+
+
+def _turn(pieces: list[Message]) -> Message:
+    if len(pieces) == 1:
+        return pieces[0]
+    if not pieces:  # Only the first turn can be empty.
+        return Message("user", "Begin.")
+    return Message(pieces[0].role, [part for piece in pieces for part in piece.content])
 
 
 def wire_name(name: str) -> str:
@@ -123,26 +124,26 @@ class _Mender:
         #: The calls of the latest message, whose results should be in the next.
         self.open_calls: list[ToolCall] = []
 
-    def pieces(self, messages: Iterable[Message]) -> Iterator[Piece]:
+    def pieces(self, messages: Iterable[Message]) -> Iterator[Message]:
         """Who says what, in order. A piece is one result or the rest of one message, and may be empty."""
         for message in messages:
             role, content, calls = message.role, message.content, self.open_calls
             if role not in ("user", "assistant"):
-                yield "user", ()
+                yield Message("user", ())
             elif not calls and len(content) == 1 and type(content[0]) is Text and not _blank(content[0]):
-                yield role, content  # Most messages are like this, and need no mending.
+                yield message  # Most messages are like this, and need no mending.
             elif role == "user":
                 yield from _answers(calls, message.tool_results)
-                said = [_shown(part) for part in content if isinstance(part, (Text, Image))]
-                yield role, [part for part in said if not _blank(part)]
+                said = [_shown(part) for part in as_sent(message).content if isinstance(part, (Text, Image))]
+                yield Message(role, [part for part in said if not _blank(part)])
                 self.open_calls = []
             else:
                 yield from _answers(calls, [])
-                parts = list(self._spoken(content))
+                parts = list(self._spoken(as_sent(message).content))
                 # Reasoning that led to nothing is refused.
                 while parts and isinstance(parts[-1], Reasoning):
                     parts.pop()
-                yield role, parts
+                yield Message(role, parts)
                 self.open_calls = [part for part in parts if isinstance(part, ToolCall)]
 
     def _spoken(self, parts: Sequence[Part]) -> Iterator[Part]:
@@ -164,23 +165,28 @@ class _Mender:
         return given
 
 
-def _answers(calls: list[ToolCall], results: list[ToolResult]) -> Iterator[Piece]:
+def _answers(calls: list[ToolCall], results: list[ToolResult]) -> Iterator[Message]:
     """Close the open calls. A history that was trimmed or imported may lack either half of a pair."""
     for call, result in itertools.zip_longest(calls, results):
         if call is not None:
-            yield "user", [_result(call, result or _NO_RESULT)]
+            yield Message("user", [_result(call, result or _NO_RESULT)])
         else:
             text = Text(f"The result of an earlier call to {result.name or 'a tool'}: {result.text}")
-            yield "user", [text, *map(_shown, result.images)]
+            yield Message("user", [text, *map(_shown, result.images)])
 
 
-def _size(part: Part) -> int:
-    """Roughly how much work a part is to encode, in bytes of text."""
-    if isinstance(part, Text):
-        return _PART_BYTES + len(part.text)
-    if isinstance(part, ToolResult):
-        return _PART_BYTES + len(part.text) + sum(map(_size, part.images))
-    return _PART_BYTES + (len(part.url) if isinstance(part, Image) else 0)
+def _size(parts: Iterable[Part]) -> int:
+    """Roughly how much work some parts are to encode, in bytes of text."""
+    size = 0
+    for part in parts:
+        size += _PART_BYTES
+        if isinstance(part, Text):
+            size += len(part.text)
+        elif isinstance(part, ToolResult):
+            size += len(part.text) + _size(part.images)
+        elif isinstance(part, Image):
+            size += len(part.url)
+    return size
 
 
 def _blank(part: Part) -> bool:

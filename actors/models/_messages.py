@@ -60,17 +60,16 @@ class Messages(Wire):
         #: Whether the round of calls that is under way began with thinking, or None if there is none.
         self._round_thinks: bool | None = None
 
-    def turn(self, message: Message) -> Iterator[JsonObject]:
+    def turn(self, message: Message) -> list[JsonObject]:
         if text := lone_text(message):
             self._round_thinks = None if message.role == "user" else bool(self._round_thinks)
-            yield {"role": message.role, "content": text}
-            return
+            return [{"role": message.role, "content": text}]
         blocks = [block for part in message.content if (block := _block(part))]
         if message.role == "user" and not message.tool_results:
             self._round_thinks = None
         elif message.role == "assistant" and self._round_thinks is None:
             self._round_thinks = any(block["type"] in ("thinking", "redacted_thinking") for block in blocks)
-        yield {"role": message.role, "content": simplest(blocks)}
+        return [{"role": message.role, "content": simplest(blocks)}]
 
     def allowed(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
         """Budgeted thinking cannot be switched on in a round of calls that began without it."""

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from .._core.data.messages import Message, Reasoning
-from .._core.fold.history import as_sent
 from .._define.model import MessageCopies
 from .._pacing import Pace
 
@@ -29,7 +28,7 @@ W = TypeVar("W", bound=Walk)
 async def walked(messages: Sequence[Message], fresh: W, variant: object = None) -> W:
     """A walk that has taken in `messages`: `fresh`, or else an earlier one of the same class and `variant`."""
     if not isinstance(messages, MessageCopies):
-        await fresh.add(map(as_sent, messages))
+        await fresh.add(messages)
         return fresh
     walk, originals = fresh, list(messages.originals)
     # The walk is out of the memo while it works, so one that is cancelled halfway is not used again.
@@ -38,7 +37,7 @@ async def walked(messages: Sequence[Message], fresh: W, variant: object = None) 
         walk, new = kept, originals[len(seen) :]
     else:
         new = originals
-    await walk.add(map(as_sent, new))
+    await walk.add(new)
     messages.memo[type(fresh)] = walk, variant, originals
     return walk
 
@@ -60,5 +59,7 @@ class Survey:
             if message.role == "system":
                 self.system_texts.append(message.text)
             elif message.role == "assistant":
-                self.reasoning += [(self.replies, one) for one in message.content if type(one) is Reasoning]
+                for part in message.content:
+                    if type(part) is Reasoning:
+                        self.reasoning.append((self.replies, part))
                 self.replies += 1
