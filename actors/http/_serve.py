@@ -25,6 +25,7 @@ from starlette.types import ASGIApp
 
 import actors
 
+from .._ctrl_c import protected_context
 from ._app import app
 from ._guard import LOOPBACK
 from ._json_out import STALL_SECONDS
@@ -108,24 +109,7 @@ async def serve_app(served: Any, listener: socket.socket) -> None:
     config = Config()
     config.errorlog, config.include_server_header = logger, False
     accept = _on_trio if trio.lowlevel.in_trio_task() else _on_asyncio
-
-    async def application(scope: Any, receive: Any, send: Any) -> None:
-        with _bare_interrupt():
-            await served(scope, receive, send)
-
-    with _bare_interrupt():
-        await accept(ASGIWrapper(application), config, listener)
-
-
-@contextlib.contextmanager
-def _bare_interrupt() -> Iterator[None]:
-    """Ctrl-C lands in whichever task is running. Inside a group, hypercorn would log it and carry on."""
-    try:
-        yield
-    except BaseExceptionGroup as group:
-        if group.subgroup(KeyboardInterrupt) is None:
-            raise
-        raise KeyboardInterrupt from None
+    await accept(ASGIWrapper(served), config, listener)
 
 
 @contextlib.contextmanager
@@ -153,7 +137,12 @@ async def _on_trio(served: ASGIWrapper, config: Config, listener: socket.socket)
                 await TCPServer(served, config, context, {}, stream).run()  # type: ignore[arg-type]
                 nursery.cancel_scope.cancel()
 
-    await trio.serve_listeners(connected, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))])
+    listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
+    try:
+        async with protected_context() as protected, trio.open_nursery() as nursery:
+            protected.run(nursery.start_soon, trio.serve_listeners, connected, listeners)
+    except* KeyboardInterrupt:
+        raise KeyboardInterrupt from None  # The host expects it bare, and not in the nursery's group.
 
 
 async def _on_asyncio(served: ASGIWrapper, config: Config, listener: socket.socket) -> None:

@@ -1,4 +1,3 @@
-import contextlib
 import http.client
 import json
 import socket
@@ -8,7 +7,6 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
-import trio
 
 import actors
 import actors.http
@@ -37,21 +35,6 @@ async def test_a_port_in_use_is_a_plain_error():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(OSError, match="in use"):
         async with actors.open_runtime() as runtime:
             await actors.http.serve(runtime, port=taken.getsockname()[1])
-
-
-async def test_ctrl_c_that_lands_in_a_stream_stops_the_server(monkeypatch):
-    async def interrupt(*_):
-        raise KeyboardInterrupt
-
-    async def subscribe(link):
-        client = await trio.open_tcp_stream("127.0.0.1", urlsplit(link).port)
-        await client.send_all(b"GET /events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer t\r\n\r\n")
-        await clients.enter_async_context(client)
-
-    monkeypatch.setattr("actors.http._sse.Writer.raw", interrupt)
-    async with actors.open_runtime() as runtime, contextlib.AsyncExitStack() as clients:
-        with trio.fail_after(PATIENCE), pytest.raises(KeyboardInterrupt):
-            await actors.http.serve(runtime, port=0, token="t", on_ready=subscribe)
 
 
 def test_garbage_and_half_a_request_do_not_stop_the_server(site, api):

@@ -18,6 +18,7 @@ import trio
 
 from ..._core.data.limits import Limits
 from ..._core.format.codec import load_codec
+from ..._ctrl_c import protected_context
 from ..._define.agent import Agent
 from ..._define.host import Host, Observer
 from ..._define.journal import Journal
@@ -69,11 +70,15 @@ async def open_runtime(
         raise TypeError("limits= is an actors.Limits, and agents= is a list")
     load_codec()  # It takes a moment, which holds up no run if it comes before there are any.
     failure: BaseException | None = None
-    async with locate(journal).connect(lease=limits.lease) as connection, trio.open_nursery() as outer:
+    async with (
+        protected_context() as context,
+        locate(journal).connect(lease=limits.lease) as connection,
+        trio.open_nursery() as outer,
+    ):
         # The actors are shielded from the block's cancels, or Ctrl-C would stop the writer before the
         # cancel of a run was stored. `_shut_down` gives them their deadline.
         nursery = await _shielded_nursery(outer)
-        spawn = functools.partial(_spawn, nursery, contextvars.copy_context())
+        spawn = functools.partial(_spawn, nursery, context)
         services = Services(
             limits=limits,
             deps=deps,
