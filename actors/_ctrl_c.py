@@ -36,6 +36,12 @@ class _Handler:
     def __call__(self, number: int, frame: FrameType | None) -> None:
         self.trios(number, inspect.currentframe() if _IS_OURS.get() else frame)
 
+    def release(self) -> None:
+        self.users -= 1
+        trios, current = self.trios, signal.getsignal(signal.SIGINT)
+        if not self.users and current is self:
+            signal.signal(signal.SIGINT, trios)
+
 
 @contextlib.asynccontextmanager
 @trio.lowlevel.enable_ki_protection
@@ -58,6 +64,4 @@ async def protected_context() -> AsyncIterator[contextvars.Context]:
     try:
         yield context
     finally:
-        handler.users -= 1
-        if not handler.users and signal.getsignal(signal.SIGINT) is handler:
-            signal.signal(signal.SIGINT, handler.trios)
+        handler.release()

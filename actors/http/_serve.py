@@ -140,7 +140,7 @@ async def _on_trio(served: ASGIWrapper, config: Config, listener: socket.socket)
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
     try:
         async with protected_context() as protected, trio.open_nursery() as nursery:
-            protected.run(nursery.start_soon, trio.serve_listeners, connected, listeners)
+            protected.run(lambda: nursery.start_soon(trio.serve_listeners, connected, listeners))
     except* KeyboardInterrupt:
         raise KeyboardInterrupt from None  # The host expects it bare, and not in the nursery's group.
 
