@@ -22,8 +22,8 @@ nav:
   - Start: [tutorial.md, migrating.md]
   - Define an agent: [tools.md, models.md, mcp.md, sub-agents.md, policy-and-budgets.md, remote-loops.md]
   - Wait and decide: [approvals.md, team.md, audit.md, questions.md, background.md, errors.md, cancellation.md, notifications.md]
-  - Embed it: [gates.md, gateway.md, own-loop.md, runs-and-sessions.md, long-conversations.md, asyncio.md, http.md, inbox.md, temporal.md, tracing.md]
-  - Operate it: [changelog.md, command-line.md, postgresql.md, operations.md, limits.md, performance.md]
-  - Trust it: [promises.md, testing.md, load-tests.md, design.md, statuses.md, format.md]
+  - Embed it: [gates.md, gateway.md, own-loop.md, runs-and-sessions.md, asyncio.md, http.md, inbox.md]
+  - Operate it: [changelog.md, command-line.md, operations.md, monitoring.md, postgresql.md, limits.md, performance.md]
+  - Trust it: [promises.md, testing.md, design.md, statuses.md, format.md]
   - API reference: [reference.md, reference-data.md, reference-integrations.md]
   - contributing.md

@@ -18,15 +18,16 @@ def diagram(table):
 
 
 def page():
-    return f"""# Statuses
+    return f"""# Statuses of runs and tool calls
 
-These diagrams are drawn from the tables that the runtime goes by.
+`state.status` says where a run stands, and each of its tool calls has a status too. These diagrams show what may follow
+what. They are drawn from the tables that the runtime goes by.
 
 ## A run
 
 With mixed waits, approval shows before input, and input before result. A run that queues in its session is
 `running`. One that has a call in doubt or a timer, or only waits for sub-agents, is `awaiting_result`. A
-[guarded call](own-loop.md#a-body-that-you-run-yourself) that may go on is `awaiting_caller` until a caller takes it.
+[guarded call](own-loop.md#guard-a-function-that-you-run-yourself) that may go on is `awaiting_caller` until a caller takes it.
 
 {diagram(RUN_TRANSITIONS)}
 

@@ -228,7 +228,7 @@ def test_metrics_are_for_those_who_read_every_run(office):
     assert values["actors_decisions_total", "approval", "approved", "person"] == 3
     assert values["actors_time_to_decide_seconds_bucket", "+Inf"] == 3
     assert values["actors_commit_latency_seconds_count",] > 0
-    documented = set(re.findall(r"\bactors_\w+", (ROOT / "docs/operations.md").read_text()))
+    documented = set(re.findall(r"\bactors_\w+", (ROOT / "docs/monitoring.md").read_text()))
     assert set(re.findall(r"# TYPE (\w+)", text)) <= documented
     assert all(any(name.startswith(one) for name, *_ in values) for one in documented)
     open_metrics = office.client("auditor").get("metrics", headers={"accept": "application/openmetrics-text"})
