@@ -92,6 +92,12 @@ def test_the_readmes_links_lead_somewhere():
     assert [link for link in links if not (ROOT / link).exists()] == []
 
 
+def test_the_readme_and_the_index_have_one_table_of_all_the_pages():
+    table = "| To | Read |" + (ROOT / "docs" / "index.md").read_text().partition("| To | Read |")[2]
+    assert table.replace("](", "](docs/") in PAGES[0].read_text()
+    assert {"index.md", *re.findall(r"\]\(([^)#]+)", table)} == {page.name for page in ROOT.glob("docs/*.md")}
+
+
 def test_the_diagrams_are_those_of_the_tables():
     assert diagrams.PAGE.read_text() == diagrams.page(), "run: python -m tests.diagrams"
 
