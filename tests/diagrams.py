@@ -27,7 +27,8 @@ what. They are drawn from the tables that the runtime goes by.
 
 With mixed waits, approval shows before input, and input before result. A run that queues in its session is
 `running`. One that has a call in doubt or a timer, or only waits for sub-agents, is `awaiting_result`. A
-[guarded call](own-loop.md#guard-a-function-that-you-run-yourself) that may go on is `awaiting_caller` until a caller takes it.
+[guarded call](own-loop.md#guard-a-function-that-you-run-yourself) that may go on is `awaiting_caller`
+until a caller takes it.
 
 {diagram(RUN_TRANSITIONS)}
 
