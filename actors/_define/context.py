@@ -123,7 +123,7 @@ class ToolContext(Generic[Deps_co]):
         return await self._ask(NeedsInput(question, schema, expires_in=expires_in))
 
     async def confirm(self, question: str, *, expires_in: float | None = None) -> bool:
-        """`ask`, for a yes or a no."""
+        """`ask`, for a yes or a no. Cancelling this cancels the question's record."""
         return await self.ask(question, {"type": "boolean"}, expires_in=expires_in) is True
 
     def progress(self, message: str = "", *, done: float | None = None, total: float | None = None) -> None:

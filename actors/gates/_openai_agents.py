@@ -85,6 +85,7 @@ class Gate(BaseGate[RunContextWrapper[Any]]):
         """Let the calls of a paused run go on that have been decided, whichever way. Then pass `state` to the runner.
 
         Calls that still wait stay paused, and interruptions that are not this gate's are left to you.
+        It changes only `state`. If it is cancelled, some calls may not have been released: call it again.
         """
         for item in state.get_interruptions():
             if any(self._has_wrapped(tool, item.qualified_name) for tool in item.agent.tools):

@@ -49,6 +49,7 @@ from ._traversal import (
 async def check(journal: JournalName, *, progress: Progress | None = None) -> Report:
     """Verify the numbering and fold of every log, the promises, sessions, sub-agents, snapshots, indexes and the audit.
 
+    Cancelling it leaves nothing behind.
     It changes nothing, holds one session in memory at a time, and may run beside workers: the index
     entries of a run that moves while it is read are passed over. Damage is reported, never raised.
     """

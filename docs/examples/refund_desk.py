@@ -1,8 +1,8 @@
 """A refund desk on FastAPI. Who must approve which refund is in refund_desk.toml, and all state is in the journal.
 
     pip install 'trio-actors[http,notify,policy]' fastapi uvicorn
-    actors users add ann --role finance --users users.json     # prints her token; add a few more people
-    export ACTORS_NOTIFY=slack://...                           # or a webhook's URL, with ACTORS_WEBHOOK_SECRET
+    actors users add finance-lead --role finance --users users.json  # prints a token; add a few more people
+    export ACTORS_NOTIFY=slack://...  # or a webhook's URL, with ACTORS_WEBHOOK_SECRET
     python refund_desk.py [PORT]
 
 Anyone in users.json asks for a refund, and approvers decide in the inbox, at /desk/:

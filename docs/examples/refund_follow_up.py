@@ -52,14 +52,14 @@ async def main():
 
     async with actors.open_runtime(journal, agents=[support]) as runtime:
         for prompt in ("Refund order 7, please.", "Any news?"):
-            show("Ann", prompt)
-            show("agent", (await runtime.run(support, prompt, session="ann")).output)
+            show("customer", prompt)
+            show("agent", (await runtime.run(support, prompt, session="chat-1")).output)
 
     # This runtime knows only what the journal has, as after a restart.
     async with actors.open_runtime(journal, agents=[support]) as runtime:
-        ends = runtime.events(await runtime.latest(), "run_completed", session="ann")
-        await runtime.approve(await anext(runtime.approvals()), by="Bob")
-        show("Bob", "approves")
+        ends = runtime.events(await runtime.latest(), "run_completed", session="chat-1")
+        await runtime.approve(await anext(runtime.approvals()), by="on-call")
+        show("on-call", "approves")
         async for end in ends:
             if end.output:  # A background call's own run ends with no text.
                 show("agent", end.output)

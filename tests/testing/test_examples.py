@@ -29,11 +29,11 @@ def test_the_coding_agents_tests_find_its_planted_bugs_on_both_loops():
 def test_a_refund_is_approved_after_a_restart_and_followed_up_three_days_later():
     program = ROOT / "docs" / "examples" / "refund_follow_up.py"
     assert subprocess.check_output([sys.executable, program], text=True).splitlines() == [
-        "day 0, Ann: Refund order 7, please.",
+        "day 0, customer: Refund order 7, please.",
         "day 0, agent: Your refund is waiting for approval.",
-        "day 0, Ann: Any news?",
+        "day 0, customer: Any news?",
         "day 0, agent: Your refund is waiting for approval.",
-        "day 0, Bob: approves",
+        "day 0, on-call: approves",
         "day 0, agent: Your refund has been paid.",
         "day 3, agent: Has the money arrived?",
     ]

@@ -60,6 +60,7 @@ class Run(Generic[Output_co]):
 
     As `async with run:`, leaving the block before the run has ended cancels it. Once the run is deleted
     its methods raise `NotFound`, even if another run has taken its id.
+    Cancelling a method that only reads leaves nothing behind.
     """
 
     __slots__ = ("_env", "_identity", "_supervisor", "id")
@@ -214,6 +215,7 @@ class Run(Generic[Output_co]):
         """Make the run this runtime's own, as if it had started it, and continue it if it can go on.
 
         That matters for `claim="own"`, `close_approvals` and `close_input`. It does not wait for the run.
+        If this is cancelled, only some of the run and its sub-agents may have been taken: call it again.
         """
         await trio.lowlevel.checkpoint()
         env = self._env
