@@ -13,14 +13,18 @@ _CHUNK = 250
 
 
 def _play(seeds):
-    reached, failures = collections.Counter(), {}
+    reached, failures = collections.Counter(), []
     began = time.process_time()
-    gc.freeze()
+    gc.disable()  # Nearly all that a schedule makes lives until its end, so it is collected once, then.
     for seed in seeds:
         world = simulate(seed)
         reached.update(world.reached)
         if world.broken:
-            failures[seed] = world.broken[0]
+            failures.append(seed)
+            print(f"seed {seed}: {_gist(world.broken[0])}", flush=True)
+        del world
+        gc.collect(0)
+    gc.collect()
     return len(seeds), time.process_time() - began, reached, failures
 
 
@@ -42,13 +46,11 @@ def main():
     options = _options()
     seeds = range(options.start, options.start + options.seeds)
     chunks = [seeds[at : at + _CHUNK] for at in range(0, len(seeds), _CHUNK)]
-    done, cpu, reached, failures = 0, 0.0, collections.Counter(), {}
+    done, cpu, reached, failures = 0, 0.0, collections.Counter(), []
     with concurrent.futures.ProcessPoolExecutor(options.jobs) as pool:
         for count, seconds, seen, failed in pool.map(_play, chunks):
-            done, cpu, failures = done + count, cpu + seconds, failures | failed
+            done, cpu, failures = done + count, cpu + seconds, failures + failed
             reached.update(seen)
-            for seed, problem in failed.items():
-                print(f"seed {seed}: {_gist(problem)}")
             print(f"{done} of {len(seeds)} schedules, {len(failures)} failed, {cpu:.0f} s of CPU", flush=True)
     if options.reached:
         print(*(f"{count:10} {what}" for what, count in sorted(reached.items())), sep="\n")

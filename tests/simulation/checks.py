@@ -23,14 +23,18 @@ _ALL = 100_000
 
 
 class Log:
-    """One run as the journal has it. `own` leaves out the events that a fork copied."""
+    """One run as the journal has it. `own` leaves out the events that a fork copied.
 
-    def __init__(self, run_id, rows):
+    If the rows begin with those of `earlier`, only the rest are decoded and folded.
+    """
+
+    def __init__(self, run_id, rows, earlier):
         self.id = run_id
-        self.rows = rows
-        self.events = [row.event() for row in rows]
-        self.states = []
-        for event in self.events:
+        self.rows = list(rows)
+        has_grown = earlier is not None and self.rows[: len(earlier.rows)] == earlier.rows
+        self.events, self.states = (earlier.events[:], earlier.states[:]) if has_grown else ([], [])
+        self.events += [row.event() for row in self.rows[len(self.events) :]]
+        for event in self.events[len(self.states) :]:
             self.states.append(apply(self.states[-1] if self.states else None, event))
         self.state = self.states[-1]
         is_fork = run_id.startswith("fork") and "~" not in run_id
@@ -55,10 +59,11 @@ class Log:
         return self.rows[event.seq].position
 
 
-async def _logs(journal):
+async def _logs(world, journal):
     index = {row.run_id: row for _, row in await journal.runs(Filter(), 0, _ALL)}
     found = await journal.read(dict.fromkeys(index, 0))
-    return index, {run_id: Log(run_id, rows) for run_id, rows in found.items()}
+    world.logs = {run_id: Log(run_id, rows, world.logs.get(run_id)) for run_id, rows in found.items()}
+    return index, world.logs
 
 
 async def check_at_rest(world, journal, waits):
@@ -74,13 +79,13 @@ async def check_at_rest(world, journal, waits):
             world.fail("liveness", f"{row.run_id} needs {row.need.name} and nobody works on it")
     if waits:
         world.reached["waits at rest"] += 1
-        _check_indexes(world, *await _logs(journal), waits)
+        _check_indexes(world, *await _logs(world, journal), waits)
     return asking
 
 
 async def check_all(world, agents, limits, journal):
     world.forget_the_deleted()
-    index, logs = await _logs(journal)
+    index, logs = await _logs(world, journal)
     _check_indexes(world, index, logs, [wait for _, wait in await journal.waiting(Filter(), None, 0, _ALL)])
     _check_acknowledged(world, logs)
     _check_sessions(world, logs)

@@ -13,8 +13,13 @@ from .world import Runaway
 _MOST_CALLS = 20_000
 
 
-def _cancels(append):
-    return any(kind in ("cancel_requested", "stop_ordered") for kind, _ in append.events)
+def reason_for(run_id):
+    """It tells the commits of a host's `cancel()` from other stops of that run, such as a start that replaces it."""
+    return f"the host cancels {run_id}"
+
+
+def _stops_in(append):
+    return [data for kind, data in append.events if kind in ("cancel_requested", "stop_ordered")]
 
 
 class FaultyJournal(Journal, Connection):
@@ -73,7 +78,7 @@ class FaultyJournal(Journal, Connection):
         return outcomes
 
     async def _store(self, commits):
-        cancelled = {append.log for commit in commits for append in commit.appends if _cancels(append)}
+        cancelled = {append.log for commit in commits for append in commit.appends if _stops_in(append)}
         if cancelled and self._delays_cancels and not self._world.calm:
             await self._let_another_overtake(cancelled)
         return self._judged(commits, await self._inner.append(commits))
@@ -81,9 +86,11 @@ class FaultyJournal(Journal, Connection):
     async def _let_another_overtake(self, logs):
         """The worst that can befall a cancel: it is on its way for just as long as it takes to lose its race."""
         world, seen = self._world, len(self._world.stored)
-        with trio.move_on_after(0.7):
+        with trio.move_on_after(0.7) as scope:
+            world.held_back.append(span := [trio.current_time(), scope.deadline])
             while not any(log in logs for _, log, *_ in world.stored[seen:]):
                 await world.next_commit.wait()
+        span[1] = trio.current_time()
         await self._travel()
 
     def _judged(self, commits, outcomes):
@@ -100,15 +107,20 @@ class FaultyJournal(Journal, Connection):
 
     def _lost(self, commit):
         world, name = self._world, self._process.name
-        for run_id in {append.log.lstrip("~") for append in commit.appends if _cancels(append)}:
-            if (name, run_id) in world.tries_left:
+        stops = {
+            (append.log.lstrip("~"), json.loads(data).get("reason"))
+            for append in commit.appends
+            for data in _stops_in(append)
+        }
+        for run_id, reason in stops:
+            if reason == reason_for(run_id) and (name, run_id) in world.tries_left:
                 world.tries_left[name, run_id] -= 1
                 if world.tries_left[name, run_id] < 0:
                     world.fail("prompt cancel", f"the cancel of {run_id} in {name} keeps losing its race")
 
     def _stored(self, commit, append):
         world, name = self._world, self._process.name
-        if _cancels(append):
+        if _stops_in(append):
             for process in world.processes:
                 world.tries_left.pop((process.name, append.log.lstrip("~")), None)
         if append.events and append.log.startswith("~~"):

@@ -10,6 +10,7 @@ from actors.records import ApprovalRecord, InputRecord
 
 from . import team
 from .agents import Pause, effect_of, grant_key, guarded_body
+from .journal import reason_for
 from .outcomes import LAST_PROMPT
 from .world import Decision
 
@@ -93,7 +94,7 @@ async def cancel(process, runtime, run_id):
     world.note(process.name, "cancel", run_id)
     world.cancels_asked.add((run_id, run._identity))
     world.tries_left[process.name, run_id] = world.tries_left.get((process.name, run_id), 0) + _RACES_LOST
-    state = await run.cancel()
+    state = await run.cancel(reason_for(run_id))
     if not state.status.is_terminal:
         world.fail("cancel wins", f"cancel() of {run_id} returned while it was {state.status}")
     if state.status == "cancelled":

@@ -10,6 +10,8 @@ from actors.abc import Observer
 from .seeding import PROCESS
 
 LEASE = 3.0
+JOURNAL_TIMEOUT = 2
+CANCEL_GRACE = 1
 FAULTS = (
     *("crash", "crash", "power cut", "pause", "pause past the lease", "pause past the lease"),
     *("graceful shutdown", "abrupt shutdown", "outage", "clock step"),
@@ -21,8 +23,8 @@ def draw_limits(world):
     pick = world.pick
     return actors.Limits(
         lease=LEASE,
-        journal_timeout=2,
-        cancel_grace=1,
+        journal_timeout=JOURNAL_TIMEOUT,
+        cancel_grace=CANCEL_GRACE,
         shutdown_grace=pick(0, 1),
         drain_timeout=pick(0.5, 6),
         sleep_after=pick(0, 0.01, 1),

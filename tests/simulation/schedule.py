@@ -19,7 +19,7 @@ from actors.journals import _check, memory
 from . import checks, people
 from .agents import draw_agents
 from .journal import FaultyJournal
-from .process import FAULTS, LEASE, Process, draw_limits
+from .process import CANCEL_GRACE, FAULTS, JOURNAL_TIMEOUT, LEASE, Process, draw_limits
 from .seeding import PROCESS, Scheduler, run_seeded, task_names
 from .world import Runaway, World
 
@@ -90,9 +90,11 @@ class _Complaints(logging.Handler):
             and process.unsure
             and any(words in record.getMessage() for words in ("cannot go on", "cancelled"))
         )
-        # One who cancels a run may give up waiting for its worker, if that is the one at fault.
+        # One who cancels a run may give up waiting if its worker is at fault, or if the journal has used up
+        # the time that it is allowed, as it does when it holds back the cancel of one sub-agent after another.
         if "not seen to end" in record.getMessage():
-            excused = any(one.unsure for one in self._world.processes)
+            is_slow = self._world.seconds_held_back(CANCEL_GRACE + JOURNAL_TIMEOUT) >= JOURNAL_TIMEOUT
+            excused = is_slow or any(one.unsure for one in self._world.processes)
         if not excused and not (process is not None and process.dead):
             self._world.fail("errors", f"the runtime logged: {self.format(record)}")
 

@@ -92,6 +92,8 @@ class World:
         self.orders = {}
         #: By process and run: how many more races the cancels that are yet to be recorded may lose.
         self.tries_left = {}
+        #: From when to when the journal held back each commit that had a cancel.
+        self.held_back = []
         self.closed_channels = set()
         self.full_sessions = set()
         self.messages = []
@@ -100,6 +102,8 @@ class World:
         self.gone = set()
         #: States that a live runtime showed.
         self.states = []
+        #: Each run's log, as the checks last read it.
+        self.logs = {}
 
     def note(self, who, what, *details):
         self.history.append((trio.current_time(), who, what, details))
@@ -113,6 +117,15 @@ class World:
         self.started -= self.gone
         self.states = [state for state in self.states if (state.run_id, state.identity) not in self.gone]
         self.messages = [message for message in self.messages if message[0] not in self.gone]
+
+    def seconds_held_back(self, within):
+        """For how much of the last `within` seconds some cancel was being held back."""
+        now, seconds = trio.current_time(), 0
+        counted_to = now - within
+        for start, end in self.held_back:
+            seconds += max(0, min(end, now) - max(start, counted_to))
+            counted_to = max(counted_to, end)
+        return seconds
 
     def chance(self, probability):
         return self.rng.random() < probability
