@@ -29,6 +29,8 @@ WAL_LIMIT = 4 << 20
 WAL_CEILING = 32 << 20
 _READERS_PATIENCE = 0.25
 _SETTINGS = ("synchronous = FULL", "fullfsync = ON", "wal_autocheckpoint = 0", "secure_delete = ON")
+# Each size of a group of commits has statements of its own, which take about 100 KB each once they are prepared.
+_CACHED_STATEMENTS = 48
 #: The bytes of the file that are scrubbed in one turn, for which all other writers wait.
 _SCRUBBED_AT_ONCE = 16 << 20
 
@@ -92,7 +94,9 @@ class SQLiteFile:
                 raise
 
     def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self._path, timeout=0.002, isolation_level=None, cached_statements=256)
+        db = sqlite3.connect(
+            self._path, timeout=0.002, isolation_level=None, cached_statements=_CACHED_STATEMENTS
+        )
         try:
             for setting in (*_SETTINGS, f"journal_size_limit = {WAL_LIMIT}"):
                 db.execute(f"PRAGMA {setting}").fetchall()
