@@ -19,7 +19,7 @@ async def enter_write(scene):
     """The process that is inside the approved write."""
     record, holder = await ask(scene)
     if record:
-        await scene.runtime.approve(record, by="ana")
+        await scene.runtime.approve(record, by="on-call")
     process = holder or scene.launch("resume")
     await scene.until(scene.writes)
     return process
@@ -39,7 +39,7 @@ async def killed_inside_the_write(scene):
         return _TIMES[scene.writes()]
     if scene.mode == "paused":
         await scene.ended(process)
-    await scene.runtime.resolve(await anext(scene.runtime.in_doubt()), "found in the ledger", by="ana")
+    await scene.runtime.resolve(await anext(scene.runtime.in_doubt()), "found in the ledger", by="on-call")
     results = await scene.ended(process if scene.mode == "held" else scene.launch("resume"))
     settled = "a person settles it" if results == ["found in the ledger"] else f"the model gets {results}"
     return f"{_TIMES[scene.writes()]}; {settled}"
@@ -63,7 +63,7 @@ async def approved_after_a_cancel(scene):
     if record:
         await cancel(scene)
         try:
-            await scene.runtime.approve(record, by="ana")
+            await scene.runtime.approve(record, by="on-call")
             answer = "the approval is taken"
         except actors.AlreadyDecided:
             answer = "the approval is refused"

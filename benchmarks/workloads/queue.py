@@ -11,7 +11,7 @@ from actors.abc import Voter
 from .pages import PAGE, RARE, copier, fill, time_page
 
 TURNS = 5
-_CLERK, _CHIEF = actors.Approver("ann", roles=["common"]), actors.Approver("bob", roles=["rare"])
+_CLERK, _CHIEF = actors.Approver("lead", roles=["common"]), actors.Approver("chief", roles=["rare"])
 
 
 def _pages(runs):

@@ -13,24 +13,24 @@ from .bench import Bench, Client, add, expect
 _EVERY = AuditFilter()
 # They are stored in this order, which is not that of time.
 _DECISIONS = {
-    "c": (30, ["ann", "pay"], "order 17"),
-    "a": (10, ["ann", "mail"], "order 170 é"),
-    "d": (30, ["bob", "pay"], "100%"),
+    "c": (30, ["lead", "pay"], "order 17"),
+    "a": (10, ["lead", "mail"], "order 170 é"),
+    "d": (30, ["chief", "pay"], "100%"),
     "b": (20, [], ""),
-    "e": (2**42, ["ann", "bob", "pay"], "17 orders"),
+    "e": (2**42, ["lead", "chief", "pay"], "17 orders"),
 }
 _FILTERS = [
     (_EVERY, "abcde"),
-    (AuditFilter(tags=["ann"]), "ace"),
-    (AuditFilter(tags=["pay", "ann"]), "ce"),
-    (AuditFilter(tags=["bob", "mail"]), ""),
-    (AuditFilter(tags=["ann", "unknown"]), ""),
+    (AuditFilter(tags=["lead"]), "ace"),
+    (AuditFilter(tags=["pay", "lead"]), "ce"),
+    (AuditFilter(tags=["chief", "mail"]), ""),
+    (AuditFilter(tags=["lead", "unknown"]), ""),
     (AuditFilter(since=20), "bcde"),
     (AuditFilter(until=30), "ab"),
     (AuditFilter(since=30, until=31, tags=["pay"]), "cd"),
     (AuditFilter(since=30, until=10), ""),
     (AuditFilter(words=["17", "order"]), "ace"),
-    (AuditFilter(words=["é"], tags=["ann"]), "a"),
+    (AuditFilter(words=["é"], tags=["lead"]), "a"),
     (AuditFilter(words=["%"]), "d"),
 ]
 

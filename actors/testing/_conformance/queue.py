@@ -9,9 +9,18 @@ from .bench import ALL, SHORT, Bench, add, expect, run_row, wait_row
 _RECORDS = [
     WaitRow("a", "a", "approval", 0, None, b"", tool="pay", text="order 17 é"),
     WaitRow(
-        "b", "b", "approval", 0, 50, b"", tool="pay", text="order 170", roles=["cfo", "clerk"], barred=["ann"]
+        "b",
+        "b",
+        "approval",
+        0,
+        50,
+        b"",
+        tool="pay",
+        text="order 170",
+        roles=["cfo", "clerk"],
+        barred=["lead"],
     ),
-    WaitRow("c", "c", "input", 0, 51, b"", tool="ask", text="100%", barred=["bob", "anne"]),
+    WaitRow("c", "c", "input", 0, 51, b"", tool="ask", text="100%", barred=["chief", "leader"]),
 ]
 _FILTERS = [
     (ALL, "abc"),
@@ -23,8 +32,8 @@ _FILTERS = [
     (Filter(words=["17"], session_id="b"), "b"),
     (Filter(words=["0"], metadata={"tenant": "x"}, agents=["agent"]), "bc"),
     (Filter(unexpired_at=50), "ac"),
-    (Filter(voter=Voter("ann", ["cfo"])), "ac"),
-    (Filter(voter=Voter("bob", ["other", "clerk"])), "ab"),
+    (Filter(voter=Voter("lead", ["cfo"])), "ac"),
+    (Filter(voter=Voter("chief", ["other", "clerk"])), "ab"),
     (Filter(voter=Voter("cy", ["cf"])), "ac"),
     (Filter(voter=Voter("cy")), "ac"),
 ]

@@ -78,7 +78,7 @@ export const badge = (name, label = words(name)) => el("span.badge", { "data-is"
 /** "1 line", "1,200 lines". */
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-/** "ann, bob and cy", or with the type "disjunction", "ann or bob". */
+/** "a, b and c", or with the type "disjunction", "a or b". */
 export const listed = (names, type = "conjunction") => new Intl.ListFormat("en-GB", { type }).format(names);
 
 let toastTimer;
