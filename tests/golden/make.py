@@ -1,4 +1,4 @@
-"""Write this release's golden journal, and what it shows: `python -m tests.golden.make`."""
+"""Write this release's golden journal, its export, and what they show: `python -m tests.golden.make`."""
 
 import contextlib
 import json
@@ -160,6 +160,8 @@ async def make(folder, golden):
         await cut_off(runtime, outside, second, third, writing="send", booking="book")
     await leave_an_order(third, "cancelled")
     back_up(third, golden)
+    with golden.with_suffix(".jsonl").open("wb") as export:
+        await actors.journals.export_sessions(third, export)
     async with actors.open_runtime(third, claim="none") as runtime:
         golden.with_suffix(".json").write_text(_by_line(await describe(runtime)))
 

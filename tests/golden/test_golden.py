@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import io
 import json
 import re
 import shutil
@@ -46,6 +47,26 @@ async def test_a_golden_journal_shows_what_it_showed_when_it_was_written(version
         assert known_part(await describe(runtime), expected) == expected
         assert [run.run_id for run in await runtime.runs(metadata=ODD)] == ["batch"]
     assert not (await actors.journals.check(journal)).problems
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+async def test_a_golden_export_is_imported_and_shows_what_its_journal_showed(version, tmp_path):
+    journal, expected = tmp_path / "runs.db", json.loads((HERE / f"format-{version}.json").read_text())
+    with (HERE / f"format-{version}.jsonl").open("rb") as export:
+        await actors.journals.import_sessions(journal, export)
+    async with actors.open_runtime(journal, claim="none") as runtime:
+        shown = known_part(await describe(runtime), expected)
+    # An export is in the order of its sessions, and so the waiting records are too.
+    assert {**shown, "pending": sorted(shown["pending"])} == {
+        **expected,
+        "pending": sorted(expected["pending"]),
+    }
+    assert not (await actors.journals.check(journal)).problems
+
+
+async def test_the_latest_golden_journal_is_exported_byte_for_byte_as_it_was(tmp_path):
+    await actors.journals.export_sessions(copy_of(FORMAT_VERSION, tmp_path), export := io.BytesIO())
+    assert export.getvalue() == (HERE / f"format-{FORMAT_VERSION}.jsonl").read_bytes()
 
 
 async def test_the_upgrade_puts_format_1_into_the_audit_the_search_and_the_counts(tmp_path):
