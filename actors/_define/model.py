@@ -32,6 +32,7 @@ class MessageCopies(Copies[Message]):
     """A run's messages as they are sent, for a model that may change them.
 
     One that never does can read `originals` for less, and keep in `memo` what it has made of them for the next step.
+    That holds only while they `are_unread`, since a model that wraps another may have changed the copies that it read.
     """
 
     __slots__ = ("memo", "originals")
@@ -40,6 +41,10 @@ class MessageCopies(Copies[Message]):
         super().__init__(originals, lambda message: detached(as_sent(message)))
         self.originals = originals
         self.memo = memo
+
+    @property
+    def are_unread(self) -> bool:
+        return not self._copies
 
 
 @attrs.frozen(slots=False)

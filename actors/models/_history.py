@@ -40,7 +40,9 @@ _NO_RESULT = ToolResult("The result of this call is not available.", is_error=Tr
 def originals(request: Request) -> Sequence[Message]:
     """The request's messages, which the caller must not change."""
     messages = request.messages
-    return Mapped(messages.originals if isinstance(messages, MessageCopies) else messages, as_sent)
+    if isinstance(messages, MessageCopies) and messages.are_unread:
+        messages = messages.originals
+    return Mapped(messages, as_sent)
 
 
 async def heading(request: Request, tools_sent_as_text: Collection[str] = ()) -> Request:

@@ -27,7 +27,7 @@ W = TypeVar("W", bound=Walk)
 
 async def walked(messages: Sequence[Message], fresh: W, variant: object = None) -> W:
     """A walk that has taken in `messages`: `fresh`, or else an earlier one of the same class and `variant`."""
-    if not isinstance(messages, MessageCopies):
+    if not (isinstance(messages, MessageCopies) and messages.are_unread):
         await fresh.add(messages)
         return fresh
     walk, originals = fresh, list(messages.originals)

@@ -83,3 +83,25 @@ async def test_a_run_encodes_an_earlier_message_once(server, monkeypatch):
         await runtime.run(agent, "Hi", history=[Message("user", "Long"), Message("assistant", "ago")])
     assert [seen.texts[:2] for seen in server.requests] == [["Long", "ago"]] * 3
     assert written.count("ago") == 1
+
+
+async def test_what_a_wrapping_model_changes_in_place_is_what_is_sent(api, server):
+    inner = server.model(api)
+
+    class Redacting(actors.abc.Model):
+        async def respond(self, request, emit):
+            for result in request.messages[-1].tool_results:
+                result.content["card"] = "hidden"
+            return await inner.respond(request, emit)
+
+    @actors.tool
+    async def look() -> dict:
+        return {"card": "4242"}
+
+    server.interject(Call("look", {}), "Done.")
+    async with actors.open_runtime() as runtime:
+        state = await runtime.run(actors.Agent("a", model=Redacting(), tools=[look]), "Hi")
+    await inner.aclose()
+    sent = repr(server.requests[-1].body)
+    assert "hidden" in sent and "4242" not in sent
+    assert state.messages[2].tool_results[0].content == {"card": "4242"}

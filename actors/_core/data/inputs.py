@@ -253,7 +253,7 @@ def history(messages: Iterable[object], limits: Limits) -> tuple[Message, ...]:
         room.take(_AROUND_PARTS[message.role])
         if not open_calls and type(text := lone_text(message)) is str:
             room.take_text(text)
-            kept.append(Message(message.role, message.content))
+            kept.append(message if type(message) is Message else Message(message.role, message.content))
             continue
         copy = Message(message.role, room.parts(message.content, f"history[{index}]"))
         if (count := len(copy.tool_results)) and count != len(open_calls):
