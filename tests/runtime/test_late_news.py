@@ -202,3 +202,51 @@ def test_ctrl_c_in_the_commit_that_starts_an_owned_run_cancels_that_run(bank):
         assert trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0)).status == "cancelled"
     finally:
         signal.signal(signal.SIGINT, inherited)
+
+
+async def test_settle_does_not_spin_while_a_parents_release_cannot_be_stored(autojump_clock):
+    journal = Faulty(MemoryJournal())
+    helper = scripted(call("nap", seconds=20), tools=[nap], name="helper")
+    agent = scripted(call("helper", prompt="Go"), tools=[helper.as_tool()])
+    async with actors.open_runtime(journal, limits=actors.Limits(sleep_after=1)) as runtime:
+        run = await runtime.start(agent, "Go")
+        await trio.sleep(0.5)
+        journal.full = True
+        await trio.sleep(5)
+        assert journal.refused
+        with trio.move_on_after(5):
+            await run.settle()
+        assert journal.calls["read"] < 100
+        journal.full = False
+        await trio.sleep(30)
+        assert (await run.settle()).status == "completed"
+
+
+async def test_a_workers_outage_is_forgotten_once_another_has_taken_its_run(autojump_clock, bank):
+    shared = MemoryJournal()
+    journal, limits = Faulty(shared), actors.Limits(lease=3)
+    agent = bank.agent(call("nap", seconds=1), call("pay", cents=5), tools=[nap])
+
+    async def watch(run):
+        """It keeps the run's fold in the first runtime's cache, as any reader there does."""
+        cached = first._env.store.pin(run.id)
+        try:
+            await trio.sleep_forever()
+        finally:
+            first._env.store.unpin(cached)
+
+    async with (
+        actors.open_runtime(journal, limits=limits) as first,
+        actors.open_runtime(shared, agents=[agent], limits=limits) as second,
+        trio.open_nursery() as nursery,
+    ):
+        run = await first.start(agent, "Go")
+        nursery.start_soon(watch, run)
+        await trio.sleep(0.5)
+        journal.down = True
+        record = await anext(second.approvals())
+        journal.down = False
+        await trio.sleep(30)
+        nursery.start_soon(second.approve, record)
+        assert (await run.wait()).status == "completed"
+        nursery.cancel_scope.cancel()

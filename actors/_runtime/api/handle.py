@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import logging
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -44,14 +44,20 @@ def _is_at_rest(state: State) -> bool:
     return state.end is not None or (state.live and only_waits(state))
 
 
+async def _watch(store: Store, run: State, holds: Callable[[State], object]) -> None:
+    """Return when it is worth looking at the run again. A journal's fault is raised at once, and so needs a pause."""
+    try:
+        await store.until(run.run_id, run.identity, holds, whole=False)
+    except (NotFound, DamagedLog):
+        pass
+    except JournalError:
+        if not store.closed:
+            await trio.sleep(RETRY_AFTER)
+
+
 async def _each_at_rest(store: Store, runs: list[State], done: trio.CancelScope) -> None:
     for run in runs:
-        try:
-            await store.until(run.run_id, run.identity, _is_at_rest, whole=False)
-        except (NotFound, DamagedLog):
-            pass
-        except JournalError:
-            await trio.sleep(RETRY_AFTER)
+        await _watch(store, run, _is_at_rest)
     done.cancel()
 
 
@@ -128,8 +134,7 @@ class Run(Generic[Output_co]):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_each_at_rest, store, working, nursery.cancel_scope)
                 # A run that queues may be cancelled while the one before it works on.
-                with contextlib.suppress(ActorsError):
-                    await store.until(self.id, self._identity, cancelling.has_ended, whole=False)
+                await _watch(store, state, cancelling.has_ended)
                 nursery.cancel_scope.cancel()
             return False
         again = await store.load([each.run_id for each in tree], whole=False, or_damage=True)

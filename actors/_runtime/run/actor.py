@@ -152,6 +152,7 @@ class RunActor:
                 # Another worker has the run, or it has ended elsewhere and been deleted. Or this worker has claimed
                 # it again and lost the reply, and then holds a lease with no actor, which it must give up.
                 self._supervision.look_for_stray_leases()
+                self._fold.fault = None  # What kept this actor from going on no longer holds up the run.
                 if self._children.tools or self._children.has_model or self._children.commands:
                     logger.warning(
                         "run %s is no longer this worker's: what it had not stored is dropped", self.run_id
