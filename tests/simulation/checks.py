@@ -11,7 +11,7 @@ from actors._core.fold.run import apply
 from actors._core.format.codec import decode_wait
 from actors._core.format.rows import run_row
 from actors._core.format.stored_wait import StoredWait
-from actors.abc import Filter
+from actors.abc import Filter, Need
 from actors.journals import check
 
 from .agents import effect_of, grant_key, is_forbidden, is_gated
@@ -66,6 +66,11 @@ async def _logs(world, journal):
     return index, world.logs
 
 
+def is_left_for_its_caller(world, journal, row):
+    """Whether a guarded call still has time to be taken. After a storm, that takes a clock that was put back."""
+    return row.need is Need.CALLER and world.reached["clock step"] and row.deadline > journal.now() * 1000
+
+
 async def check_at_rest(world, journal, waits):
     """With no faults and nothing happening, each run has ended or waits. Gives those that wait in `ctx.ask`."""
     asking = set()
@@ -75,7 +80,7 @@ async def check_at_rest(world, journal, waits):
         if wait.expires_at is not None and wait.expires_at < journal.now() * 1000:
             world.fail("liveness", f"{wait.id} still waits past its deadline")
     for _, row in await journal.runs(Filter(), 0, _ALL):
-        if row.need and row.run_id not in asking:
+        if row.need and row.run_id not in asking and not is_left_for_its_caller(world, journal, row):
             world.fail("liveness", f"{row.run_id} needs {row.need.name} and nobody works on it")
     if waits:
         world.reached["waits at rest"] += 1

@@ -222,8 +222,12 @@ class Schedule:
                 await trio.sleep_until(world.last_activity + _QUIET)
             waits = [wait for _, wait in await self._journal.waiting(Filter(), None, 0, 1000)]
             await self._check_at_rest(waits)
-            if not waits or world.broken:
+            runs = [run for _, run in await self._journal.runs(Filter(), 0, 10_000)]
+            untaken = [run for run in runs if checks.is_left_for_its_caller(world, self._journal, run)]
+            if not (waits or untaken) or world.broken:
                 break
+            for run in untaken:
+                self._send_anyone(people.cancel, run.run_id)
             for wait in waits:
                 self._send_anyone(people.review, wait.id)
         for process in world.processes:
