@@ -3,34 +3,12 @@
 import argparse
 import collections
 import concurrent.futures
-import gc
 import sys
-import time
 
+from .playing import play
 from .schedule import simulate
 
 _CHUNK = 250
-
-
-def _play(seeds):
-    reached, failures = collections.Counter(), []
-    began = time.process_time()
-    gc.disable()  # Nearly all that a schedule makes lives until its end, so it is collected once, then.
-    for seed in seeds:
-        world = simulate(seed)
-        reached.update(world.reached)
-        if world.broken:
-            failures.append(seed)
-            print(f"seed {seed}: {_gist(world.broken[0])}", flush=True)
-        del world
-        gc.collect(0)
-    gc.collect()
-    return len(seeds), time.process_time() - began, reached, failures
-
-
-def _gist(problem):
-    """Of a traceback, the line that names the exception."""
-    return [line.strip(" |") for line in problem.splitlines() if line.strip(" |+-")][-1]
 
 
 def _options():
@@ -48,7 +26,7 @@ def main():
     chunks = [seeds[at : at + _CHUNK] for at in range(0, len(seeds), _CHUNK)]
     done, cpu, reached, failures = 0, 0.0, collections.Counter(), []
     with concurrent.futures.ProcessPoolExecutor(options.jobs) as pool:
-        for count, seconds, seen, failed in pool.map(_play, chunks):
+        for count, seconds, seen, failed in pool.map(play, chunks):
             done, cpu, failures = done + count, cpu + seconds, failures + failed
             reached.update(seen)
             print(f"{done} of {len(seeds)} schedules, {len(failures)} failed, {cpu:.0f} s of CPU", flush=True)
