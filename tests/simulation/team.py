@@ -50,6 +50,12 @@ def _counts(person, rule, waited):
     return rule.roles[0] in person.roles or (has_escalated and "board" in person.roles)
 
 
+def _waited(log, wait, closing):
+    """An escalation stands even if the clock is put back afterwards."""
+    about = [one for one in log.own if getattr(one, "record_id", None) == wait.id]
+    return max(one.at for one in (*about, closing)) - wait.created_at
+
+
 def _is_enough(world, log, closing, rules, arguments):
     """Whether enough people said yes, each to these arguments and to the sandbox that the record ended with."""
     wait, voters = log.state.record(closing.record_id), []
@@ -64,7 +70,7 @@ def _is_enough(world, log, closing, rules, arguments):
             sandbox = made.sandbox or made.record.metadata.get("sandbox")
             if ((made.value or seen), sandbox) == (arguments, closing.sandbox):
                 voters.append(made.person)
-    waited = closing.at - wait.created_at
+    waited = _waited(log, wait, closing)
     return all(len({one for one in voters if _counts(one, rule, waited)}) >= rule.count for rule in rules)
 
 
@@ -83,7 +89,7 @@ def check_votes(world, log, call_id):
         elif isinstance(event, ev.WaitClosed) and event.decision_id is not None:
             wait = log.state.record(event.record_id)
             rules = rules_for(started.arguments) if wait.in_doubt and started else wait.approvers
-            person, waited = world.decisions[event.decision_id].person, event.at - wait.created_at
+            person, waited = world.decisions[event.decision_id].person, _waited(log, wait, event)
             # An edit may have left the call with rules that its arguments no longer call for.
             if rules and not any(_counts(person, rule, waited) for rule in (*rules, *wait.approvers)):
                 world.fail("votes", f"{wait.id} was {event.outcome} by {person}")

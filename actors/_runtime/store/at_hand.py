@@ -22,7 +22,7 @@ class LogsAtHand:
 
     __slots__ = ("_folds", "_in_the_way", "_read", "_read_together", "_refresh", "_turn", "_whole", "pinned")
 
-    def __init__(self, folds: Folds, refresh: Callable[..., Awaitable[None]], *, whole: bool) -> None:
+    def __init__(self, folds: Folds, refresh: Callable[..., Awaitable[bool]], *, whole: bool) -> None:
         self._folds = folds
         self._refresh = refresh
         self._whole = whole
@@ -79,8 +79,7 @@ class LogsAtHand:
         return any(cached.state is not state for cached, state in zip(pinned, before, strict=True))
 
     async def _read_these(self, pinned: list[CachedFold]) -> None:
-        await self._refresh(pinned, whole=self._whole)
-        self._read_together = len(pinned)
+        self._read_together = len(pinned) if await self._refresh(pinned, whole=self._whole) else 0
         self._read |= {cached.log: cached.epoch for cached in pinned}
 
     def let_go(self) -> None:

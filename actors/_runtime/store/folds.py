@@ -8,7 +8,7 @@ from ..._core.fold.history import History
 from ..._define.journal import Connection
 from .cached_fold import CachedFold
 from .pace import PAGE_BYTES, SharedPace
-from .reading import EVENT_WEIGHT, FIRST_PAGE, Reading
+from .reading import EVENT_WEIGHT, FIRST_PAGE, Reading, is_full
 
 #: How many logs are read at once.
 LOGS_AT_ONCE = 64
@@ -55,9 +55,12 @@ class Folds(dict[str, CachedFold]):
                 self._kept_weight -= self._kept.pop(oldest := next(iter(self._kept)))
                 del self[oldest]
 
-    async def refresh(self, pinned: Sequence[CachedFold], *, whole: bool) -> None:
-        """Fold what each log has gained. Damage is noted on its fold, and not raised."""
-        unread = list(pinned)
+    async def refresh(self, pinned: Sequence[CachedFold], *, whole: bool) -> bool:
+        """Fold what each log has gained. Damage is noted on its fold, and not raised.
+
+        False if a log had gained more than a page, so that its fold may be of a later moment than the others.
+        """
+        unread, is_one_moment = list(pinned), True
         while unread:
             group, unread = unread[:LOGS_AT_ONCE], unread[LOGS_AT_ONCE:]
             readings = {one.log: Reading(one, self._connection, self._pace, whole=whole) for one in group}
@@ -70,3 +73,5 @@ class Folds(dict[str, CachedFold]):
                 if cached.state is not state:
                     cached.notify()
                     self._on_move(cached.log)
+                    is_one_moment = is_one_moment and not is_full(found[cached.log], FIRST_PAGE)
+        return is_one_moment

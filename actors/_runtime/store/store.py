@@ -119,10 +119,10 @@ class Store:
         if self.closed:
             raise JournalError(CLOSED)
 
-    async def refresh(self, pinned: Sequence[CachedFold], *, whole: bool = True) -> None:
-        """Fold what each log has gained. Unless `whole`, a long run's state may be brief."""
+    async def refresh(self, pinned: Sequence[CachedFold], *, whole: bool = True) -> bool:
+        """As `Folds.refresh`. Unless `whole`, a long run's state may be brief."""
         self.check_open()
-        await self.folds.refresh(pinned, whole=whole)
+        return await self.folds.refresh(pinned, whole=whole)
 
     async def load(self, logs: Sequence[str], *, whole: bool = True, or_damage: bool = False) -> list[Any]:
         """Each log's fold as it is when it is read, in order, or None for one that does not exist.

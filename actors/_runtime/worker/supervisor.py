@@ -89,7 +89,9 @@ class Supervisor:
         #: The runs whose order to stop is being carried out here.
         self.orders: set[str] = set()
         self._look_for = set(_ANY_NEED)
+        #: The next deadline is in the journal's time. A retry is in Trio's, which no change of the date can put off.
         self._due_at: float = 0
+        self._retry_at = math.inf
         self._has_stray_leases = self._is_releasing = self._is_sweeping = False
         self._quarantine = Quarantine(env.run_slots, env.limits)
         self._nudged = trio.Event()
@@ -214,19 +216,19 @@ class Supervisor:
 
     @trio.lowlevel.enable_ki_protection
     async def _carry_out(self, run_id: str, is_damaged: bool) -> None:
-        due_at = 0.0
+        retry_at = -math.inf
         try:
             if is_damaged:
                 await self.trees.free_relatives(run_id)
             await self.trees.carry_out(run_id)
         except Exception as error:
             logger.warning("the stop of run %s could not be seen through yet: %r", run_id, error)
-            due_at = self._store.now() + RETRY_AFTER * 1000
+            retry_at = trio.current_time() + RETRY_AFTER
             if self._leave is None:
                 await trio.sleep(RETRY_AFTER)
         finally:
             self.orders.remove(run_id)
-            self._due_at = min(self._due_at, due_at)
+            self._retry_at = min(self._retry_at, retry_at)
             self._nudged.set()
             self.activity.fire()
 
@@ -245,7 +247,7 @@ class Supervisor:
     def look_for_stray_leases(self) -> None:
         if not self._has_stray_leases:
             self._has_stray_leases = True
-            self._due_at = min(self._due_at, self._store.now() + RETRY_AFTER * 1000)
+            self._retry_at = min(self._retry_at, trio.current_time() + RETRY_AFTER)
             self._nudged.set()
 
     def _launch(
@@ -310,6 +312,7 @@ class Supervisor:
         while True:
             now, seconds = trio.current_time(), (self._due_at - self._store.now()) / 1000
             deadline = math.inf if seconds == math.inf else now + min(max(seconds, 0.001), _LONGEST_SLEEP)
+            deadline = min(deadline, self._retry_at)
             patient_until = self._quarantine.patient_until
             with trio.move_on_at(min(deadline, patient_until) if patient_until > now else deadline):
                 await self._nudged.wait()
@@ -321,7 +324,7 @@ class Supervisor:
         kept, self._kept = self._kept, []
         try:
             with trio.fail_after(self._env.limits.journal_timeout):
-                if self._store.now() >= self._due_at:
+                if self._store.now() >= self._due_at or trio.current_time() >= self._retry_at:
                     await self._when_due()
                 for wanted in _ANY_NEED:
                     if wanted in self._claimable_needs():
@@ -331,7 +334,8 @@ class Supervisor:
             self._nudge_if_room()
         except Exception as error:
             logger.warning("the journal could not be searched for work: %r", error)
-            self._has_stray_leases, self._due_at = True, self._store.now() + RETRY_AFTER * 1000
+            self._has_stray_leases = True
+            self._due_at, self._retry_at = math.inf, trio.current_time() + RETRY_AFTER
             self._to_claim = self._to_claim if self._leave is None else {}
         finally:
             self._store.unpin(*kept)
@@ -341,7 +345,7 @@ class Supervisor:
             self.activity.fire()
 
     async def _when_due(self) -> None:
-        self._due_at = math.inf
+        self._due_at = self._retry_at = math.inf
         if self._has_stray_leases:
             self._has_stray_leases, self._is_releasing = False, True
             try:
