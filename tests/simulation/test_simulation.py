@@ -14,7 +14,7 @@ from .process import FAULTS
 from .schedule import simulate
 
 # The last two have an actor that goes on retrying a release which was stored, while its run is claimed again.
-SEEDS = [*range(600), 5869, 11978, 13407, 14572]
+SEEDS = [*range(600), 5869, 11978, 13407, 14572, 27799, 30483]
 ROOT = Path(__file__).parents[2]
 
 

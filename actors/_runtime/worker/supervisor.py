@@ -6,8 +6,8 @@ when a slot is released, and at the next deadline. A sweep expires what is due a
 are slots for. A run that is started here skips the search, and takes its lease with its first event.
 
 One actor must hold each lease. The danger is the sweep that gives up stray leases after a failure, since it
-keeps only the leases that it knows of. So a start is known from before its commit, and none takes a lease while
-strays are being given up.
+keeps only the leases that it knows of. So a start, or a caller's claim of a guarded call, is known from before it
+goes to the journal, and neither takes a lease while strays are being given up.
 """
 
 from __future__ import annotations
@@ -77,6 +77,9 @@ class Supervisor:
         self._leave: Leave | None = None
         #: The slot of each start that is on its way to take a lease and, for a guarded call, its caller.
         self._starting: dict[str, tuple[Slot | None, GuardCaller | None]] = {}
+        #: The guarded calls whose claim is on its way, and how often strays have been given up.
+        self._claiming: list[str] = []
+        self._releases = 0
         #: Runs that this runtime made runnable and has yet to claim.
         self._to_claim: dict[str, None] = {}
         #: The folds of the first of those, kept through the next sweep so that their actors need not fold again.
@@ -133,18 +136,25 @@ class Supervisor:
 
     async def claim_for(self, caller: GuardCaller, state: State) -> None:
         """Give a guarded call an actor for this caller, unless another holds it. A cancel waits for the claim."""
-        run_id, leave = state.run_id, self._leave
+        while self._is_releasing:
+            await self.activity.next().wait()
+        run_id, leave, releases = state.run_id, self._leave, self._releases
         if self._store.closed or (leave is not None and leave.by is not None):
             raise JournalError(CLOSED)
+        self._claiming.append(run_id)
         try:
             with trio.fail_after(self._env.limits.journal_timeout, shield=True):
                 leases = await self._connection.claim(Filter(run_ids=[run_id]), need(state), 1)
         except (JournalError, trio.TooSlowError) as error:
             self.look_for_stray_leases()
             raise JournalError(f"run {run_id} could not be claimed: {error!r}") from error
+        finally:
+            self._claiming.remove(run_id)
         self._store.check_open()
         for lease in leases:
             self._launch(lease, None, caller)
+        if not leases and releases != self._releases:
+            self.look_for_stray_leases()  # Its lease may be a stray that was kept for this claim's sake.
         # A sweep may be about to take it, having been first to find that its last caller died.
         if not leases and self._is_sweeping:
             await self.until_it_may_be_free(state, self.sweeps)
@@ -348,8 +358,10 @@ class Supervisor:
         self._due_at = self._retry_at = math.inf
         if self._has_stray_leases:
             self._has_stray_leases, self._is_releasing = False, True
+            self._releases += 1
             try:
-                await self._connection.release({*self.actors, *self._starting, *self.damaged, *self.cursors})
+                known = {*self.actors, *self._starting, *self._claiming, *self.damaged, *self.cursors}
+                await self._connection.release(known)
             finally:
                 self._is_releasing = False
         # This is also when another worker's lease may have run out.
