@@ -92,7 +92,7 @@ class _Complaints(logging.Handler):
         )
         # One who cancels a run may give up waiting if its worker is at fault, or if the journal has used up
         # the time that it is allowed, as it does when it holds back the cancel of one sub-agent after another.
-        is_slow = self._world.seconds_held_back(CANCEL_GRACE + JOURNAL_TIMEOUT) >= JOURNAL_TIMEOUT
+        is_slow = round(self._world.seconds_held_back(CANCEL_GRACE + JOURNAL_TIMEOUT), 6) >= JOURNAL_TIMEOUT
         if "not seen to end" in record.getMessage():
             excused = is_slow or any(one.unsure for one in self._world.processes)
         # In the same way a shutdown may run out of time, and leave a run to the next worker.
