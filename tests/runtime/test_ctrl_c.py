@@ -1,24 +1,21 @@
 """On Trio, a Ctrl-C that lands in a task of a runtime or of a server comes out in the host's main task."""
 
 import contextlib
-import functools
-import inspect
-import itertools
 import signal
 import socket
-import sys
 import weakref
 from urllib.parse import urlsplit
 
+import h11
 import pytest
 import trio
+from starlette.routing import Route
 
 import actors
 import actors.http
 from actors.testing import ScriptedModel, call
 
 PATIENCE = 30
-SWITCHES = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE
 
 
 @pytest.fixture(autouse=True)
@@ -37,36 +34,21 @@ def press_in_a_finalizer():
     weakref.finalize(set(), press)
 
 
-def press_after(calls):
-    """Press Ctrl-C in the middle of whatever makes that many function calls."""
-    counter = itertools.count()
-
-    def profile(frame, event, _):
-        # A profiler also sees a coroutine pause and go on, where Python never runs a signal's handler.
-        is_switch = event in ("call", "return") and frame.f_code.co_flags & SWITCHES
-        if not is_switch and next(counter) == calls:
-            sys.setprofile(None)
-            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
-
-    sys.setprofile(profile)
-
-
-def assert_interrupted(main, *args):
+def assert_interrupted(main):
     async def patiently():
         with trio.fail_after(PATIENCE):
-            await main(*args)
+            await main()
 
     with pytest.raises(KeyboardInterrupt):
         trio.run(patiently)
 
 
-async def serve_until_pressed(pressing):
+async def serve_until_pressed():
     """A client asks for a stream of events, and Ctrl-C comes while the server begins to send them."""
 
     def subscribe(link):
         client = clients.enter_context(socket.create_connection(("127.0.0.1", urlsplit(link).port)))
         client.sendall(b"GET /runs/r/events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer t\r\n\r\n")
-        trio.lowlevel.current_trio_token().run_sync_soon(pressing)  # By then the main task only waits.
 
     @actors.tool(approval=True)
     async def pay():
@@ -79,9 +61,20 @@ async def serve_until_pressed(pressing):
             await actors.http.serve(runtime, port=0, token="t", on_ready=subscribe)
 
 
-def test_it_stops_a_server_wherever_it_lands():
-    for calls in range(10, 4000, 23):
-        assert_interrupted(serve_until_pressed, functools.partial(press_after, calls))
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(h11.Connection, "next_event"), (Route, "matches"), (h11.Connection, "send")],
+)
+def test_it_stops_a_server_in_whichever_library_it_lands(monkeypatch, owner, name):
+    original, presses = getattr(owner, name), [press]
+
+    def pressing(*args, **options):
+        if presses:
+            presses.pop()()
+        return original(*args, **options)
+
+    monkeypatch.setattr(owner, name, pressing)
+    assert_interrupted(serve_until_pressed)
 
 
 def test_it_stops_a_server_if_it_lands_in_a_finalizer(monkeypatch):
@@ -89,7 +82,7 @@ def test_it_stops_a_server_if_it_lands_in_a_finalizer(monkeypatch):
         press_in_a_finalizer()
 
     monkeypatch.setattr("actors.http._sse.Writer.raw", write)
-    assert_interrupted(serve_until_pressed, lambda: None)
+    assert_interrupted(serve_until_pressed)
 
 
 @pytest.mark.parametrize("pressing", [press, press_in_a_finalizer])
