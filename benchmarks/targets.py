@@ -117,7 +117,7 @@ def _served(api):
     yield Target(
         f"{sqlite}: CPU over that in memory", Figure(sqlite, "run_cpu_ms"), on_trio, must=1.25, goal=1.1
     )
-    yield _against("CPU over the bare SDK's", history, "step_cpu_ms", "sdk", must=1)
+    yield _against("CPU over the bare SDK's", history, "step_cpu_ms", "sdk", must=1, goal=1 / 3)
     yield _against(f"CPU {_FASTEST}", history, "step_cpu_ms", "peers", must=1, goal=1 / 3)
     # To be level with a peer is not enough, and the search cannot tell figures within 9% apart.
     for who, loop in ("actors", "Trio"), ("actors_aio", "asyncio"):

@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from .._core.data.append_only import Mapped
 from .._core.data.errors import LimitExceeded
 from .._core.data.frozen import changed
-from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from .._core.data.messages import Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, lone_text
 from .._core.data.values import Json, JsonObject, as_text, decode, encode, plain
 from .._core.fold.history import as_sent
 from .._define.model import MessageCopies, Request, ToolSpec
@@ -129,10 +129,10 @@ class _Mender:
     def pieces(self, messages: Iterable[Message]) -> Iterator[Message]:
         """Who says what, in order. A piece is one result or the rest of one message, and may be empty."""
         for message in messages:
-            role, content, calls = message.role, message.content, self.open_calls
+            role, calls = message.role, self.open_calls
             if role not in ("user", "assistant"):
                 yield Message("user", ())
-            elif not calls and len(content) == 1 and type(content[0]) is Text and not _blank(content[0]):
+            elif not calls and (text := lone_text(message)) and not text.isspace():
                 yield message  # Most messages are like this, and need no mending.
             elif role == "user":
                 yield from _answers(calls, message.tool_results)

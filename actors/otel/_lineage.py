@@ -26,7 +26,7 @@ def _span_id(trace_id: str, run_id: str) -> str:
 
 
 def begin(tracer: Tracer, run_id: str) -> TraceContext:
-    """SpanPlace a new run under the current span, or at the root of a new trace."""
+    """Place a new run under the current span, or at the root of a new trace."""
     parent = trace.get_current_span().get_span_context()
     trace_id = parent.trace_id if parent.is_valid else tracer.id_generator.generate_trace_id()
     parent_id = trace.format_span_id(parent.span_id) if parent.is_valid else None

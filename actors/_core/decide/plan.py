@@ -187,9 +187,6 @@ def _move_calls(run: RunDraft, rulings: Mapping[str, Ruling], capacity: Capacity
     if is_new and (stop := overrun(run.state, capacity.budget, before_model=False)) is not None:
         stop.decide(run)
         return
-    if not (rulings or planned.line.calls or calls.having(HELD)):
-        planned.ask_gate = list(calls.each(calls.having(READY)))
-        return
     # The gate's tasks may have finished in any order.
     ruled = sum(calls.only(name) for name, one in rulings.items() if one.holds_for(calls.get(name)))
     cleared = _follow_rulings(run, [rulings[call.call_id] for call in calls.each(ruled)], planned)

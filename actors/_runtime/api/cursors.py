@@ -274,13 +274,10 @@ class RunEvents(Cursor[Event]):
         return event
 
     async def _fetch(self) -> None:
-        await self.fetch(self.woken)
-
-    async def fetch(self, woken: Signal) -> None:
         """Bring new events to hand, or wait until the log moves or `woken` fires."""
-        store, moved = self._store, woken.next()
+        store, moved = self._store, self.woken.next()
         cached = store.pin(self._run_id)
-        cached.watchers.append(woken.fire)
+        cached.watchers.append(self.woken.fire)
         try:
             if self.must_read(cached):
                 await self._read()
@@ -288,7 +285,7 @@ class RunEvents(Cursor[Event]):
                 cached.raise_fault()
                 await moved.wait()
         finally:
-            cached.watchers.remove(woken.fire)
+            cached.watchers.remove(self.woken.fire)
             store.unpin(cached)
 
     def must_read(self, cached: CachedFold) -> bool:

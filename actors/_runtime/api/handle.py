@@ -75,7 +75,6 @@ class Run(Generic[Output_co]):
         self._identity = identity
         self._env = env
         self._supervisor = supervisor
-        #: The run's id.
         #: The run's id, by which `runtime.get` finds it again in any process.
         self.id = run_id
 

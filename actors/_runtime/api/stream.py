@@ -142,7 +142,7 @@ class Stream(Cursor[StreamItem]):
             woken = self._events.woken
             self._live.watchers.append(woken.fire)
             try:
-                await self._events.fetch(woken)
+                await self._events._fetch()
             finally:
                 self._live.watchers.remove(woken.fire)
 

@@ -126,7 +126,7 @@ async def crash_sweep(
     The new one is killed in its turn at each point of its recovery, which lasts until it has stored a reply
     or a result, and so on up to `crashes` times in a trial.
 
-    A killed worker stores nothing more and starts nothing more, but this process workers on: a tool that was
+    A killed worker stores nothing more and starts nothing more, but this process lives on: a tool that was
     running is cancelled, so its `finally` blocks run, and one in a thread finishes.
     """
     check_number("crashes=", crashes, least=1, whole=True)
