@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
@@ -30,7 +31,9 @@ class Head(Protocol):
     token: int
 
 
-def judge(commit: Commit, heads: Mapping[str, Head], me: str, alive: Callable[[str], bool]) -> Outcome:
+def judge(
+    commit: Commit, heads: Mapping[str, Head], reuses: Counter[str], me: str, alive: Callable[[str], bool]
+) -> Outcome:
     """`alive` tells whether a connection still counts as the holder of its leases."""
     outcome = COMMITTED
     for append in commit.appends:
@@ -39,6 +42,8 @@ def judge(commit: Commit, heads: Mapping[str, Head], me: str, alive: Callable[[s
             if append.expected != 0:
                 return CONFLICT
         elif append.identity != head.identity or append.expected not in (head.next_seq, ANY_LENGTH):
+            return CONFLICT
+        if append.reuses is not None and append.reuses != reuses[append.log]:
             return CONFLICT
         fence = append.fence
         if fence is HOLD or fence is RELEASE:

@@ -196,6 +196,15 @@ class SqlStore(Blocking):
             for row in self.execute(f"SELECT * FROM logs WHERE name IN {marks(len(chunk))}", chunk)
         }
 
+    def _reuses(self, names: Iterable[str]) -> Counter[str]:
+        by_tag, counts = {hashed("run_id", name): name for name in names}, Counter[str]()
+        for chunk in chunks(by_tag):
+            for tag, times in self.execute(
+                f"SELECT tag, times FROM retired WHERE tag IN {marks(len(chunk))}", chunk
+            ):
+                counts[by_tag[tag]] = times
+        return counts
+
     def position(self) -> int:
         return int(self.execute("SELECT last_position FROM counter")[0][0])
 
@@ -221,13 +230,17 @@ class SqlStore(Blocking):
     def append(self, commits: Sequence[Commit]) -> Sequence[Outcome]:
         with self.writing():
             writes = _Writes(self.catch_up())
-            heads = self._logs({append.log for commit in commits for append in commit.appends})
+            appends = [append for commit in commits for append in commit.appends]
+            heads = self._logs({append.log for append in appends})
+            reuses = self._reuses(append.log for append in appends if append.reuses is not None)
             outcomes, leased = [], False
             for commit in commits:
-                outcomes.append(judge(commit, heads, self.id, self._alive))
+                outcomes.append(judge(commit, heads, reuses, self.id, self._alive))
                 if outcomes[-1] is Outcome.COMMITTED:
                     for append in commit.appends:
                         self._stage(writes, heads, append, commit.id)
+                        if append.retire:
+                            reuses[append.log] += 1
                         if not leased and (append.fence is Fence.HOLD or append.fence is Fence.TAKE):
                             leased = True
                             self.renew()

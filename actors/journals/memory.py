@@ -224,7 +224,7 @@ class _MemoryConnection(Connection):
 
     def _append(self, commit: Commit) -> Outcome:
         journal = self._journal
-        outcome = judge(commit, journal._logs, self.id, self._alive)
+        outcome = judge(commit, journal._logs, journal._retired, self.id, self._alive)
         if outcome is COMMITTED:
             for append in commit.appends:
                 journal._store(append, commit.id, self.id)

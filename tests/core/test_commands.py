@@ -51,7 +51,7 @@ class Logs:
     def start(self, run_id, if_busy):
         started = ev.RunStarted(agent="a", prompt=Message("user", "go"), session_id="s")
         start = StartRun(run_id=run_id, started=started, if_busy=if_busy, limits=LIMITS)
-        self.commit(lambda change: start.decide(change, (), 0))
+        self.commit(lambda change: start.decide(change, ()))
 
     def decide(self, run_id, command):
         self.commit(lambda change: command.decide(change.run(run_id)))

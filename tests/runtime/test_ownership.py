@@ -1,10 +1,12 @@
 """A name leads only to the run or session that it was meant for: not to another owner's, nor to a successor."""
 
 import pytest
+import trio
 
 import actors
 from actors.messages import Message
 from actors.testing import call
+from tests.runtime.faults import Faulty
 from tests.runtime.kit import scripted
 
 
@@ -88,6 +90,35 @@ async def test_no_record_of_a_deleted_run_decides_for_one_that_takes_its_id(worl
             else:
                 await runtime.delete_session("r")
     assert bank.paid == [1, 1, 1]
+
+
+@pytest.mark.worlds("trio")
+@pytest.mark.parametrize("how", ["start", "fork"])
+async def test_nor_does_one_of_a_run_that_came_and_went_while_a_start_was_on_its_way(world, bank, how):
+    agent, journal, let_go = bank.agent(call("pay", cents=1)), Faulty(world.journal), trio.Event()
+
+    async def make():
+        if how == "fork":
+            with pytest.raises(actors.InvalidArguments, match="is taken"):
+                await slow.fork("source", new_id="r")
+        await slow.start(agent, "Pay", run_id="r")
+
+    async with world.open(agent) as runtime, world.open(journal=journal, claim="none") as slow:
+        await (await runtime.start(agent, "Pay", run_id="source")).settle()
+        journal.held_before["append"] = let_go
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(make)
+            await world.until(lambda: journal.holds)
+            first = await runtime.start(agent, "Pay", run_id="r")
+            [stale] = (await first.settle()).pending
+            await first.cancel()
+            await runtime.delete_session("r")
+            let_go.set()
+        await world.jump(1)
+        [record] = (await (await runtime.get("r")).settle()).pending
+        with pytest.raises(actors.NotFound):
+            await runtime.approve(stale.id)
+    assert (record.id, bank.paid) == (stale.id + "-2", [])
 
 
 async def _under_trio(world, function):

@@ -25,8 +25,6 @@ from actors._runtime.worker.supervisor import Supervisor
 from actors.abc import Outcome
 from actors.journals import memory
 
-from .journal import FaultyJournal
-
 #: Each bug, and the check that must report it.
 BUGS = {}
 
@@ -257,10 +255,12 @@ def an_order_is_not_carried_out(patch):
 
 @caught_by("approval")
 def a_reused_id_gives_the_same_record_ids(patch):
-    async def reuses(self, run_id):
-        return 0
+    def judge(original, commit, *args):
+        for append in commit.appends:
+            append.reuses = None
+        return original(commit, *args)
 
-    patch.setattr(FaultyJournal, "reuses", reuses)
+    _wrap(patch, memory, "judge", judge)
 
 
 @caught_by("leases")

@@ -96,6 +96,7 @@ class Change:
         "identities",
         "is_contested",
         "now",
+        "reuses",
         "size",
         "unattended",
         "writes",
@@ -109,6 +110,7 @@ class Change:
         *,
         peek: Callable[[str], Any] | None = None,
         is_contested: bool = False,
+        reuses: dict[str, int] | None = None,
     ) -> None:
         #: Gives a log's fold, or None if it does not exist. May raise `NotAtHand` or `DamagedLog`.
         self._read = read
@@ -120,6 +122,9 @@ class Change:
         self.drafts: dict[str, Draft[Any]] = {}
         #: Runs of which the decision needs only that they are still the same runs, however they have moved.
         self.identities: dict[str, int] = {}
+        #: For an id that it gives to a new run, how many deleted runs are taken to have had it. The commit holds
+        #: only if that is so.
+        self.reuses = {} if reuses is None else reuses
         #: Whether the same decision has lost a race already, or keeps finding commits in its way.
         self.is_contested = is_contested
         #: Whether a run that it needed was not there. No append checks that, so it must rest on a fresh read.

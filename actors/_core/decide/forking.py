@@ -46,6 +46,7 @@ class Fork:
     ) -> None:
         assert isinstance(first, ev.RunStarted)
         own = changed(first, session_id=session_id, origins=(origin,), reuse=reuse)
+        change.reuses[run_id] = reuse
         self.run = change.create(run_id, changed(own, parent=None, closed=(), queued=False))
         self._first = first
         self._at = at

@@ -59,27 +59,21 @@ class StartRun:
     #: Who cancels the runs that it replaces.
     by: str | None = None
 
-    @property
-    def logs(self) -> list[str]:
-        """Those that deciding it is sure to need. `open_session` looks for a run of the name of one without runs."""
-        session_id = self.started.session_id or self.run_id
-        return [self.run_id, session_log(session_id), *([session_id] if self.started.take_within else [])]
-
-    def decide(self, change: Change, closed: tuple[ev.Channel, ...], reuse: int | None) -> Started | None:
-        """None means decide again: the id is free and `reuse` is needed, or a long queue is only partly replaced.
-
-        `reuse` must be read after the id was seen to be free, or a run that is deleted meanwhile is not counted.
-        """
-        started = changed(self.started, closed=closed, reuse=reuse or 0) if closed or reuse else self.started
+    def decide(self, change: Change, closed: tuple[ev.Channel, ...]) -> Started | None:
+        """None means that a long queue is only partly replaced, and so it must be decided again."""
+        started = changed(self.started, closed=closed) if closed else self.started
         session_id = started.session_id or self.run_id
         if not self.generated:
-            change.fetch(self.logs, for_a_glance=True)
+            # For a session that has no runs, `open_session` looks for a run of its name.
+            namesake = [session_id] if started.take_within else []
+            change.fetch([self.run_id, session_log(session_id), *namesake], for_a_glance=True)
             if (existing := change.find(self.run_id)) is not None:
                 self._check_seen(self.run_id, existing.state.identity)
                 self._check_same(existing.state, change)
                 return Started(existing.state.identity, False)
-            if reuse is None:
-                return None
+            # Few ids are used twice, so the count is read only once a commit has been refused.
+            if reuse := change.reuses.setdefault(self.run_id, 0):
+                started = changed(started, reuse=reuse)
             if started.session_id is None and change.session(self.run_id).before is not None:
                 raise InvalidArguments(f"the run id {self.run_id!r} is the name of a session")
         if started.session_id is None and not self.history:

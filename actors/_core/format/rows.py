@@ -162,6 +162,8 @@ class Append:
     delete: bool = False
     #: With `delete`: add one to what `Connection.reuses` gives for this name.
     retire: bool = False
+    #: What `Connection.reuses` must give for this name, counting the commits before this one. None accepts any.
+    reuses: int | None = None
     #: The identity that the log must have or, if it is new, gets. A deleted log's name may be taken again.
     identity: int = 0
     #: What `Connection.snapshot` is to give from now on. None leaves it as it is.
@@ -289,6 +291,7 @@ def append_of(draft: Draft[Any], copied: Sequence[tuple[str, bytes]] = ()) -> Ap
     if type(state) is StopLog:
         append.due_at = draft.events[-1].at
     elif type(state) is State:
+        append.reuses = draft.change.reuses.get(draft.log)
         index_run(append, before, draft.events, state, len(copied))
         if draft.before_reply is not None and (snapshot := Snapshot.of(draft.before_reply)) is not None:
             append.snapshot = encode_snapshot(snapshot)

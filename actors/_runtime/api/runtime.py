@@ -324,27 +324,20 @@ class Runtime(Lists):
     ) -> tuple[Run[Any], bool]:
         env, supervisor, name = self._env, self._supervisor, command.run_id
         made: Started | None = None
-        reuse = 0 if command.generated else None
-        # They are kept from one transaction to the next, which then need not read them again.
-        pinned = [] if command.generated else list(map(env.store.pin, command.logs))
 
         def start(change: Change) -> None:
             nonlocal made
-            made = command.decide(change, env.closed_channels, reuse)
+            made = command.decide(change, env.closed_channels)
 
         try:
             with supervisor.starting(name, caller) as lease:
                 while made is None:
                     await env.store.transact(start, lease)
-                    if made is None and reuse is None:
-                        reuse = await env.store.reuses(name)
         except KeyboardInterrupt as interruption:
             # Ctrl-C may come in the middle of the commit, and then the run has been made all the same.
             if made is not None and is_owned:
                 await Run(env, supervisor, name, made.identity)._cancel_for(interruption)
             raise
-        finally:
-            env.store.unpin(*pinned)
         identity, is_new, replaced = made
         for old in replaced:
             # Its stop may so far be only an order, and then it would still seem to wait.

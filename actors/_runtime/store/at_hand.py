@@ -20,13 +20,25 @@ class LogsAtHand:
     most, so two cannot wait for each other.
     """
 
-    __slots__ = ("_folds", "_in_the_way", "_read", "_read_together", "_refresh", "_turn", "_whole", "pinned")
+    __slots__ = (
+        "_folds",
+        "_in_the_way",
+        "_read",
+        "_read_together",
+        "_refresh",
+        "_turn",
+        "_whole",
+        "pinned",
+        "reuses",
+    )
 
     def __init__(self, folds: Folds, refresh: Callable[..., Awaitable[bool]], *, whole: bool) -> None:
         self._folds = folds
         self._refresh = refresh
         self._whole = whole
         self.pinned: dict[str, CachedFold] = {}
+        #: `Change.reuses`, which is kept from one try to the next.
+        self.reuses: dict[str, int] = {}
         #: The logs that were read since the transaction began. Later news cannot keep it from trying its commit.
         self._read: dict[str, int] = {}
         self._read_together = 0

@@ -200,9 +200,10 @@ class Store:
 
     def new_change(self, logs: LogsAtHand | None = None, *, is_contested: bool = False) -> Change:
         """With no `logs`, it takes every log for new."""
+        now, id = self.now(), next(self._ids)
         if logs is None:
-            return Change(lambda log: None, self.now(), next(self._ids))
-        return Change(logs.read, self.now(), next(self._ids), peek=logs.peek, is_contested=is_contested)
+            return Change(lambda log: None, now, id)
+        return Change(logs.read, now, id, peek=logs.peek, is_contested=is_contested, reuses=logs.reuses)
 
     @trio.lowlevel.enable_ki_protection
     async def transact(
@@ -244,6 +245,8 @@ class Store:
                         if await self.commit(_appends(change, lease), change, not_waking):
                             return result
                         lost += 1
+                        for run_id in logs.reuses:
+                            logs.reuses[run_id] = await self.reuses(run_id)
                     elif is_holder or logs.are_fresh:
                         return result
                 finally:

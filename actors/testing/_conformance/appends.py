@@ -256,6 +256,15 @@ async def retired_names_are_counted(bench: Bench) -> None:
     expect([await bench.other.connection.reuses(name) for name in ("r", "other")], [2, 0], "their reuses")
 
 
+async def a_name_is_taken_only_by_one_who_knows_how_often_it_was_retired(bench: Bench) -> None:
+    one, retire = bench.one, Append("r", 1, delete=True, retire=True)
+    await one.store(add("r", reuses=0))
+    await one.store(retire)
+    await bench.other.refused(CONFLICT, "an append whose `reuses` is out of date", add("r", reuses=0))
+    outcomes = await one.attempt([add("r", reuses=1)], [retire], [add("r", reuses=1)], [add("r", reuses=2)])
+    expect(outcomes, [COMMITTED, COMMITTED, CONFLICT, COMMITTED], "a group that retires a name and takes it")
+
+
 async def a_deleted_log_leaves_nothing(bench: Bench) -> None:
     one = bench.one
     await one.store(add("kept", need=0))
