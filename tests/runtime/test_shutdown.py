@@ -1,13 +1,14 @@
 """Leaving `open_runtime` is not a cancel."""
 
 import asyncio
+import math
 
 import anyio
 import pytest
 
 import actors
 from actors.testing import call
-from tests.runtime.faults import Crash
+from tests.runtime.faults import Crash, Faulty
 from tests.runtime.kit import Slow, contents, scripted
 
 
@@ -84,6 +85,24 @@ async def test_a_tool_that_outlasts_the_exit_is_cancelled_and_left_in_doubt(worl
         world.clock.jump(2)
     assert slow.outcomes == ["cancelled"]
     assert [record.kind for record in (await state_of(world, "r")).pending] == ["in_doubt"]
+
+
+@pytest.mark.worlds("trio")
+async def test_an_exit_that_cuts_an_expiry_short_raises_nothing_of_its_own(world, bank):
+    journal, agent = Faulty(world.journal), bank.agent(call("pay", cents=5), approval_expires_in=60)
+    async with world.open(agent) as runtime:
+        await runtime.start(agent, "Go", run_id="r")
+    with pytest.raises(Crash):
+        async with world.open(agent, journal=journal, shutdown_grace=0) as runtime:
+            journal.held_before["append"] = anyio.Event()
+            await world.idle()
+            world.clock.jump(60)
+            await world.until(lambda: journal.holds)
+            world.clock.autojump_threshold = 0
+            raise Crash
+    world.clock.autojump_threshold = math.inf
+    async with world.open(agent) as runtime:
+        assert ((await (await runtime.get("r")).wait()).output, bank.paid) == ("done", [])
 
 
 async def test_a_run_inside_run_is_cancelled_with_its_caller(world, bank):

@@ -32,6 +32,7 @@ from ..channels import tell
 from ..effects.caller import GuardCaller
 from ..effects.observing import tell_observer
 from ..effects.slot import Slot
+from ..effects.user_code import leaves
 from ..run.actor import RunActor
 from ..run.environment import Environment
 from ..run.messages import Decided, Leave, LogMoved
@@ -342,8 +343,8 @@ class Supervisor:
             if SOLITUDE in self._look_for:
                 self._quarantine.one_may_wait()
             self._nudge_if_room()
-        except Exception as error:
-            logger.warning("the journal could not be searched for work: %r", error)
+        except* Exception as group:  # An expiry may fail as the others are cancelled.
+            logger.warning("the journal could not be searched for work: %r", leaves(group)[0])
             self._has_stray_leases = True
             self._due_at, self._retry_at = math.inf, trio.current_time() + RETRY_AFTER
             self._to_claim = self._to_claim if self._leave is None else {}
