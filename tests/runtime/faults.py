@@ -14,7 +14,8 @@ class Faulty(actors.abc.Journal):
     """Wraps a journal for one runtime.
 
     `down` fails every operation, as for a dead process. `full` fails appends alone. `lose_reply`
-    is a kind of event: the next append that holds one is stored, and reported as failed. An append that holds
+    is a kind of event: the next append that holds one is stored, and reported as failed. `failing_reads`
+    is how many reads are to fail, such as the one that would find that out. An append that holds
     the kind `late_reply` is answered a second after it is stored. `held_before` and `held_after` give,
     for the name of an operation, an event that it waits for before or after it acts, and `holds` counts those waits.
     It also keeps count of the runtime's traffic.
@@ -25,6 +26,7 @@ class Faulty(actors.abc.Journal):
         self.down = self.full = self.deaf = False
         self.lose_reply = self.late_reply = None
         self.held_before, self.held_after = {}, {}
+        self.failing_reads = 0
         self.refused = self.holds = self.rows_read = self.bytes_read = self.largest_append = 0
         self.calls = collections.Counter()
 
@@ -52,6 +54,9 @@ class _FaultyConnection:
         if faults.down or (faults.full and name == "append"):
             faults.refused += 1
             raise actors.JournalError("the disk is full")
+        if faults.failing_reads and name == "read":
+            faults.failing_reads -= 1
+            raise actors.JournalError("the connection was lost")
         if faults.deaf and name == "heartbeat":
             return None
         if name in faults.held_before:

@@ -85,6 +85,25 @@ async def test_a_commit_whose_reply_is_lost_is_found_and_not_repeated(world, ban
     assert (bank.paid, journal.lose_reply) == ([5], None)
 
 
+async def test_a_call_that_queued_and_whose_start_is_in_doubt_does_not_run_as_well(world):
+    journal, written = Faulty(world.journal), []
+
+    @actors.tool
+    async def write(number: int) -> None:
+        written.append(number)
+        if number == 1:
+            journal.lose_reply, journal.failing_reads = "tool_started", 1
+
+    agent = scripted([call("write", number=number) for number in (1, 2, 3)], tools=[write])
+    async with world.open(agent, journal=journal, concurrent_tools=1) as runtime:
+        run = await runtime.start(agent, "Go")
+        [record] = await world.waiting(run)
+        assert (record.kind, record.call_id, written) == ("in_doubt", "c2", [1, 3])
+        await runtime.retry(record)
+        await run.wait()
+    assert written == [1, 3, 2]
+
+
 @pytest.mark.worlds("sqlite")
 @pytest.mark.parametrize("damage", ["data = x'7b'", "kind = 'from_the_future'", "seq = 7"])
 async def test_a_damaged_run_is_reported_by_id_and_stops_no_other(world, bank, damage, caplog):

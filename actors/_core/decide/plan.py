@@ -80,6 +80,11 @@ class Line(NamedTuple):
     #: The gate's last word on each, which tells when its turn has come.
     verdicts: AppendOnlyMap[Cleared] = EMPTY_MAP
 
+    def still_waiting(self, state: State) -> Line:
+        """Without the calls that have started or ended, as one has whose start was stored but reported as failed."""
+        waiting = self.calls and self.calls & (state.calls.having(READY) | state.calls.having(HELD))
+        return Line(waiting, self.verdicts) if waiting else NO_LINE
+
 
 NO_LINE = Line()
 #: How many calls from the head of the line go back to the gate at once.
@@ -123,7 +128,7 @@ class Plan:
 
 def plan(run: RunDraft, rulings: Mapping[str, Ruling], line: Line, capacity: Capacity) -> Plan:
     """Draft what is to be recorded, and say what is to be started. The rulings are used now or never."""
-    planned = Plan(line=line)
+    planned = Plan(line=line.still_waiting(run.state))
     if run.state.is_guarded:
         # No supervisor may have looked at its deadline yet, and an approval must not be used past that.
         Expire().decide(run)
@@ -193,10 +198,8 @@ def _move_calls(run: RunDraft, rulings: Mapping[str, Ruling], capacity: Capacity
     if not run.state.live:
         return
     due = _start_in_order(run, cleared, capacity, planned)
-    calls, line = run.state.calls, planned.line
-    waiting = line.calls & (calls.having(READY) | calls.having(HELD))
-    planned.line = Line(waiting, line.verdicts) if waiting else NO_LINE
-    planned.ask_gate = list(calls.each(due | calls.having(READY) & ~waiting))
+    calls, planned.line = run.state.calls, planned.line.still_waiting(run.state)
+    planned.ask_gate = list(calls.each(due | calls.having(READY) & ~planned.line.calls))
 
 
 def _follow_rulings(run: RunDraft, rulings: list[Ruling], planned: Plan) -> CallSet:
