@@ -311,6 +311,8 @@ def _check_entries(world, log, call_id, entries):
             world.fail("approval", f"{name} ran on {entry.arguments}, not {start.arguments}")
         elif entry.key != starts[0].key:
             world.fail("no repeat", f"{name} had another idempotency key than the first attempt")
+        elif _was_given_up(world, log, start, entry):
+            world.fail("no repeat", f"{name} ran after {entry.process} had recorded it as cut off")
         approvals = [one for one in log.by_call[call_id] if isinstance(one, ev.ApprovalDecided)]
         terms = [one.sandbox for one in approvals if start and one.seq < start.seq and log.is_own(one)]
         is_approved = start is not None and log.states[start.seq].calls[call_id].approved
@@ -319,6 +321,16 @@ def _check_entries(world, log, call_id, entries):
         given = [event.value for event in log.by_call[call_id] if isinstance(event, ev.InputDecided)]
         if any(answer not in given for answer in entry.answers):
             world.fail("waits", f"{name} got an answer that was not given to it")
+
+
+def _was_given_up(world, log, start, entry):
+    """Another process may do that to one that was paused, which cannot know."""
+    return any(
+        isinstance(event, ev.ToolInterrupted | ev.WaitOpened | ev.ToolCompleted)
+        and log.position(start) < log.position(event) <= entry.position
+        and world.writers[log.rows[event.seq].commit_id, log.id][0] == entry.process
+        for event in log.by_call[entry.call_id]
+    )
 
 
 def _check_repeats(world, log, call_id):

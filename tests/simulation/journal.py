@@ -63,6 +63,8 @@ class FaultyJournal(Journal, Connection):
         return reply
 
     async def append(self, commits):
+        if self._world.is_flaky and not self._world.calm and not self.faults and self._world.chance(0.2):
+            self._process.suffer("lost reply and outage", times=1)
         fault = self.faults.pop() if self.faults and not self._world.calm else None
         if fault is not None:
             self._world.note(self._process.name, fault)

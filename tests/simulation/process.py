@@ -126,11 +126,11 @@ class Process(Observer):
         if any(run_id == one or run_id.startswith(one + "~") for one in cancelled):
             world.fail("cancel wins", f"{self.name} began a {what} of {run_id} after cancel() had returned")
 
-    def suffer(self, fault):
+    def suffer(self, fault, times=None):
         world = self.world
         self.unsure = self.unsure or not ("shutdown" in fault or fault == "clock step")
         if fault in FAULTS[-4:]:
-            self._journal.faults += [fault] * world.pick(1, 1, 4)
+            self._journal.faults += [fault] * (times or world.pick(1, 1, 4))
             return
         world.note(self.name, fault)
         match fault:

@@ -95,8 +95,9 @@ class _Complaints(logging.Handler):
         is_slow = round(self._world.seconds_held_back(CANCEL_GRACE + JOURNAL_TIMEOUT), 6) >= JOURNAL_TIMEOUT
         if "not seen to end" in record.getMessage():
             excused = is_slow or any(one.unsure for one in self._world.processes)
-        # In the same way a shutdown may run out of time, and leave a run to the next worker.
-        excused = excused or (is_slow and "the runtime is closed" in record.getMessage())
+        # In the same way the time may run out before the cancel is stored, or in a shutdown.
+        ran_out = any(words in record.getMessage() for words in ("took too long", "the runtime is closed"))
+        excused = excused or (is_slow and ran_out)
         if not excused and not (process is not None and process.dead):
             self._world.fail("errors", f"the runtime logged: {self.format(record)}")
 

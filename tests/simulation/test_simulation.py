@@ -13,8 +13,8 @@ from .planted import BUGS
 from .process import FAULTS
 from .schedule import simulate
 
-# The last two have an actor that goes on retrying a release which was stored, while its run is claimed again.
-SEEDS = [*range(600), 5869, 11978, 13407, 14572, 27799, 30483]
+# Any change to the runtime's steps gives a seed another schedule, so a fault that one finds needs a test of its own.
+SEEDS = range(600)
 ROOT = Path(__file__).parents[2]
 
 

@@ -54,6 +54,8 @@ class World:
         self.rng = random.Random(seed)
         #: Whether every tool is approved by a team, and its records draw a crowd.
         self.is_teamwork = seed % 5 == 4
+        #: Whether, all through the storm, any commit may be stored and yet be reported as failed.
+        self.is_flaky = seed % 7 == 6
         self.journal = MemoryJournal()
         self.nursery = None
         self.outside = contextvars.Context()
