@@ -65,7 +65,6 @@ class Writer:
             reply.send(JournalError(CLOSED))
         return reply
 
-    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         group: list[_Request] = []
         try:
