@@ -15,6 +15,7 @@ import json
 import urllib.parse
 from typing import NoReturn, TypeAlias
 
+from ..._unique_keys import unique_keys
 from .values import Json, JsonObject, same
 
 JSON_TYPES: dict[type, str] = {
@@ -59,17 +60,11 @@ def exact_float(number: str | int) -> float:
     return near
 
 
-def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
-    if len(members := dict(pairs)) != len(pairs):
-        raise ValueError("a key is repeated")
-    return members
-
-
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
-_EXACT = json.JSONDecoder(object_pairs_hook=_object, parse_float=exact_float, parse_constant=_refuse)
+_EXACT = json.JSONDecoder(object_pairs_hook=unique_keys, parse_float=exact_float, parse_constant=_refuse)
 
 
 class _Reader:

@@ -34,8 +34,8 @@ _FILTERS = [
     (Filter(unexpired_at=50), "ac"),
     (Filter(voter=Voter("lead", ["cfo"])), "ac"),
     (Filter(voter=Voter("chief", ["other", "clerk"])), "ab"),
-    (Filter(voter=Voter("cy", ["cf"])), "ac"),
-    (Filter(voter=Voter("cy")), "ac"),
+    (Filter(voter=Voter("le", ["cf"])), "ac"),
+    (Filter(voter=Voter("le")), "ac"),
 ]
 
 
