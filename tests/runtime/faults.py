@@ -18,7 +18,7 @@ class Faulty(actors.abc.Journal):
     is how many reads are to fail, such as the one that would find that out. An append that holds
     the kind `late_reply` is answered a second after it is stored. `held_before` and `held_after` give,
     for the name of an operation, an event that it waits for before or after it acts, and `holds` counts those waits.
-    It also keeps count of the runtime's traffic.
+    `skew` is added to its time. It also keeps count of the runtime's traffic.
     """
 
     def __init__(self, journal):
@@ -26,7 +26,7 @@ class Faulty(actors.abc.Journal):
         self.down = self.full = self.deaf = False
         self.lose_reply = self.late_reply = None
         self.held_before, self.held_after = {}, {}
-        self.failing_reads = 0
+        self.failing_reads = self.skew = 0
         self.refused = self.holds = self.rows_read = self.bytes_read = self.largest_append = 0
         self.calls = collections.Counter()
 
@@ -39,7 +39,7 @@ class Faulty(actors.abc.Journal):
 class _FaultyConnection:
     def __init__(self, connection, faults):
         self._connection, self._faults = connection, faults
-        self.now = connection.now
+        self.now = lambda: connection.now() + faults.skew
         for name in Connection.__abstractmethods__ - {"now", "changes"}:
             setattr(self, name, functools.partial(self._call, name))
 

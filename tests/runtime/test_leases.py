@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 import actors
+from actors.messages import ToolCall
 from actors.testing import assert_promises, call
 from tests.runtime.faults import Faulty, doomed
 from tests.runtime.kit import Handwritten, Slow, contents, errors, kinds, scripted
@@ -145,3 +146,39 @@ async def test_a_worker_that_is_never_idle_takes_suspects_after_a_while_and_one_
         assert [(await run.wait()).output for run in runs] == ["done", "done"]
         assert not slow.outcomes
         slow.release.set()
+
+
+async def test_a_lease_that_was_taken_unawares_is_given_up_though_the_clock_is_put_back(world):
+    journal, agent = Faulty(world.journal), scripted()
+    async with world.open(agent, journal=journal) as runtime:
+        journal.lose_reply, journal.failing_reads = "run_started", 1
+        with pytest.raises(actors.JournalError):
+            await runtime.start(agent, "Go")
+        journal.skew = -3600
+        await world.jump(1)
+        assert [run.status for run in await runtime.runs()] == ["completed"]
+
+
+async def test_the_search_for_such_leases_spares_one_that_a_guard_is_claiming(world, bank):
+    journal, agent = Faulty(world.journal), bank.agent()
+
+    async def guard(**options):
+        async def body(arguments):
+            bank.paid.append(arguments["cents"])
+
+        await runtime.guard(agent, ToolCall("pay", {"cents": 5}), body, run_id="g", **options)
+
+    async with world.open(journal=journal, claim="none") as runtime, anyio.create_task_group() as tasks:
+        with pytest.raises(actors.StillWaiting) as waiting:
+            await guard(wait=0)
+        await runtime.approve(*waiting.value.records)
+        journal.full = True
+        with pytest.raises(actors.JournalError):
+            await runtime.start(agent, "Go")
+        journal.full, journal.held_after["claim"] = False, anyio.Event()
+        tasks.start_soon(guard)
+        await world.until(lambda: journal.holds)
+        world.clock.jump(1)
+        await world.until(lambda: journal.calls["release"])
+        journal.held_after["claim"].set()
+    assert (bank.paid, journal.calls["claim"]) == ([5], 1)

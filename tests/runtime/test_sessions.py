@@ -7,6 +7,7 @@ import actors
 from actors.abc import Reply
 from actors.messages import Message, Text, ToolCall, ToolResult, from_openai
 from actors.testing import call
+from tests.runtime.faults import Faulty
 from tests.runtime.kit import Handwritten, Slow, check_history, errors, scripted
 
 
@@ -260,3 +261,18 @@ async def test_a_session_is_deleted_whole_once_its_runs_have_ended(world, bank):
         again = await runtime.start(agent, "Afresh", run_id="r", session="s")
         assert len(await world.waiting(again)) == 1
         assert (texts(await runtime.session_messages("s")), await runtime.grants("s")) == (["Afresh"], [])
+
+
+@pytest.mark.worlds("trio")
+async def test_a_start_finds_the_run_that_was_made_while_it_read_a_long_session(world, bank):
+    agent, journal = teller(bank), Faulty(world.journal)
+    async with world.open(agent) as runtime:
+        for _ in range(20):
+            await runtime.run(agent, "a", session="s")
+        async with world.open(journal=journal, claim="none") as slow, anyio.create_task_group() as tasks:
+            journal.deaf, journal.held_after["read"] = True, anyio.Event()
+            tasks.start_soon(lambda: slow.start(agent, "pay", run_id="r", session="s"))
+            await world.until(lambda: journal.holds)
+            run = await runtime.start(agent, "pay", run_id="r", session="s")
+            journal.held_after["read"].set()
+        assert (await run.settle()).status == "awaiting_approval"

@@ -87,22 +87,23 @@ async def test_a_tool_that_outlasts_the_exit_is_cancelled_and_left_in_doubt(worl
     assert [record.kind for record in (await state_of(world, "r")).pending] == ["in_doubt"]
 
 
-@pytest.mark.worlds("trio")
+@pytest.mark.worlds("trio", "memory")
 async def test_an_exit_that_cuts_an_expiry_short_raises_nothing_of_its_own(world, bank):
-    journal, agent = Faulty(world.journal), bank.agent(call("pay", cents=5), approval_expires_in=60)
-    async with world.open(agent) as runtime:
-        await runtime.start(agent, "Go", run_id="r")
+    journal, slow = Faulty(world.journal), Slow()
+    agent = bank.agent(call("pay", cents=5), approval_expires_in=15)
     with pytest.raises(Crash):
-        async with world.open(agent, journal=journal, shutdown_grace=0) as runtime:
-            journal.held_before["append"] = anyio.Event()
-            await world.idle()
-            world.clock.jump(60)
-            await world.until(lambda: journal.holds)
-            world.clock.autojump_threshold = 0
+        async with world.open(agent, journal=journal, shutdown_grace=0, mailbox=2) as runtime:
+            for number in range(8):
+                await world.waiting(await runtime.start(agent, "Go", run_id=f"r{number}"))
+            # The exit waits 30 s for the journal to store this tool's end, and the approvals expire meanwhile.
+            # Those in the writer's mailbox then fail, while the others are cancelled.
+            await runtime.start(scripted(call("slow"), name="busy", tools=[slow.tool]), "Go")
+            await slow.entered.wait()
+            journal.held_before["append"], world.clock.autojump_threshold = anyio.Event(), 0
             raise Crash
     world.clock.autojump_threshold = math.inf
     async with world.open(agent) as runtime:
-        assert ((await (await runtime.get("r")).wait()).output, bank.paid) == ("done", [])
+        assert ((await (await runtime.get("r0")).wait()).output, bank.paid) == ("done", [])
 
 
 async def test_a_run_inside_run_is_cancelled_with_its_caller(world, bank):
