@@ -4,6 +4,7 @@ The pages are plain Markdown, so that they can be read in a checkout and on a gi
 source without importing it, so they are the same on every version of Python and with any extras installed.
 """
 
+import contextlib
 import re
 import textwrap
 
@@ -47,7 +48,23 @@ HIDDEN = {
     "actors.testing": "name respond price start find follow submit cancel usage",
 }
 # The runtime makes these objects, so a user has no need of their constructors.
-HANDED_OUT = {"Runtime", "Run", "RunState", "Cursor", "Page", "Tool", "ToolContext", "SweepResult"}
+HANDED_OUT = {
+    "Runtime",
+    "Run",
+    "RunState",
+    "Cursor",
+    "Page",
+    "Tool",
+    "ToolContext",
+    "ToolState",
+    "SweepResult",
+}
+
+# No module exports these classes, but users are handed them, or pass their fields as keywords.
+UNEXPORTED = {
+    *("Allowance", "FunctionTrial", "Parent", "RemoteTurn", "Resume", "ScriptedContext", "ToolState"),
+    *("GuardOptions", "_CommonOptions", "_Options"),
+}
 WIDTH = 100
 
 
@@ -177,9 +194,13 @@ def class_section(cls, hidden, exported):
     return parts
 
 
+def target(item):
+    return item.final_target if item.is_alias else item
+
+
 def exports(module):
     names = TOP_LEVEL.split() if module.path == "actors" else map(str, module.exports)
-    return {name: module[name].final_target if module[name].is_alias else module[name] for name in names}
+    return {name: target(module[name]) for name in names}
 
 
 def heading(module, name, item):
@@ -208,6 +229,59 @@ def module_section(module, exported):
     return parts
 
 
+def annotations(item):
+    """Those that the reference shows for an item, and the value of an alias."""
+    if item.is_function:
+        for form in item.overloads or [item]:
+            yield form.returns
+            yield from (one.annotation for one in form.parameters if not one.name.startswith("_"))
+    elif item.is_class:
+        for cls in (item, *item.mro()):
+            for name, member in cls.members.items():
+                if is_public(name) or (name == "__init__" and item.name not in HANDED_OUT):
+                    yield from annotations(member)
+    elif item.is_attribute:
+        yield item.value if is_alias(item) else item.annotation
+
+
+def is_alias(item):
+    return item.is_attribute and str(item.annotation) == "TypeAlias"
+
+
+def own_types(annotation, known):
+    """The package's aliases that an annotation names, and its classes from `UNEXPORTED`."""
+    for name in annotation.iterate(flat=True) if isinstance(annotation, griffe.Expr) else ():
+        # A name that is another library's, or an attribute such as `P.args`, is not known.
+        with contextlib.suppress(KeyError, griffe.AliasResolutionError):
+            item = target(known[name.canonical_path]) if isinstance(name, griffe.ExprName) else None
+            if item is not None and (item.name in UNEXPORTED or is_alias(item)):
+                yield item
+
+
+def unexported_types(items, exported, known):
+    """The types that the items' annotations lead to, and that no module exports."""
+    found, unread = {}, list(items)
+    while unread:
+        for annotation in annotations(unread.pop()):
+            for item in own_types(annotation, known):
+                if item.path not in exported and item.path not in found:
+                    found[item.path] = item
+                    unread.append(item)
+    return sorted(found.values(), key=lambda item: (item.name.lstrip("_"), item.path))
+
+
+def types_section(types, exported):
+    aliases = {one.name: f"{one.name} = {one.value}" for one in types if is_alias(one)}
+    parts = [
+        "## Other names in these signatures",
+        "No module exports these. They are here so that the signatures can be read.",
+        code("\n".join(aliases.values())),
+    ]
+    for cls in (one for one in types if one.is_class):
+        parts += [f"### `{cls.name}` (not exported)", *class_section(cls, ["updates"], exported)]
+    return parts
+
+
 def contents(here):
     rows = [
         f"| [{title}]({page}) | "
@@ -232,12 +306,14 @@ def pages():
     }
     written = {}
     for page, (title, _) in PAGES.items():
+        items = [item for module in modules[page] for item in exports(module).values()]
         parts = [
             f"# {title}",
             "<!-- Made from the source by `python -m tests.reference`. To change it, edit the docstrings. -->",
             "These names are the public interface. A program written against them keeps working in later releases.",
             contents(page),
             *(part for module in modules[page] for part in module_section(module, exported)),
+            *types_section(unexported_types(items, exported, loader.modules_collection), exported),
         ]
         written[ROOT / "docs" / page] = "\n\n".join(filter(None, parts)) + "\n"
     return written

@@ -36,8 +36,8 @@ from ._sql import chunks
 from ._traversal import (
     PAGE,
     JournalName,
+    OnProgress,
     Problem,
-    Progress,
     Report,
     ReportBuilder,
     connect,
@@ -46,7 +46,7 @@ from ._traversal import (
 )
 
 
-async def check(journal: JournalName, *, progress: Progress | None = None) -> Report:
+async def check(journal: JournalName, *, progress: OnProgress | None = None) -> Report:
     """Verify the numbering and fold of every log, the promises, sessions, sub-agents, snapshots, indexes and the audit.
 
     Cancelling it leaves nothing behind.

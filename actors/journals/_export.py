@@ -14,7 +14,7 @@ from . import _lines
 from ._session_logs import SessionLogs
 from ._traversal import (
     JournalName,
-    Progress,
+    OnProgress,
     Report,
     ReportBuilder,
     connect,
@@ -31,7 +31,7 @@ async def export_sessions(
     file: BinaryIO,
     *,
     sessions: Iterable[str] | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Report:
     """Write all sessions, or those named, to a binary file: their runs, sub-agents, histories, grants
     and the decisions that were kept of them.

@@ -26,14 +26,14 @@ from .._define.journal import Connection
 from . import _lines
 from ._session_logs import SessionLogs
 from ._sql import chunks
-from ._traversal import PAGE, JournalName, Progress, Report, ReportBuilder, connect, each_decision
+from ._traversal import PAGE, JournalName, OnProgress, Report, ReportBuilder, connect, each_decision
 
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_LINES = 500
 
 
 async def import_sessions(
-    journal: JournalName, file: BinaryIO, *, max_bytes: int = _MAX_BYTES, progress: Progress | None = None
+    journal: JournalName, file: BinaryIO, *, max_bytes: int = _MAX_BYTES, progress: OnProgress | None = None
 ) -> Report:
     """Add what `export_sessions` wrote, whole or not at all, also if this is cancelled.
 

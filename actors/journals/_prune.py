@@ -19,7 +19,7 @@ from ._session_logs import SessionLogs
 from ._traversal import (
     PAGE,
     JournalName,
-    Progress,
+    OnProgress,
     Report,
     ReportBuilder,
     connect,
@@ -39,7 +39,7 @@ async def prune(
     keep_audit: bool = False,
     dry_run: bool = False,
     on_session: Callable[[str], None] | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Report:
     """Delete each session, with its grants, all of whose runs ended at least `older_than` seconds ago.
 

@@ -25,7 +25,7 @@ from ._locate import locate
 
 JournalName: TypeAlias = Journal | str | os.PathLike[str]
 #: Is told how much of the work is done, and how much there is.
-Progress: TypeAlias = Callable[[int, int], None]
+OnProgress: TypeAlias = Callable[[int, int], None]
 
 PAGE = 256
 _PAGE_BYTES = 1 << 20
@@ -86,7 +86,7 @@ async def connect(journal: JournalName, *, create: bool = False) -> AsyncIterato
 
 
 async def each_session(
-    connection: Connection, visit: Callable[[str], Awaitable[None]], progress: Progress | None
+    connection: Connection, visit: Callable[[str], Awaitable[None]], progress: OnProgress | None
 ) -> None:
     """Visit each session once, at its first run, so that no list of those seen is needed.
 
