@@ -38,7 +38,7 @@ class Busy(NotAtHand):
 class Draft(Generic[S]):
     """One log's part of a change. `state` already has the new `events` folded in."""
 
-    __slots__ = ("_apply", "before", "before_reply", "change", "deleted", "events", "log", "state")
+    __slots__ = ("_apply", "before", "before_reply", "change", "deleted", "events", "log", "reuses", "state")
 
     def __init__(
         self, change: Change, log: str, before: S | None, state: S, apply: Callable[[S, Event], S]
@@ -51,6 +51,8 @@ class Draft(Generic[S]):
         #: The state just before the last of those events that is a model's reply, from which a snapshot is made.
         self.before_reply: S | None = None
         self.deleted = False
+        #: For a new run, its entry in `Change.reuses`.
+        self.reuses: int | None = None
         self._apply: Callable[[S, Event], S] = apply
 
     def emit(self, event: Event) -> None:
@@ -186,6 +188,7 @@ class Change:
         """Begin a new run's log."""
         event = changed(event, run_id=run_id, seq=0, at=event.at or self.now, identity=self.id)
         draft = self.drafts[run_id] = Draft(self, run_id, None, apply(None, event), apply)
+        draft.reuses = self.reuses.get(run_id)
         draft.events.append(event)
         self.writes = True
         return draft

@@ -291,7 +291,7 @@ def append_of(draft: Draft[Any], copied: Sequence[tuple[str, bytes]] = ()) -> Ap
     if type(state) is StopLog:
         append.due_at = draft.events[-1].at
     elif type(state) is State:
-        append.reuses = draft.change.reuses.get(draft.log)
+        append.reuses = draft.reuses
         index_run(append, before, draft.events, state, len(copied))
         if draft.before_reply is not None and (snapshot := Snapshot.of(draft.before_reply)) is not None:
             append.snapshot = encode_snapshot(snapshot)
