@@ -270,7 +270,7 @@ def _draw_agent(world, name, policy, below, sub_agents):
         tools[tool.name] = tool
         act = "deadly" if world.chance(0.01) else pick(*ACTS)
         if tool.name.startswith("team"):
-            act = pick(act, "unsure", "unsure", "needs_approvers")
+            act = pick(act, "unsure", "unsure", "needs_approvers", "needs_approvers")
         n = (
             "not a number"
             if world.chance(0.02)

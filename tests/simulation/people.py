@@ -239,6 +239,8 @@ def _judge(world, runtime, record, by, edit):
     what = pick("approve", "approve", "approve", "remember", "remember", "edit", "deny", "amend")
     if record.votes and world.chance(0.3):
         what = pick("edit", "amend")
+    elif not record.votes and "who says?" in str(record.request) and world.chance(0.6):
+        what = "edit"  # The body then asks again about the edit, and the votes for it may be enough.
     if what == "deny":
         return Decision(by, record, "denied"), runtime.deny, {}
     if what == "amend":
