@@ -8,6 +8,8 @@ program never ends.
 Tasks do inherit context variables. So one says that a task is ours, and a handler around Trio's shows it such a
 task as protected. Trio then raises the interrupt at the main task's next checkpoint, and our tasks are cancelled
 in good order. The host's own tasks are interrupted in place, as ever. `actors.aio` does the like for asyncio.
+
+The runtime's own tasks are marked as well, since a host's handler is not wrapped, and may itself call Trio's.
 """
 
 from __future__ import annotations

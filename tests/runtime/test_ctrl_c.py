@@ -108,6 +108,26 @@ def test_it_cancels_the_run_if_it_lands_in_a_task_that_a_tool_started(pressing):
     assert_interrupted(main)
 
 
+def test_it_is_not_swallowed_by_a_tool_if_the_hosts_handler_calls_trios():
+    @actors.tool
+    async def work():
+        """Work."""
+        press()
+        await trio.sleep_forever()
+
+    async def main():
+        trios = signal.getsignal(signal.SIGINT)
+        signal.signal(signal.SIGINT, lambda number, frame: trios(number, frame))
+        agent = actors.Agent("clerk", model=ScriptedModel(call("work"), "Done"), tools=[work])
+        try:
+            async with actors.open_runtime() as runtime:
+                await runtime.run(agent, "Go")
+        finally:
+            signal.signal(signal.SIGINT, trios)
+
+    assert_interrupted(main)
+
+
 def test_the_hosts_own_code_is_interrupted_in_place():
     async def main():
         async with actors.open_runtime():

@@ -79,6 +79,7 @@ class Gate:
         self._rulings: dict[str, Ruling] = {}
         self._invocations: dict[str, Invocation] = {}
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         services, agent, state, reports, _ = self._assignment
         try:
@@ -101,6 +102,7 @@ class Gate:
             ended = GateEnded(failure(str(broke("the run's own code", error)), "internal_error"))
         tell(reports, ended)
 
+    @trio.lowlevel.enable_ki_protection
     async def _rule(self, call: Call, tools: Tools) -> None:
         state, most = self._assignment.state, self._assignment.services.limits.calls_per_step
         verdict: Verdict

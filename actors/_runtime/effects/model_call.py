@@ -10,6 +10,7 @@ import contextlib
 from typing import Any
 
 import attrs
+import trio
 
 from ..._core.data import events as ev
 from ..._core.data import wording
@@ -66,6 +67,7 @@ class ModelCall:
         self._assignment = assignment
         self._caller = Caller(assignment, history, memo)
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         command: Command[object] | None = None
         try:

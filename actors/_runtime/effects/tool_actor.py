@@ -73,6 +73,7 @@ class ToolActor:
         self._so_far: object = None
         self._cancelled_at = math.inf
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         command: Command[object] | None = None
         try:
@@ -149,6 +150,7 @@ class ToolActor:
         elif self._assignment.reports.statistics().open_receive_channels:
             self._services.spawn(self._report_late, thread.value, name=f"late result {self._call.call_id}")
 
+    @trio.lowlevel.enable_ki_protection
     async def _report_late(self, value: object) -> None:
         self._report(await self._returned(value))
 

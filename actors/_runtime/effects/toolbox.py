@@ -128,6 +128,7 @@ class Toolbox:
             self._spawn(self._own, toolset, self._links[toolset])
         return self._links[toolset]
 
+    @trio.lowlevel.enable_ki_protection
     async def _own(self, toolset: Toolset, link: _Link) -> None:
         try:
             with link.starting:

@@ -136,6 +136,7 @@ class RunActor:
         #: The actor winds down under this shield, which its supervisor cancels if a shutdown has run out of time.
         self.winding_down = trio.CancelScope(shield=True)
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self, is_new: bool) -> None:
         """`is_new` means that the lease came with the run's first event."""
         async with trio.open_nursery() as nursery:
@@ -474,6 +475,7 @@ class RunActor:
         self._env.store.unpin(self._fold, *self._stop_logs, *filter(None, [self._session]))
 
 
+@trio.lowlevel.enable_ki_protection
 async def _run_in(scope: trio.CancelScope, child: Gate | ModelCall) -> None:
     with scope:
         await child.run()

@@ -44,6 +44,7 @@ class HeldSlots:
             self._queueing.add(is_for_tool)
             nursery.start_soon(self._queue, mailbox, is_for_tool, name="queue for a slot")
 
+    @trio.lowlevel.enable_ki_protection
     async def _queue(self, mailbox: trio.MemorySendChannel[Message], is_for_tool: bool) -> None:
         slot = await Slot.once_free(self._env.services.tool_slots if is_for_tool else self._env.run_slots)
         if not tell(mailbox, SlotTaken(slot, is_for_tool)):

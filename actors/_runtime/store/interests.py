@@ -83,6 +83,7 @@ class Interests:
         else:
             self._position, self._behind = None, 0
 
+    @trio.lowlevel.enable_ki_protection
     async def _follow(self) -> None:
         try:
             while self._behind >= PAGE_ROWS:

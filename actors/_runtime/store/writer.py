@@ -65,6 +65,7 @@ class Writer:
             reply.send(JournalError(CLOSED))
         return reply
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         group: list[_Request] = []
         try:

@@ -60,6 +60,7 @@ class DecisionActor:
             raise outcome
         return record_of(outcome)
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         try:
             async with trio.open_nursery() as nursery:
@@ -73,6 +74,7 @@ class DecisionActor:
                 decision.reply.send(JournalError(CLOSED))
             self._mailbox.close()
 
+    @trio.lowlevel.enable_ki_protection
     async def _commit(self, decision: _Decision, slot: Slot) -> None:
         command, run_id, identity, reply = decision
         outcome: Wait | Exception = JournalError(CLOSED)

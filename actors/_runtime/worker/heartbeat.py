@@ -13,6 +13,7 @@ from .supervisor import RETRY_AFTER, Supervisor
 logger = logging.getLogger("actors")
 
 
+@trio.lowlevel.enable_ki_protection
 async def watch(store: Store, supervisor: Supervisor) -> None:
     while True:
         try:
@@ -25,6 +26,7 @@ async def watch(store: Store, supervisor: Supervisor) -> None:
         supervisor.look()
 
 
+@trio.lowlevel.enable_ki_protection
 async def beat(store: Store, supervisor: Supervisor, limits: Limits) -> None:
     """One heartbeat for all of the runtime's leases, and none while it holds none."""
     while True:

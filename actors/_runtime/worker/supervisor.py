@@ -225,6 +225,7 @@ class Supervisor:
             self.orders.add(run_id)
             self.spawn(self._carry_out, run_id, is_damaged, name=f"stopping the tree of {run_id}")
 
+    @trio.lowlevel.enable_ki_protection
     async def _carry_out(self, run_id: str, is_damaged: bool) -> None:
         retry_at = -math.inf
         try:
@@ -317,6 +318,7 @@ class Supervisor:
         }
         return [one for one in _ANY_NEED if one in self._look_for and room[one]]
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         while True:
             now, seconds = trio.current_time(), (self._due_at - self._store.now()) / 1000
