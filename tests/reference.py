@@ -274,7 +274,7 @@ def types_section(types, exported):
     aliases = {one.name: f"{one.name} = {one.value}" for one in types if is_alias(one)}
     parts = [
         "## Other names in these signatures",
-        "No module exports these. They are here so that the signatures can be read.",
+        "They are here so that the signatures can be read. None is exported, though one may have a namesake that is.",
         code("\n".join(aliases.values())),
     ]
     for cls in (one for one in types if one.is_class):

@@ -72,7 +72,7 @@ class Connection(ABC):
 
     @abstractmethod
     async def reuses(self, run_id: str) -> int:
-        """How many logs of that name were deleted by an append with `retire`."""
+        """The highest `Append.retire` with which a log of that name was deleted, or 0."""
 
     @abstractmethod
     async def runs(self, where: Filter, after: int, limit: int) -> Sequence[tuple[int, RunRow]]:

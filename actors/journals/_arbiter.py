@@ -43,7 +43,7 @@ def judge(
                 return CONFLICT
         elif append.identity != head.identity or append.expected not in (head.next_seq, ANY_LENGTH):
             return CONFLICT
-        if append.reuses is not None and append.reuses != reuses[append.log]:
+        if append.reuses is not None and append.reuses < reuses[append.log]:
             return CONFLICT
         fence = append.fence
         if fence is HOLD or fence is RELEASE:

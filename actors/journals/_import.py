@@ -16,7 +16,15 @@ import trio
 
 from .._core.data.errors import InvalidArguments
 from .._core.data.events import Event, RunStarted
-from .._core.data.log_names import is_kept_log, is_run_log, is_stop_log, kept_log, session_log, subject_of
+from .._core.data.log_names import (
+    is_kept_log,
+    is_run_log,
+    is_stop_log,
+    kept_log,
+    session_log,
+    subject_of,
+    with_ancestors,
+)
 from .._core.decide.change import Draft
 from .._core.fold.kept_log import DecisionKept
 from .._core.format.audit_rows import AuditFilter, AuditRow, audit_tags
@@ -58,10 +66,8 @@ async def import_sessions(
             appends
             and (await connection.append([Commit(secrets.randbits(46), appends)]))[0] is not Outcome.COMMITTED
         ):
-            taken = await _first_taken(connection, [append.log for append in appends if not append.delete])
-            raise InvalidArguments(
-                f"the journal already has {taken}: import into another, or export other sessions"
-            )
+            obstacle = await _obstacle(connection, [append for append in appends if not append.delete])
+            raise InvalidArguments(f"the journal {obstacle}: import into another, or export other sessions")
     return findings.report()
 
 
@@ -72,6 +78,10 @@ def _appends(events: Iterable[Event], findings: ReportBuilder) -> list[Append]:
         session = _verified(session_id, logs)
         session.count(findings)
         appends |= {log: _append(log, session) for log in logs}
+        for state in session.states.values():
+            if state.end is None:
+                # Its records must not have the ids of a deleted run's, for which a decision may still come.
+                appends[with_ancestors(state.run_id)[-1]].reuses = state.reuse
     # A run that names no session is its own, so a session's name must be free as a run's id too.
     for session_id in {append.run.session_id for append in appends.values() if append.run is not None}:
         for log in (session_id, session_log(session_id)):
@@ -180,9 +190,12 @@ def _is_replaced(log: str, kept: set[tuple[str, int]], rows: list[AuditRow], who
     return bool(kept & back)
 
 
-async def _first_taken(connection: Connection, logs: list[str]) -> str:
-    for page in chunks(logs, PAGE):
+async def _obstacle(connection: Connection, appends: list[Append]) -> str:
+    for page in chunks([append.log for append in appends], PAGE):
         for log, rows in (await connection.read(dict.fromkeys(page, 0))).items():
             if rows:
-                return _named(log)
-    return "one of the export's ids"
+                return f"already has {_named(log)}"
+    for append in appends:
+        if append.reuses is not None and append.reuses < await connection.reuses(append.log):
+            return f"has deleted a run {append.log}, whose late decisions would reach the export's unfinished one"
+    return "already has one of the export's ids"

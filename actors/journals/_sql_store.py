@@ -37,7 +37,7 @@ _UPSERT_LOGS = "ON CONFLICT (number) DO UPDATE SET " + ", ".join(
 _UPSERT_WAITING = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(
     f"{one} = excluded.{one}" for one in ("changed", "seq", "expires_at", "roles", "barred", "text", "data")
 )
-_UPSERT_RETIRED = "ON CONFLICT (tag) DO UPDATE SET times = retired.times + excluded.times"
+_UPSERT_RETIRED = "ON CONFLICT (tag) DO UPDATE SET times = excluded.times"
 _UPSERT_SNAPSHOTS = "ON CONFLICT (log) DO UPDATE SET data = excluded.data"
 UPSERT_HEARTBEAT = "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at"
 _APPENDED = """
@@ -77,7 +77,7 @@ class _Writes:
     closed: set[str] = attrs.field(factory=set)
     snapshots: dict[int, bytes] = attrs.field(factory=dict)
     deleted: set[int] = attrs.field(factory=set)
-    retired: Counter[str] = attrs.field(factory=Counter)
+    retired: dict[str, int] = attrs.field(factory=dict)
     audit: AuditWrites = attrs.field(factory=AuditWrites)
     totals: Counter[str] = attrs.field(factory=Counter)
 
@@ -232,15 +232,18 @@ class SqlStore(Blocking):
             writes = _Writes(self.catch_up())
             appends = [append for commit in commits for append in commit.appends]
             heads = self._logs({append.log for append in appends})
-            reuses = self._reuses(append.log for append in appends if append.reuses is not None)
+            reuses = self._reuses(
+                append.log for append in appends if append.reuses is not None or append.retire
+            )
             outcomes, leased = [], False
             for commit in commits:
                 outcomes.append(judge(commit, heads, reuses, self.id, self._alive))
                 if outcomes[-1] is Outcome.COMMITTED:
                     for append in commit.appends:
                         self._stage(writes, heads, append, commit.id)
-                        if append.retire:
-                            reuses[append.log] += 1
+                        if append.retire > reuses[append.log]:
+                            # A hash, since the id of a run that was deleted may itself be something to forget.
+                            writes.retired[hashed("run_id", append.log)] = reuses[append.log] = append.retire
                         if not leased and (append.fence is Fence.HOLD or append.fence is Fence.TAKE):
                             leased = True
                             self.renew()
@@ -264,9 +267,6 @@ class SqlStore(Blocking):
             writes.position += 1
         if append.delete:
             writes.delete(heads.pop(append.log))
-            if append.retire:
-                # A hash, since the id of a run that was deleted may itself be something to forget.
-                writes.retired[hashed("run_id", append.log)] += 1
         elif (
             append.events
             or amends

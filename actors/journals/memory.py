@@ -102,8 +102,8 @@ class MemoryJournal(Journal):
             log = self._logs[name] = _Log(len(feed) + 1, append.identity, [])
         if append.delete:
             self._delete(name, log)
-            if append.retire:
-                self._retired[name] += 1
+            if append.retire > self._retired[name]:
+                self._retired[name] = append.retire
             return
         for kind, data in append.events:
             row = (name, len(log.events), kind, data, commit_id, len(feed) + 1, log.identity)

@@ -1,5 +1,7 @@
 """A name leads only to the run or session that it was meant for: not to another owner's, nor to a successor."""
 
+import io
+
 import pytest
 import trio
 
@@ -119,6 +121,62 @@ async def test_nor_does_one_of_a_run_that_came_and_went_while_a_start_was_on_its
         with pytest.raises(actors.NotFound):
             await runtime.approve(stale.id)
     assert (record.id, bank.paid) == (stale.id + "-2", [])
+
+
+async def _export_of_r(agent, *, deleted_before, has_ended=False):
+    """The export of another journal's run, and the id of the record for which it waited."""
+    journal, file = actors.journals.MemoryJournal(), io.BytesIO()
+    async with actors.open_runtime(journal) as runtime:
+        for _ in range(deleted_before):
+            await _come_and_go(runtime, agent)
+        run = await runtime.start(agent, "Pay", run_id="r")
+        record = await anext(runtime.approvals())
+        if has_ended:
+            await run.cancel()
+    await actors.journals.export_sessions(journal, file)
+    return io.BytesIO(file.getvalue()), record.id
+
+
+async def _come_and_go(runtime, agent):
+    run = await runtime.start(agent, "Pay", run_id="r")
+    record = await anext(runtime.approvals())
+    await run.cancel()
+    await runtime.delete_session("r")
+    return record.id
+
+
+@pytest.fixture(params=["itself", "its sub-agent"])
+def payer(request, bank):
+    agent = bank.agent(call("pay", cents=1), name="payer")
+    return (
+        agent if request.param == "itself" else scripted(call("payer", prompt="Pay"), tools=[agent.as_tool()])
+    )
+
+
+@pytest.mark.worlds("trio")
+async def test_an_import_brings_no_waiting_record_with_the_id_of_a_deleted_runs(world, payer):
+    async with world.open() as runtime:
+        stale = await _come_and_go(runtime, payer)
+        file, same = await _export_of_r(payer, deleted_before=0)
+        with pytest.raises(actors.InvalidArguments, match="has deleted a run r,"):
+            await actors.journals.import_sessions(world.journal, file)
+        assert (same, list(await runtime.runs())) == (stale, [])
+
+        file, _ = await _export_of_r(payer, deleted_before=0, has_ended=True)
+        await actors.journals.import_sessions(world.journal, file)
+        await runtime.delete_session("r")
+        file, other = await _export_of_r(payer, deleted_before=1)
+        await actors.journals.import_sessions(world.journal, file)
+        assert [one.id for one in await runtime.pending()] == [other] == [stale + "-2"]
+
+
+@pytest.mark.worlds("trio")
+async def test_an_imported_run_that_is_deleted_retires_the_ids_of_those_before_it_too(world, payer):
+    file, imported = await _export_of_r(payer, deleted_before=2, has_ended=True)
+    await actors.journals.import_sessions(world.journal, file)
+    async with world.open() as runtime:
+        await runtime.delete_session("r")
+        assert await _come_and_go(runtime, payer) == imported.replace("-3", "-4") != imported
 
 
 async def _under_trio(world, function):

@@ -125,7 +125,7 @@ class Change:
         #: Runs of which the decision needs only that they are still the same runs, however they have moved.
         self.identities: dict[str, int] = {}
         #: For an id that it gives to a new run, how many deleted runs are taken to have had it. The commit holds
-        #: only if that is so.
+        #: only if there were no more.
         self.reuses = {} if reuses is None else reuses
         #: Whether the same decision has lost a race already, or keeps finding commits in its way.
         self.is_contested = is_contested

@@ -160,9 +160,9 @@ class Append:
     token: int = 0
     #: Remove the log, with all that indexes it.
     delete: bool = False
-    #: With `delete`: add one to what `Connection.reuses` gives for this name.
-    retire: bool = False
-    #: What `Connection.reuses` must give for this name, counting the commits before this one. None accepts any.
+    #: With `delete`: the least that `Connection.reuses` is to give for this name from now on.
+    retire: int = 0
+    #: The most that `Connection.reuses` may give for this name, counting the commits before this one. None accepts any.
     reuses: int | None = None
     #: The identity that the log must have or, if it is new, gets. A deleted log's name may be taken again.
     identity: int = 0
@@ -333,11 +333,10 @@ def stored_form(event: Event) -> tuple[str, bytes]:
 
 def deletion(log: str, state: State | Session | StopLog | KeptLog) -> Append:
     """People keep records' ids, in mails and on screens. So a run that may have had any retires its own id."""
-    retire = (
-        isinstance(state, State)
-        and state.parent is None
-        and bool(state.records or state.children or state.is_brief)
-    )
+    retire = 0
+    if isinstance(state, State) and state.parent is None:
+        # An imported run may follow deleted ones that this journal never had.
+        retire = state.reuse + bool(state.records or state.children or state.is_brief)
     return Append(log, state.next_seq, delete=state.next_seq > 0, retire=retire, identity=state.identity)
 
 

@@ -84,7 +84,8 @@ async def _deletions(store: Store, runs: list[RunRow]) -> list[Append]:
         states = await store.load([run.run_id for run in group], whole=False, or_damage=True)
         for run, state in zip(group, states, strict=True):
             if state is None or isinstance(state, DamagedLog) or await _is_past_saving(store, run, state):
-                retire = run.parent_id is None
+                reuse = state.reuse if isinstance(state, State) else 0
+                retire = max(reuse, await store.reuses(run.run_id)) + 1 if run.parent_id is None else 0
                 appends.append(
                     Append(run.run_id, ANY_LENGTH, delete=True, retire=retire, identity=run.identity)
                 )

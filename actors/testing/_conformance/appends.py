@@ -250,18 +250,18 @@ async def a_log_that_takes_a_deleted_ones_name_has_an_identity_of_its_own(bench:
 
 
 async def retired_names_are_counted(bench: Bench) -> None:
-    for retire in (True, False, True):
+    for retire in (1, 3, 0, 2):
         await bench.one.store(add("r"))
         await bench.one.store(Append("r", 1, delete=True, retire=retire))
-    expect([await bench.other.connection.reuses(name) for name in ("r", "other")], [2, 0], "their reuses")
+    expect([await bench.other.connection.reuses(name) for name in ("r", "other")], [3, 0], "their reuses")
 
 
 async def a_name_is_taken_only_by_one_who_knows_how_often_it_was_retired(bench: Bench) -> None:
-    one, retire = bench.one, Append("r", 1, delete=True, retire=True)
+    one, (first, second) = bench.one, (Append("r", 1, delete=True, retire=times) for times in (1, 2))
     await one.store(add("r", reuses=0))
-    await one.store(retire)
+    await one.store(first)
     await bench.other.refused(CONFLICT, "an append whose `reuses` is out of date", add("r", reuses=0))
-    outcomes = await one.attempt([add("r", reuses=1)], [retire], [add("r", reuses=1)], [add("r", reuses=2)])
+    outcomes = await one.attempt([add("r", reuses=1)], [second], [add("r", reuses=1)], [add("r", reuses=3)])
     expect(outcomes, [COMMITTED, COMMITTED, CONFLICT, COMMITTED], "a group that retires a name and takes it")
 
 
