@@ -223,6 +223,9 @@ class Schedule:
             world.last_activity = trio.current_time()
             while trio.current_time() < world.last_activity + _QUIET:
                 await trio.sleep_until(world.last_activity + _QUIET)
+            if world.clock_steps < 0 and (await self._journal.due(1)).run_ids:
+                # A clock that was put back may have moved a deadline to this very moment.
+                await trio.sleep(_QUIET)
             waits = [wait for _, wait in await self._journal.waiting(Filter(), None, 0, 1000)]
             await self._check_at_rest(waits)
             runs = [run for _, run in await self._journal.runs(Filter(), 0, 10_000)]
